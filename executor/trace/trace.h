@@ -1,0 +1,56 @@
+/* Tracing: while a scope has a trace, the ops issued through it become nodes of a graph. */
+#ifndef TENON_EXECUTOR_TRACE_TRACE_H
+#define TENON_EXECUTOR_TRACE_TRACE_H
+
+#include "executor/graph.h"
+
+/* The symbolic tensors of an enclosing trace that the bodies of one If or While use. Start with {.outer = s->trace}. */
+typedef struct tn_captures {
+  struct tn_trace *outer;
+  TN_VECTOR(tn_tensor *) values; /* retained */
+} tn_captures;
+
+typedef struct tn_trace {
+  tn_scope *scope; /* the child scope to run the body in */
+  tn_graph *graph;
+  tn_captures *captures; /* NULL if the body may not use an enclosing trace's tensors */
+  size_t own_inputs;     /* the captures come after these */
+  int64_t last_stateful; /* the node that the next stateful one must follow, or -1 */
+  tn_table constant_table;
+  TN_VECTOR(struct tn_traced_constant) constants;
+  tn_status failure; /* of the first op that failed */
+  char *failure_message;
+  const char *path; /* set while a graph is copied for `traced` hooks: what goes before its nodes' names */
+} tn_trace;
+
+/* Starts a trace. If this succeeds, tn_trace_end must follow. */
+tn_status tn_trace_begin(tn_scope *s, tn_trace *trace, const char *name, tn_captures *captures);
+
+/* Adds an input with the type, shape and content of `like`, and returns its symbolic tensor, held by `trace->scope`. */
+tn_tensor *tn_trace_input(tn_trace *trace, const char *name, const tn_tensor *like);
+
+/* Adds an output: a tensor of this trace, or a concrete one. `name` may be NULL. */
+tn_status tn_trace_output(tn_trace *trace, const char *name, const tn_tensor *value);
+
+/* Ends the trace and its scope. Returns the graph, which the caller owns; or NULL, with the error set, if `status` or
+ * any op of the trace failed. */
+tn_graph *tn_trace_end(tn_trace *trace, tn_status status);
+
+/* Traces a flat body from begin to end. */
+tn_graph *tn_trace_body(tn_scope *s, const char *name, tn_body body, void *user, tn_list inputs, size_t output_count,
+                        tn_captures *captures);
+
+/* Adds inputs to a body for the captures that its sibling made after it had ended. */
+tn_status tn_captures_complete(tn_scope *s, const tn_captures *captures, tn_graph *body, size_t own_inputs);
+void tn_captures_free(const tn_context *context, tn_captures *captures);
+
+/* Makes the scope's trace, if it has one, fail as a whole with the scope's error. Returns the error's code. */
+tn_status tn_trace_spoil(tn_scope *s);
+
+/* What tn_issue does while tracing. */
+tn_status tn_trace_issue(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs);
+
+/* Fails, saying why `tensor`, a spec or a symbolic tensor, has no value here. */
+tn_status tn_fail_not_concrete(tn_scope *s, const tn_tensor *tensor, size_t position);
+
+#endif

@@ -1,0 +1,40 @@
+/* The one list of the built-in ops and passes. */
+#include "ops/builtin.h"
+
+static tn_status (*const registrars[])(tn_scope *) = {
+    tn_register_control_ops, tn_register_iterator_ops, tn_register_array_ops,  tn_register_math_ops,
+    tn_register_nn_ops,      tn_register_host_ops,     tn_register_engine_ops,
+};
+
+static const tn_pass passes[] = {tn_fuse_products, tn_fuse_elementwise, NULL};
+
+static const char *const roles[TN_ROLE_COUNT] = {
+    [TN_ROLE_CONSTANT] = "Const",
+    [TN_ROLE_PLACEHOLDER] = "Placeholder",
+    [TN_ROLE_IDENTITY] = "Identity",
+    [TN_ROLE_ENSURE_SHAPE] = "EnsureShape",
+    [TN_ROLE_STATELESS_CALL] = "PartitionedCall",
+    [TN_ROLE_STATEFUL_CALL] = "StatefulPartitionedCall",
+    [TN_ROLE_VARIABLE] = "VarHandleOp",
+    [TN_ROLE_READ_VARIABLE] = "ReadVariableOp",
+};
+
+static tn_status add_builtins(tn_scope *s) {
+  for (size_t i = 0; i < TN_COUNT_OF(registrars); i++) TN_TRY(registrars[i](s));
+  for (size_t i = 0; i < TN_ROLE_COUNT; i++)
+    if (!(s->context->roles[i] = tn_registry_require(s, roles[i]))) return tn_failure(s);
+  s->context->passes = passes;
+  return TN_OK;
+}
+
+tn_context *tn_context_new(const tn_context_options *options) {
+  tn_context *context = tn_context_new_empty(options);
+  if (!context) return NULL;
+  tn_scope *s = tn_scope_new(context);
+  tn_status status = s ? add_builtins(s) : TN_OUT_OF_MEMORY;
+  if (status && context->options.log) context->options.log(tn_error_message(s), context->options.user);
+  tn_scope_free(s);
+  if (!status) return context;
+  tn_context_free(context);
+  return NULL;
+}

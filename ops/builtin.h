@@ -1,0 +1,19 @@
+/* What each folder of ops gives to a new context. */
+#ifndef TENON_OPS_BUILTIN_H
+#define TENON_OPS_BUILTIN_H
+
+#include "executor/call.h"
+
+tn_status tn_register_array_ops(tn_scope *s);
+tn_status tn_register_control_ops(tn_scope *s);
+tn_status tn_register_engine_ops(tn_scope *s);
+tn_status tn_register_host_ops(tn_scope *s);
+tn_status tn_register_iterator_ops(tn_scope *s);
+tn_status tn_register_math_ops(tn_scope *s);
+tn_status tn_register_nn_ops(tn_scope *s);
+
+/* Passes, in the order that they run. */
+tn_status tn_fuse_products(tn_scope *s, tn_graph *graph);
+tn_status tn_fuse_elementwise(tn_scope *s, tn_graph *graph);
+
+#endif

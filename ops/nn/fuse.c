@@ -1,0 +1,6 @@
+#include "ops/builtin.h"
+
+tn_status tn_fuse_products(tn_scope *s, tn_graph *graph) {
+  (void)s, (void)graph;
+  return TN_OK;
+}
