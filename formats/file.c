@@ -1,0 +1,145 @@
+#include "formats/file.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { LEAST_MAPPED = 1 << 16, READ_STEP = 1 << 16 };
+
+tn_status tn_file_fail(tn_scope *s, const char *verb, const char *path) {
+  int error = errno;
+  tn_status code = error == ENOENT ? TN_NOT_FOUND : error == ENOMEM ? TN_OUT_OF_MEMORY : TN_IO_ERROR;
+  return tn_fail(s, code, "cannot %s '%s': %s", verb, path, strerror_l(error, s->context->c_locale));
+}
+
+static tn_status refuse_size(tn_scope *s, const char *path) {
+  return tn_fail(s, TN_LIMIT_EXCEEDED, "'%s' is larger than the limit of %zu bytes (max_bytes)", path,
+                 s->context->options.max_bytes);
+}
+
+static tn_status read_to_end(tn_scope *s, const char *path, int descriptor, size_t expected, tn_file *file) {
+  size_t limit = s->context->options.max_bytes, capacity = 0;
+  uint8_t *bytes = NULL;
+  tn_status status = tn_reserve(s, &bytes, &capacity, TN_MIN(expected + 1, limit), 1);
+  while (status == TN_OK) {
+    uint8_t extra;
+    bool is_full = file->length == capacity;
+    ssize_t got = read(descriptor, is_full ? &extra : bytes + file->length, is_full ? 1 : capacity - file->length);
+    if (got == 0) break;
+    if (got < 0) {
+      if (errno != EINTR) status = tn_file_fail(s, "read", path);
+    } else if ((size_t)got > limit - file->length) {
+      status = refuse_size(s, path);
+    } else {
+      if (is_full) status = tn_reserve(s, &bytes, &capacity, TN_MIN(capacity + READ_STEP, limit), 1);
+      if (is_full && status == TN_OK) bytes[file->length] = extra;
+      file->length += (size_t)got;
+    }
+  }
+  file->bytes = bytes;
+  return status;
+}
+
+static tn_status take_contents(tn_scope *s, const char *path, int descriptor, tn_file *file) {
+  struct stat facts;
+  if (fstat(descriptor, &facts) != 0) return tn_file_fail(s, "read", path);
+  if (!S_ISREG(facts.st_mode)) return read_to_end(s, path, descriptor, 0, file);
+  if ((uint64_t)facts.st_size > s->context->options.max_bytes) return refuse_size(s, path);
+
+  size_t length = (size_t)facts.st_size;
+  void *bytes = length < LEAST_MAPPED ? MAP_FAILED : mmap(NULL, length, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (bytes == MAP_FAILED) return read_to_end(s, path, descriptor, length, file);
+  *file = (tn_file){bytes, length, true};
+  return TN_OK;
+}
+
+tn_status tn_file_open(tn_scope *s, const char *path, tn_file *file) {
+  *file = (tn_file){0};
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return tn_file_fail(s, "read", path);
+  tn_status status = take_contents(s, path, descriptor, file);
+  close(descriptor);
+  if (status != TN_OK) tn_file_close(s->context, file);
+  return status;
+}
+
+void tn_file_close(const tn_context *context, tn_file *file) {
+  if (file->is_mapped)
+    munmap((void *)file->bytes, file->length);
+  else
+    tn_free(context, file->bytes);
+  *file = (tn_file){0};
+}
+
+void tn_file_done_with(const tn_file *file, const void *begin, const void *end) {
+  if (!file->is_mapped) return;
+  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  size_t first = (size_t)((const uint8_t *)begin - file->bytes) / page * page;
+  size_t last = (size_t)((const uint8_t *)end - file->bytes) / page * page;
+  if (last >= first + LEAST_MAPPED) madvise((void *)(file->bytes + first), last - first, MADV_DONTNEED);
+}
+
+char *tn_file_temporary_name(tn_scope *s, const char *path) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  uint64_t unique = tn_hash_mix(tn_context_new_ids(s->context, 1), (uintptr_t)s);
+  unique = tn_hash_mix(tn_hash_mix(unique, (uint64_t)getpid()), (uint64_t)now.tv_sec << 30 ^ (uint64_t)now.tv_nsec);
+
+  const char *slash = strrchr(path, '/');
+  size_t folder_length = slash ? (size_t)(slash + 1 - path) : 0, room = sizeof ".tenon-0123456789abcdef";
+  char *name = tn_allocate(s, folder_length + room, 1);
+  if (!name) return NULL;
+  memcpy(name, path, folder_length);
+  snprintf(name + folder_length, room, ".tenon-%016llx", (unsigned long long)unique);
+  return name;
+}
+
+tn_status tn_file_begin(tn_scope *s, const char *path, tn_file_writer *writer) {
+  *writer = (tn_file_writer){.path = path, .descriptor = -1};
+  struct stat facts;
+  bool exists = stat(path, &facts) == 0;
+  if (exists && !S_ISREG(facts.st_mode)) {
+    writer->descriptor = open(path, O_WRONLY | O_CLOEXEC);
+  } else {
+    writer->temporary = tn_file_temporary_name(s, path);
+    if (!writer->temporary) return tn_failure(s);
+    mode_t mode = exists ? facts.st_mode & 0777 : 0666;
+    writer->descriptor = open(writer->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  }
+  if (writer->descriptor >= 0) return TN_OK;
+  tn_status status = tn_file_fail(s, "write", path);
+  tn_free(s->context, writer->temporary);
+  writer->temporary = NULL;
+  return status;
+}
+
+tn_status tn_file_append(tn_scope *s, tn_file_writer *writer, const void *bytes, size_t length) {
+  for (size_t done = 0; done < length;) {
+    ssize_t written = write(writer->descriptor, (const char *)bytes + done, length - done);
+    if (written < 0 && errno != EINTR) return tn_file_fail(s, "write", writer->path);
+    if (written > 0) done += (size_t)written;
+  }
+  return TN_OK;
+}
+
+tn_status tn_file_end(tn_scope *s, tn_file_writer *writer, tn_status status) {
+  if (close(writer->descriptor) != 0 && status == TN_OK) status = tn_file_fail(s, "write", writer->path);
+  if (writer->temporary) {
+    if (status == TN_OK && rename(writer->temporary, writer->path) != 0)
+      status = tn_file_fail(s, "write", writer->path);
+    if (status != TN_OK) unlink(writer->temporary);
+    tn_free(s->context, writer->temporary);
+  }
+  *writer = (tn_file_writer){.descriptor = -1};
+  return status;
+}
+
+tn_status tn_file_write(tn_scope *s, const char *path, const void *bytes, size_t length) {
+  tn_file_writer writer;
+  TN_TRY(tn_file_begin(s, path, &writer));
+  return tn_file_end(s, &writer, tn_file_append(s, &writer, bytes, length));
+}

@@ -1,0 +1,47 @@
+/* Whole files: reading within the context's limit, and writing that appears at once or not at all. */
+#ifndef TENON_FORMATS_FILE_H
+#define TENON_FORMATS_FILE_H
+
+#include "executor/scope.h"
+
+/* A file's bytes: mapped if it is a large regular file, else read. Keep it open no longer than it takes to decode. */
+typedef struct tn_file {
+  const uint8_t *bytes; /* never NULL once open; not NUL-terminated */
+  size_t length;
+  bool is_mapped;
+} tn_file;
+
+/* Errors name the path. A file that is not there gives TN_NOT_FOUND; one past max_bytes, TN_LIMIT_EXCEEDED. */
+tn_status tn_file_open(tn_scope *s, const char *path, tn_file *file);
+
+/* Does nothing to a file that is zeroed, or failed to open. */
+void tn_file_close(const tn_context *context, tn_file *file);
+
+/* Says that the bytes in a range have been used, so that their pages stop counting as resident. They stay readable. */
+void tn_file_done_with(const tn_file *file, const void *begin, const void *end);
+
+/* Fails with "cannot VERB 'PATH': " and the text for errno. */
+tn_status tn_file_fail(tn_scope *s, const char *verb, const char *path);
+
+/* A name beside `path` that no other call gives; the caller frees it. */
+char *tn_file_temporary_name(tn_scope *s, const char *path);
+
+/* A file being written under a temporary name. Every begin that succeeds needs its end. */
+typedef struct tn_file_writer {
+  const char *path; /* borrowed */
+  char *temporary;  /* NULL when `path` is a device or a pipe, which is written in place */
+  int descriptor;
+} tn_file_writer;
+
+tn_status tn_file_begin(tn_scope *s, const char *path, tn_file_writer *writer);
+
+/* Not buffered. */
+tn_status tn_file_append(tn_scope *s, tn_file_writer *writer, const void *bytes, size_t length);
+
+/* Gives the file its name if `status` is TN_OK, else removes it. Returns `status`, or its own failure. */
+tn_status tn_file_end(tn_scope *s, tn_file_writer *writer, tn_status status);
+
+/* All three at once. */
+tn_status tn_file_write(tn_scope *s, const char *path, const void *bytes, size_t length);
+
+#endif
