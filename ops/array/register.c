@@ -1,3 +1,11 @@
+#include "ops/array/register.h"
 #include "ops/builtin.h"
 
-tn_status tn_register_array_ops(tn_scope *s) { return tn_op_register_all(s, NULL, 0); }
+tn_status tn_register_array_ops(tn_scope *s) {
+  TN_TRY(tn_register_fill_ops(s));
+  TN_TRY(tn_register_join_ops(s));
+  TN_TRY(tn_register_pad_ops(s));
+  TN_TRY(tn_register_shape_ops(s));
+  TN_TRY(tn_register_shuffle_ops(s));
+  return tn_register_slice_ops(s);
+}

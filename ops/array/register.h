@@ -1,0 +1,25 @@
+/* Each file of array ops registers its own table. */
+#ifndef TENON_OPS_ARRAY_REGISTER_H
+#define TENON_OPS_ARRAY_REGISTER_H
+
+#include <tenon/kernel.h>
+
+#define TN_OP_ROW(op_flags, op_name, op_inputs, op_outputs, op_attrs, op_check, op_kernel)                             \
+  {                                                                                                                    \
+    .name = op_name, .inputs = op_inputs, .outputs = op_outputs, .attrs = op_attrs, .flags = op_flags,                 \
+    .check = op_check, .kernel = op_kernel                                                                             \
+  }
+
+#define TN_ARRAY_OP(...) TN_OP_ROW(TN_OP_BORROWS, __VA_ARGS__)
+
+tn_status tn_register_fill_ops(tn_scope *s);
+tn_status tn_register_gather_ops(tn_scope *s);
+tn_status tn_register_join_ops(tn_scope *s);
+tn_status tn_register_list_ops(tn_scope *s);
+tn_status tn_register_pad_ops(tn_scope *s);
+tn_status tn_register_search_ops(tn_scope *s);
+tn_status tn_register_shape_ops(tn_scope *s);
+tn_status tn_register_shuffle_ops(tn_scope *s);
+tn_status tn_register_slice_ops(tn_scope *s);
+
+#endif

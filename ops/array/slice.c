@@ -1,0 +1,181 @@
+/* Slices and reversals: each takes evenly spaced indices along every dimension. */
+#include "ops/array/move.h"
+#include "ops/array/register.h"
+
+typedef struct index_range {
+  int64_t first, count, step;
+} index_range;
+
+static index_range whole(int64_t dim) { return (index_range){0, dim, 1}; }
+
+/* Plans the copy of one range of each dimension of input 0, whose shape is known, to an output of that shape. */
+static tn_status plan_ranges(tn_call *call, const index_range *ranges, tn_shape shape) {
+  if (!tn_dims_product(shape, 0, shape.rank)) return TN_OK;
+  tn_move move;
+  tn_move_start_dense(&move, 0, call->inputs[0]->shape);
+  for (int i = 0; i < move.rank; i++) {
+    tn_move_axis *axis = &move.axes[i];
+    move.from += ranges[i].first * axis->from;
+    axis->count = ranges[i].count;
+    if (axis->count > 1) axis->from *= ranges[i].step;
+  }
+  tn_move_pack(&move);
+  return tn_plan_only_move(call, &move, shape);
+}
+
+static tn_status check_slice(tn_call *call) {
+  tn_shape input = call->inputs[0]->shape;
+  tn_integers begin, size;
+  TN_TRY(tn_read_vector(call, 1, "begin", &begin));
+  TN_TRY(tn_read_vector(call, 2, "size", &size));
+  TN_TRY(tn_match_rank(call, &begin, "begin", &input));
+  TN_TRY(tn_match_rank(call, &size, "size", &input));
+
+  int64_t dims[TN_MAX_RANK];
+  index_range ranges[TN_MAX_RANK];
+  for (int i = 0; i < input.rank; i++) {
+    int64_t dim = input.dims[i], limit = dim < 0 ? INT64_MAX : dim;
+    int64_t first = begin.is_known ? begin.items[i] : 0, count = size.is_known ? size.items[i] : -1;
+    TN_REQUIRE(call, first >= 0 && first <= limit, "begin[%d] is %" PRId64 ", which is outside shape %s", i, first,
+               TN_SHAPE_TEXT(input));
+    TN_REQUIRE(call, count >= -1 && count <= limit - first,
+               "size[%d] is %" PRId64 ", but must be -1 or fit shape %s from index %" PRId64, i, count,
+               TN_SHAPE_TEXT(input), first);
+    dims[i] = count == -1 && dim >= 0 && begin.is_known && size.is_known ? dim - first : count;
+    ranges[i] = (index_range){first, dims[i], 1};
+  }
+  tn_shape shape = {input.rank, dims};
+  TN_TRY(tn_call_set_shape(call, 0, shape));
+  return begin.is_known && size.is_known && tn_shape_is_known(call->inputs[0]->shape) ? plan_ranges(call, ranges, shape)
+                                                                                      : TN_OK;
+}
+
+/* The subscripts of x[1:, ..., None, 2]. Bit i of a mask is about entry i. */
+typedef struct subscripts {
+  int count;
+  tn_integers begin, end, strides;
+  uint64_t open_begin, open_end, ellipsis, new_axis, shrink;
+} subscripts;
+
+static bool has(uint64_t mask, int entry) { return mask >> entry & 1; }
+
+static tn_status read_subscripts(tn_call *call, subscripts *given) {
+  tn_integers *vectors[] = {&given->begin, &given->end, &given->strides};
+  static const char *const names[] = {"begin", "end", "strides"};
+  given->count = TN_UNKNOWN;
+  for (size_t i = 0; i < 3; i++) {
+    TN_TRY(tn_read_vector(call, i + 1, names[i], vectors[i]));
+    if (vectors[i]->count < 0) continue;
+    TN_REQUIRE(call, given->count < 0 || given->count == vectors[i]->count,
+               "begin, end and strides must be equally long, but %s has %d entries instead of %d", names[i],
+               vectors[i]->count, given->count);
+    given->count = vectors[i]->count;
+  }
+  uint64_t ellipsis = (uint32_t)tn_call_int(call, "ellipsis_mask");
+  TN_REQUIRE(call, !(ellipsis & (ellipsis - 1)), "ellipsis_mask is %" PRIu64 ", but a slice has at most one ellipsis",
+             ellipsis);
+  /* Where masks disagree, an ellipsis wins over a new axis, and that over a single index. */
+  uint64_t entries = (UINT64_C(1) << TN_MAX(given->count, 0)) - 1;
+  given->ellipsis = ellipsis & entries;
+  given->new_axis = (uint64_t)tn_call_int(call, "new_axis_mask") & entries & ~ellipsis;
+  given->shrink = (uint64_t)tn_call_int(call, "shrink_axis_mask");
+  given->open_begin = (uint64_t)tn_call_int(call, "begin_mask");
+  given->open_end = (uint64_t)tn_call_int(call, "end_mask");
+  return TN_OK;
+}
+
+/* A bound as Python takes it: from the end if negative, and cut to what a walk in that direction can reach. */
+static int64_t clamp_bound(int64_t bound, int64_t dim, bool forwards) {
+  if (bound < 0) bound += dim;
+  return forwards ? TN_MIN(TN_MAX(bound, 0), dim) : TN_MIN(TN_MAX(bound, -1), dim - 1);
+}
+
+/* The indices that an entry picks from a dimension; their count is TN_UNKNOWN if it cannot be told yet. */
+static tn_status resolve_entry(tn_call *call, const subscripts *given, int entry, int64_t dim, index_range *range) {
+  int64_t step = given->strides.is_known ? given->strides.items[entry] : 1;
+  TN_REQUIRE(call, step != 0, "strides[%d] must not be 0", entry);
+  *range = (index_range){0, TN_UNKNOWN, step};
+  if (has(given->shrink, entry)) {
+    TN_REQUIRE(call, step > 0, "strides[%d] is %" PRId64 ", but must be positive for a single index", entry, step);
+    range->count = 1;
+    if (!given->begin.is_known || dim < 0) return TN_OK;
+    int64_t index = given->begin.items[entry];
+    TN_REQUIRE(call, index >= -dim && index < dim,
+               "index %" PRId64 " at begin[%d] is out of range for a dimension of %" PRId64, index, entry, dim);
+    range->first = index < 0 ? index + dim : index;
+    return TN_OK;
+  }
+  bool open_begin = has(given->open_begin, entry), open_end = has(given->open_end, entry), forwards = step > 0;
+  if (dim < 0 || !given->strides.is_known || !(open_begin || given->begin.is_known) ||
+      !(open_end || given->end.is_known))
+    return TN_OK;
+  int64_t before_all = INT64_MIN, past_all = INT64_MAX;
+  int64_t first = clamp_bound(!open_begin ? given->begin.items[entry]
+                              : forwards  ? before_all
+                                          : past_all,
+                              dim, forwards);
+  int64_t end = clamp_bound(!open_end ? given->end.items[entry] : forwards ? past_all : before_all, dim, forwards);
+  range->first = first;
+  range->count = (forwards ? end > first : end < first) ? (end - first + (forwards ? -1 : 1)) / step + 1 : 0;
+  return TN_OK;
+}
+
+static tn_status check_strided_slice(tn_call *call) {
+  tn_shape input = call->inputs[0]->shape;
+  subscripts given;
+  TN_TRY(read_subscripts(call, &given));
+  if (input.rank < 0 || given.count < 0) return TN_OK;
+  int indexed = given.count - __builtin_popcountll(given.ellipsis | given.new_axis);
+  TN_REQUIRE(call, indexed <= input.rank, "%d indices are too many for shape %s", indexed, TN_SHAPE_TEXT(input));
+
+  index_range ranges[TN_MAX_RANK];
+  for (int i = 0; i < input.rank; i++) ranges[i] = whole(input.dims[i]);
+  tn_dims dims;
+  dims.rank = 0;
+  int axis = 0;
+  for (int entry = 0; entry < given.count; entry++) {
+    if (has(given.ellipsis, entry)) {
+      tn_dims_append(&dims, input, axis, axis + input.rank - indexed);
+      axis += input.rank - indexed;
+    } else if (has(given.new_axis, entry)) {
+      dims.items[dims.rank++] = 1;
+    } else {
+      TN_TRY(resolve_entry(call, &given, entry, input.dims[axis], &ranges[axis]));
+      if (!has(given.shrink, entry)) dims.items[dims.rank++] = ranges[axis].count;
+      axis++;
+    }
+  }
+  tn_dims_append(&dims, input, axis, input.rank);
+  TN_TRY(tn_call_set_shape(call, 0, tn_dims_shape(&dims)));
+  bool is_known = given.begin.is_known && given.end.is_known && given.strides.is_known && tn_shape_is_known(input);
+  return is_known ? plan_ranges(call, ranges, tn_dims_shape(&dims)) : TN_OK;
+}
+
+static tn_status check_reverse(tn_call *call) {
+  tn_shape input = call->inputs[0]->shape;
+  tn_integers axes;
+  TN_TRY(tn_read_vector(call, 1, "axis", &axes));
+  TN_TRY(tn_call_set_shape(call, 0, input));
+  if (input.rank < 0 || !axes.is_known) return TN_OK;
+  index_range ranges[TN_MAX_RANK];
+  for (int i = 0; i < input.rank; i++) ranges[i] = whole(input.dims[i]);
+  for (int i = 0; i < axes.count; i++) {
+    int axis;
+    TN_TRY(tn_wrap_axis(call, axes.items[i], input.rank, &axis));
+    TN_REQUIRE(call, ranges[axis].step == 1, "axis %s names dimension %d twice", TN_INTEGERS_TEXT(&axes), axis);
+    ranges[axis] = (index_range){input.dims[axis] - 1, input.dims[axis], -1};
+  }
+  return tn_shape_is_known(input) ? plan_ranges(call, ranges, input) : TN_OK;
+}
+
+static const tn_op_def ops[] = {
+    TN_MOVING_OP("Slice", "input: T, begin: Index, size: Index", "output: T", "T: type, Index: {indices}", check_slice),
+    TN_MOVING_OP("StridedSlice", "input: T, begin: Index, end: Index, strides: Index", "output: T",
+                 "T: type, Index: {int16, indices}, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, "
+                 "new_axis_mask: int = 0, shrink_axis_mask: int = 0",
+                 check_strided_slice),
+    TN_MOVING_OP("ReverseV2", "tensor: T, axis: Tidx", "output: T",
+                 "Tidx: {indices} = int32, T: {numbers, bool, string}", check_reverse),
+};
+
+tn_status tn_register_slice_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }
