@@ -1,3 +1,3 @@
-#include "ops/builtin.h"
+#include "ops/nn/ops.h"
 
-tn_status tn_register_nn_ops(tn_scope *s) { return tn_op_register_all(s, NULL, 0); }
+tn_status tn_register_nn_ops(tn_scope *s) { return tn_register_matmul_ops(s); }

@@ -1,0 +1,135 @@
+/* Depthwise convolutions, with vectors along the channels. */
+#include "ops/nn/vectors.h"
+
+enum { HEIGHT = 8 };
+
+TN_INLINE void depthwise_tile(const tn_sums *sums, const float *const *corners, size_t pixel, size_t rows,
+                              size_t channel, bool is_whole, size_t count) {
+  tn_floats tile[HEIGHT];
+  const float *weights = sums->weights + channel;
+  UNROLLED(row, HEIGHT) tile[row] = tn_splat(0);
+  for (size_t tap_y = 0; tap_y < sums->run_rows; tap_y++) {
+    size_t at = tap_y * sums->row_step + channel;
+    for (size_t tap_x = 0; tap_x < sums->run_columns; tap_x++) {
+      tn_floats factor = is_whole ? tn_load(weights) : tn_load_first(weights, count);
+      UNROLLED(row, HEIGHT) {
+        tile[row] = tn_fma(is_whole ? tn_load(corners[row] + at) : tn_load_first(corners[row] + at, count), factor,
+                           tile[row]);
+      }
+      at += sums->column_step;
+      weights += sums->weight_stride;
+    }
+  }
+  finish_tile(tile, HEIGHT, 1, rows, count, &sums->block, pixel, channel);
+}
+
+void TN_SIMD_NAME(tn_nn_depthwise)(const tn_sums *sums) {
+  size_t channels = sums->block.channels, count = sums->block.pixels;
+  for (size_t pixel = 0; pixel < count; pixel += HEIGHT) {
+    const float *corners[HEIGHT];
+    size_t rows = TN_MIN(HEIGHT, count - pixel), channel = 0;
+    UNROLLED(row, HEIGHT) corners[row] = sums->corners[pixel + TN_MIN(row, rows - 1)];
+    for (; channel + TN_LANES <= channels; channel += TN_LANES)
+      depthwise_tile(sums, corners, pixel, rows, channel, true, TN_LANES);
+    if (channel < channels) depthwise_tile(sums, corners, pixel, rows, channel, false, channels - channel);
+  }
+}
+
+/* The three input rows under one output row. A row of padding is one vector of zeros, with a step of 0. */
+typedef struct strip {
+  const float *rows[3];
+  size_t steps[3];
+  int64_t width;
+} strip;
+
+typedef struct channel_terms {
+  tn_floats weights[9], scale, bias, low, high;
+} channel_terms;
+
+TN_INLINE void load_column(tn_floats *column, const strip *input, int64_t x) {
+  if (TN_LIKELY((uint64_t)x < (uint64_t)input->width))
+    UNROLLED(y, 3) column[y] = tn_load(input->rows[y] + (size_t)x * input->steps[y]);
+  else
+    UNROLLED(y, 3) column[y] = tn_splat(0);
+}
+
+TN_INLINE tn_floats add_column(tn_floats sum, const tn_floats *column, const channel_terms *terms, size_t tap_x) {
+  UNROLLED(y, 3) sum = tn_fma(column[y], terms->weights[3 * y + tap_x], sum);
+  return sum;
+}
+
+/* Each column is loaded once, and adds its part to every sum that it lies under. */
+TN_INLINE void slide(float *output, size_t channels, const tn_window_axis *axis, const strip *input,
+                     const channel_terms *terms, int64_t stride) {
+  const tn_floats zero = tn_splat(0);
+  tn_floats column[3], next = zero;
+  int64_t x = -axis->before;
+  load_column(column, input, x++);
+  tn_floats sum = add_column(zero, column, terms, 0);
+  if (stride == 1) {
+    load_column(column, input, x++);
+    sum = add_column(sum, column, terms, 1);
+    next = add_column(zero, column, terms, 0);
+  }
+  for (int64_t left = axis->output;; output += channels) {
+    if (stride == 2) {
+      load_column(column, input, x++);
+      sum = add_column(sum, column, terms, 1);
+    }
+    load_column(column, input, x++);
+    sum = add_column(sum, column, terms, 2);
+    tn_store(output, clamp(tn_fma(sum, terms->scale, terms->bias), terms->low, terms->high));
+    if (!--left) return;
+    if (stride == 1) sum = add_column(next, column, terms, 1);
+    next = add_column(zero, column, terms, 0);
+    if (stride == 2) sum = next;
+  }
+}
+
+/* Rows are taken in bands that stay in the nearest cache while one vector of channels after another passes over. */
+enum { BAND_FLOATS = 4096 };
+
+TN_INLINE void slide_rows(const tn_block *block, const tn_window *geometry, const float *images, const float *weights,
+                          const tn_epilogue *epilogue, int64_t stride) {
+  static const float zeros[TN_LANES];
+  const tn_window window = *geometry;
+  size_t channels = block->stride, width = (size_t)window.x.output, height = (size_t)window.y.output;
+  size_t input_row = (size_t)window.x.input * channels, band = BAND_FLOATS / (input_row * (size_t)window.y.stride + 1) + 1;
+  size_t first = block->first_pixel / width, end = first + block->pixels / width;
+  bool is_clamped = epilogue->activation == TN_ACTIVATION_CLAMP;
+  channel_terms terms = {.low = tn_splat(is_clamped ? epilogue->low : -__builtin_inff()),
+                         .high = tn_splat(is_clamped ? epilogue->high : __builtin_inff())};
+  while (first < end) {
+    size_t first_y = first % height, rows = TN_MIN(TN_MIN(band, end - first), height - first_y);
+    const float *image = images + first / height * (size_t)window.y.input * input_row;
+    for (size_t next = 0; next < channels; next += TN_LANES) {
+      size_t channel = TN_MIN(next, channels - TN_LANES); /* the last vector overlaps the one before */
+      UNROLLED(tap, 9) terms.weights[tap] = tn_load(weights + tap * channels + channel);
+      terms.scale = epilogue->scale ? tn_load(epilogue->scale + channel) : tn_splat(1);
+      terms.bias = epilogue->scale ? tn_load(epilogue->bias + channel) : tn_splat(0);
+      for (size_t row = 0; row < rows; row++) {
+        strip input = {.width = window.x.input};
+        UNROLLED(tap_y, 3) {
+          int64_t y = (int64_t)(first_y + row) * window.y.stride + (int64_t)tap_y * window.y.dilation - window.y.before;
+          bool is_inside = (uint64_t)y < (uint64_t)window.y.input;
+          input.rows[tap_y] = is_inside ? image + (size_t)y * input_row + channel : zeros;
+          input.steps[tap_y] = is_inside ? channels : 0;
+        }
+        slide(block->output + (first + row) * width * channels + channel, channels, &window.x, &input, &terms, stride);
+      }
+    }
+    first += rows;
+  }
+}
+
+void TN_SIMD_NAME(tn_nn_depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input,
+                                       const float *weights) {
+  const tn_epilogue *epilogue = block->epilogue;
+  bool is_simple = !epilogue->residual && epilogue->activation <= TN_ACTIVATION_CLAMP;
+  const tn_epilogue early = is_simple ? *epilogue : (tn_epilogue){0};
+  if (window->x.stride == 1)
+    slide_rows(block, window, input, weights, &early, 1);
+  else
+    slide_rows(block, window, input, weights, &early, 2);
+  if (!is_simple) TN_SIMD_NAME(tn_nn_finish)(block, block->output);
+}

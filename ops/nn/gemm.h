@@ -1,0 +1,22 @@
+/* Matrix products of any numeric type but the 16-bit floats. The only way to OpenBLAS. */
+#ifndef TENON_OPS_NN_GEMM_H
+#define TENON_OPS_NN_GEMM_H
+
+#include <tenon/tensor.h>
+
+/* OpenBLAS counts in an int. */
+#define TN_GEMM_MAX_SIZE INT32_MAX
+
+/* c[rows, columns] = a[rows, depth] b[depth, columns]. No size is 0. */
+typedef struct tn_gemm {
+  tn_dtype dtype;
+  size_t rows, columns, depth;
+  size_t a_stride, b_stride, c_stride; /* between the rows as they are stored, in elements */
+  bool transpose_a, transpose_b;
+  bool conjugate; /* whatever is transposed */
+} tn_gemm;
+
+/* Integers wrap around. */
+void tn_gemm_run(const tn_gemm *gemm, const void *a, const void *b, void *c);
+
+#endif

@@ -1,0 +1,86 @@
+/* The float32 vector kernels of this folder. */
+#ifndef TENON_OPS_NN_KERNELS_H
+#define TENON_OPS_NN_KERNELS_H
+
+#include "ops/nn/window.h"
+#include "ops/simd.h"
+
+typedef enum tn_activation {
+  TN_ACTIVATION_NONE,
+  TN_ACTIVATION_CLAMP,     /* into [low, high] */
+  TN_ACTIVATION_SLOPE,     /* max(x, 0) + slope * min(x, 0) */
+  TN_ACTIVATION_ABS_SLOPE, /* max(x, 0) + slope * (x - |x|): as some models write it, which makes NaN of infinity */
+  TN_ACTIVATION_COUNT
+} tn_activation;
+
+/* What becomes of each sum: activation(sum * scale + bias + residual). All zero, it leaves them as they are. */
+typedef struct tn_epilogue {
+  const float *scale, *bias; /* for each channel; both or neither */
+  const float *slope;        /* for each channel */
+  const float *residual;     /* laid out as the output; may be NULL */
+  tn_activation activation;
+  float low, high;
+} tn_epilogue;
+
+/* Some channels of some neighbouring outputs. */
+typedef struct tn_block {
+  float *output; /* the whole of it */
+  size_t stride; /* its channels */
+  size_t first_pixel, pixels;
+  size_t first_channel, channels;
+  const tn_epilogue *epilogue;
+} tn_block;
+
+/* A block's sums. The terms of pixel i are a grid of runs from corners[i] + offset on. */
+typedef struct tn_sums {
+  tn_block block;
+  const float *const *corners;
+  size_t offset;
+  size_t run_rows, run_columns, run_length;
+  size_t row_step, column_step;
+  const float *weights;   /* of the block's first channel */
+  size_t weight_stride;   /* between terms; for dots, between channels */
+  size_t weight_run_step; /* for dots: between runs */
+} tn_sums;
+
+/* The channels of one pixel's pooling window, clipped to the image. */
+typedef struct tn_pool_patch {
+  const void *corner;
+  size_t rows, columns, channels;
+  size_t row_step; /* in elements */
+} tn_pool_patch;
+
+enum { TN_DOT_CHANNELS = 4, TN_ROW_MULTIPLE = 24 /* of every tile's height */ };
+
+typedef struct tn_nn_kernels {
+  size_t lanes;
+  size_t panel_vectors; /* the width that runs best; a panel may have one more only if this is 2 */
+
+  /* The weights are whole vectors, whatever the number of channels. */
+  void (*panel)(const tn_sums *sums);
+  /* At most TN_DOT_CHANNELS channels, with no epilogue. */
+  void (*dots)(const tn_sums *sums);
+  /* Each channel has its own input, and each run is one tap. */
+  void (*depthwise)(const tn_sums *sums);
+  /* A [pixels, depth] input; `weights` is the whole [depth, stride] matrix. */
+  void (*rows)(const tn_block *block, const float *input, size_t depth, const float *weights);
+  /* Whole output rows with at least `lanes` channels. Along x, the stride is 1 or 2 and there is no dilation. */
+  void (*depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input, const float *weights);
+  /* Applies the epilogue to `sums`, which is laid out as the output and may be it. */
+  void (*finish)(const tn_block *block, const float *sums);
+  /* Copies [rows, count] floats with the given stride into rows of whole vectors, padded with zeros. */
+  void (*pack)(float *to, const float *from, size_t rows, size_t count, size_t stride);
+
+  void (*pool_max)(const tn_pool_patch *patch, void *output);
+  void (*pool_mean)(const tn_pool_patch *patch, void *output);
+  /* output = from + (to - from) * share */
+  void (*interpolate)(float *output, const float *from, const float *to, float share, size_t count);
+} tn_nn_kernels;
+
+TN_SIMD_DECLARE(const tn_nn_kernels, tn_nn_kernels);
+
+static inline const tn_nn_kernels *tn_nn_kernels_of(const tn_call *call) {
+  return TN_SIMD_PICK(call->scope->context, tn_nn_kernels);
+}
+
+#endif

@@ -1,0 +1,123 @@
+/* The kernels that make one pass over their data, and the table of them all. */
+#include "ops/nn/vectors.h"
+
+static void finish_pixels(const tn_block *block, const float *sums) {
+  size_t end = block->first_channel + block->channels;
+  for (size_t pixel = 0; pixel < block->pixels; pixel++) {
+    const float *row = sums + (block->first_pixel + pixel) * block->stride;
+    size_t channel = block->first_channel;
+    for (; channel + 4 * TN_LANES <= end; channel += 4 * TN_LANES) {
+      tn_floats tile[4];
+      UNROLLED(column, 4) tile[column] = tn_load(row + channel + column * TN_LANES);
+      finish_tile(tile, 1, 4, 1, TN_LANES, block, pixel, channel);
+    }
+    for (; channel < end; channel += TN_LANES) {
+      size_t count = TN_MIN(TN_LANES, end - channel);
+      tn_floats sum = load_some(row + channel, count);
+      finish_tile(&sum, 1, 1, 1, count, block, pixel, channel);
+    }
+  }
+}
+
+enum { WIDE_PIXEL = 4 * TN_LANES };
+
+static const float *repeat_terms(float *repeated, const float *terms, size_t channels, size_t times) {
+  if (!terms) return NULL;
+  for (size_t i = 0; i < times; i++)
+    for (size_t channel = 0; channel < channels; channel++) repeated[i * channels + channel] = terms[channel];
+  return repeated;
+}
+
+/* Takes several narrow pixels as one wide one, and returns how many it has done. */
+static size_t finish_narrow_pixels(const tn_block *block, const float *sums) {
+  size_t channels = block->stride, times = WIDE_PIXEL / channels, start = block->first_pixel * channels;
+  float scale[WIDE_PIXEL], bias[WIDE_PIXEL], slope[WIDE_PIXEL];
+  tn_epilogue epilogue = *block->epilogue;
+  epilogue.scale = repeat_terms(scale, epilogue.scale, channels, times);
+  epilogue.bias = repeat_terms(bias, epilogue.bias, channels, times);
+  epilogue.slope = repeat_terms(slope, epilogue.slope, channels, times);
+  if (epilogue.residual) epilogue.residual += start;
+  tn_block wide = {.output = block->output + start,
+                   .stride = times * channels,
+                   .pixels = block->pixels / times,
+                   .channels = times * channels,
+                   .epilogue = &epilogue};
+  finish_pixels(&wide, sums + start);
+  return wide.pixels * times;
+}
+
+void TN_SIMD_NAME(tn_nn_finish)(const tn_block *block, const float *sums) {
+  const tn_epilogue *epilogue = block->epilogue;
+  if (sums == block->output && !epilogue->scale && !epilogue->residual && !epilogue->activation) return;
+  tn_block rest = *block;
+  if (block->channels == block->stride && block->stride <= WIDE_PIXEL / 2 && block->pixels >= WIDE_PIXEL) {
+    size_t done = finish_narrow_pixels(block, sums);
+    rest.first_pixel += done;
+    rest.pixels -= done;
+  }
+  finish_pixels(&rest, sums);
+}
+
+static void pack(float *to, const float *from, size_t rows, size_t count, size_t stride) {
+  size_t rest = count % TN_LANES, whole = count - rest;
+  for (size_t row = 0; row < rows; row++, from += stride) {
+    for (size_t i = 0; i < whole; i += TN_LANES, to += TN_LANES) tn_store(to, tn_load(from + i));
+    if (!rest) continue;
+    tn_store(to, tn_load_first(from + whole, rest));
+    to += TN_LANES;
+  }
+}
+
+/* A NaN in either gives NaN. */
+TN_INLINE tn_floats larger(tn_floats best, tn_floats x) {
+  return tn_blend(x != x, x, tn_raise(x, best)); // NOLINT(misc-redundant-expression): true in the lanes that hold NaN
+}
+
+TN_INLINE void pool_vectors(const tn_pool_patch *patch, float *output, size_t channel, size_t width, size_t count,
+                            bool is_max) {
+  tn_floats results[4];
+  UNROLLED(i, width) results[i] = tn_splat(is_max ? -__builtin_inff() : 0);
+  for (size_t y = 0; y < patch->rows; y++) {
+    const float *input = (const float *)patch->corner + y * patch->row_step + channel;
+    for (size_t x = 0; x < patch->columns; x++, input += patch->channels) UNROLLED(i, width) {
+        tn_floats value = load_some(input + i * TN_LANES, count);
+        results[i] = is_max ? larger(results[i], value) : results[i] + value;
+      }
+  }
+  tn_floats size = tn_splat((float)(patch->rows * patch->columns));
+  UNROLLED(i, width) store_some(output + channel + i * TN_LANES, is_max ? results[i] : results[i] / size, count);
+}
+
+TN_INLINE void pool(const tn_pool_patch *patch, float *output, bool is_max) {
+  size_t channel = 0, channels = patch->channels;
+  for (; channel + 4 * TN_LANES <= channels; channel += 4 * TN_LANES)
+    pool_vectors(patch, output, channel, 4, TN_LANES, is_max);
+  for (; channel < channels; channel += TN_LANES)
+    pool_vectors(patch, output, channel, 1, TN_MIN(TN_LANES, channels - channel), is_max);
+}
+
+static void pool_max(const tn_pool_patch *patch, void *output) { pool(patch, output, true); }
+static void pool_mean(const tn_pool_patch *patch, void *output) { pool(patch, output, false); }
+
+static void interpolate(float *output, const float *from, const float *to, float share, size_t count) {
+  for (size_t i = 0; i < count; i += TN_LANES) {
+    size_t lanes = TN_MIN(TN_LANES, count - i);
+    tn_floats start = load_some(from + i, lanes);
+    store_some(output + i, start + (load_some(to + i, lanes) - start) * share, lanes);
+  }
+}
+
+const tn_nn_kernels TN_SIMD_NAME(tn_nn_kernels) = {
+    .lanes = TN_LANES,
+    .panel_vectors = TN_REGISTERS == 32 ? 4 : 2,
+    .panel = TN_SIMD_NAME(tn_nn_panel),
+    .dots = TN_SIMD_NAME(tn_nn_dots),
+    .depthwise = TN_SIMD_NAME(tn_nn_depthwise),
+    .rows = TN_SIMD_NAME(tn_nn_rows),
+    .depthwise_3x3 = TN_SIMD_NAME(tn_nn_depthwise_3x3),
+    .finish = TN_SIMD_NAME(tn_nn_finish),
+    .pack = pack,
+    .pool_max = pool_max,
+    .pool_mean = pool_mean,
+    .interpolate = interpolate,
+};

@@ -1,0 +1,89 @@
+/* One engine for convolutions and matrix products: a matrix product is a convolution with a window of one element, and
+ * a depthwise convolution is one with a group per channel. Padding counts as zeros, so it turns an infinite weight into
+ * NaN on every path. The order of each sum does not depend on the number of threads. */
+#ifndef TENON_OPS_NN_PRODUCT_H
+#define TENON_OPS_NN_PRODUCT_H
+
+#include "ops/nn/kernels.h"
+
+typedef enum tn_product_method {
+  TN_PRODUCT_EMPTY,         /* no outputs, or sums of nothing */
+  TN_PRODUCT_GEMM,          /* patches gathered for ops/nn/gemm.h */
+  TN_PRODUCT_ROWS,          /* a few rows against weights that are read once, where they lie */
+  TN_PRODUCT_PANELS,        /* vectors along the output channels */
+  TN_PRODUCT_DOTS,          /* vectors along the sums: few output channels, or a few rows against transposed weights */
+  TN_PRODUCT_DEPTHWISE,     /* vectors along the channels */
+  TN_PRODUCT_DEPTHWISE_3X3, /* likewise, sliding along rows with no padded copy */
+} tn_product_method;
+
+/* A block of outputs that lie together: all but its first axis longer than 1 are whole. */
+typedef struct tn_box {
+  size_t images, rows, columns;
+} tn_box;
+
+typedef struct tn_product {
+  /* Set by the caller: */
+  tn_dtype dtype; /* a working type */
+  tn_window window;
+  size_t groups, outputs; /* `outputs` counts the channels of all groups */
+  bool is_transposed;     /* the weights are [outputs, depth], not [depth, outputs]; only for one tap and one group */
+
+  /* Set by tn_product_plan: */
+  tn_product_method method;
+  const tn_nn_kernels *kernels;
+  size_t pixels, depth; /* the outputs of one channel, and the terms of each sum */
+  size_t threads;
+  tn_box box;                     /* of one task */
+  size_t box_count, parts;        /* each box is `parts` tasks, which share out its channels */
+  size_t band_rows, band_columns; /* of the padded copy of one image of a box; 0 if the input is read in place */
+  size_t band_size;               /* elements of scratch memory for each thread */
+  size_t packed_size;             /* floats of repacked weights; 0 if they are read in place */
+
+  const float *packed; /* set by tn_product_prepare */
+} tn_product;
+
+typedef struct tn_product_data {
+  const void *input, *weights;
+  void *output;
+  tn_epilogue epilogue; /* for float32 only */
+} tn_product_data;
+
+/* The product of a [rows, depth] matrix and a [depth, columns] one, still to be planned. */
+tn_product tn_product_of_matrices(tn_dtype dtype, size_t rows, size_t depth, size_t columns, bool is_transposed);
+
+/* Chooses a method, for at most `threads` threads. All sizes are known. */
+tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads);
+
+/* For `prepare`: packs input number `weights` once, if it is constant and the method gains by it. */
+tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights);
+
+/* The bytes of aligned scratch memory that a run needs. */
+size_t tn_product_scratch_size(const tn_product *product);
+void tn_product_run(const tn_call *call, const tn_product *product, const tn_product_data *data, void *scratch);
+
+/* Runs with scratch memory from the call. */
+tn_status tn_product_compute(tn_call *call, const tn_product *product, const tn_product_data *data);
+
+/* Shared by the planner and the runner: */
+
+/* A sum's terms as a grid of runs that each lie together in the input. */
+typedef struct tn_runs {
+  size_t rows, columns, length;
+} tn_runs;
+
+static inline tn_runs tn_product_runs(const tn_product *product) {
+  const tn_window *window = &product->window;
+  size_t rows = (size_t)window->y.taps, taps = (size_t)window->x.taps, channels = (size_t)window->channels;
+  if (product->groups == 1 && window->x.dilation == 1) return (tn_runs){rows, 1, taps * channels};
+  return (tn_runs){rows, taps, channels / product->groups};
+}
+
+/* The blocks of channels in each group that a kernel takes at a time: panels, or channels that share their dots. */
+size_t tn_product_blocks(const tn_product *product);
+
+/* The first channel of a block within its group; for the block after the last, a number at or past the group's end. */
+size_t tn_product_block_start(const tn_product *product, size_t block);
+
+void tn_product_pack(const tn_product *product, const float *weights, float *packed);
+
+#endif

@@ -1,0 +1,267 @@
+/* Chooses how a product runs: the method, the tasks and the layout of the weights. */
+#include "ops/nn/gemm.h"
+#include "ops/nn/ops.h"
+#include "ops/nn/product.h"
+
+enum {
+  FEW_ROWS = 3,
+  BAND_FLOATS = 16 * 1024,    /* of input for one task, to stay in the second cache with its output */
+  PATCH_ELEMENTS = 64 * 1024, /* gathered for one call of gemm */
+  PANEL_FLOATS = 128 * 1024,  /* past which a panel leaves the second cache */
+  TASKS_PER_THREAD = 4,
+  THREAD_STEPS = 32 * 1024 /* vector operations that repay waking a thread */
+};
+
+tn_product tn_product_of_matrices(tn_dtype dtype, size_t rows, size_t depth, size_t columns, bool is_transposed) {
+  tn_window window = {
+      .batch = 1, .channels = (int64_t)depth, .y = tn_window_axis_plain(1), .x = tn_window_axis_plain((int64_t)rows)};
+  return (tn_product){
+      .dtype = dtype, .window = window, .groups = 1, .outputs = columns, .is_transposed = is_transposed};
+}
+
+static size_t group_outputs(const tn_product *product) { return product->outputs / product->groups; }
+
+static size_t group_vectors(const tn_product *product) {
+  return tn_nn_divide_up(group_outputs(product), product->kernels->lanes);
+}
+
+size_t tn_product_blocks(const tn_product *product) {
+  if (product->method == TN_PRODUCT_DOTS) return tn_nn_divide_up(group_outputs(product), TN_DOT_CHANNELS);
+  size_t vectors = group_vectors(product), best = product->kernels->panel_vectors;
+  return best == 2 ? TN_MAX(vectors / 2, 1) : tn_nn_divide_up(vectors, best);
+}
+
+/* Panels share the vectors evenly, since a narrow one is slow. */
+size_t tn_product_block_start(const tn_product *product, size_t block) {
+  if (product->method == TN_PRODUCT_DOTS) return block * TN_DOT_CHANNELS;
+  return block * group_vectors(product) / tn_product_blocks(product) * product->kernels->lanes;
+}
+
+static bool is_plain(const tn_window_axis *axis) {
+  return axis->taps == 1 && axis->stride == 1 && !axis->before && axis->input == axis->output;
+}
+
+static bool is_whole(const tn_window_axis *axis) {
+  return axis->output == 1 && axis->taps == axis->input && axis->dilation == 1 && !axis->before;
+}
+
+static bool is_matrix(const tn_product *product) {
+  return product->groups == 1 && is_plain(&product->window.y) && is_plain(&product->window.x);
+}
+
+/* Restates the window with the fewest axes that move, so that runs and boxes are long. */
+static void simplify_window(tn_product *product) {
+  tn_window *window = &product->window;
+  if (window->y.taps == 1) window->y.dilation = 1;
+  if (window->x.taps == 1) window->x.dilation = 1;
+  if (product->groups == 1 && is_whole(&window->x)) {
+    window->channels *= window->x.input;
+    window->x = window->y;
+    window->y = tn_window_axis_plain(1);
+    if (is_whole(&window->x)) {
+      window->channels *= window->x.input;
+      window->x = window->y;
+    }
+  }
+  if (is_plain(&window->y) && is_plain(&window->x)) {
+    window->x = tn_window_axis_plain((int64_t)product->pixels);
+    window->y = tn_window_axis_plain(1);
+    window->batch = 1;
+  }
+}
+
+/* The vector operations for one pixel of one group. A tile of one column is bound by its loads. */
+static double panel_cost(const tn_product *product) {
+  size_t vectors = group_vectors(product);
+  return (double)product->depth * (vectors == 1 ? 1.2 : (double)vectors);
+}
+
+static double dots_cost(const tn_product *product) {
+  tn_runs runs = tn_product_runs(product);
+  size_t lanes = product->kernels->lanes, outputs = group_outputs(product);
+  double steps = (double)tn_nn_divide_up(runs.length, lanes) + (runs.length % lanes ? .6 : .1);
+  double per_channel = (double)(runs.rows * runs.columns) * steps * (outputs == 1 ? 1.8 : 1.1) + 5;
+  return per_channel * (double)(outputs <= 2 ? outputs : tn_round_up(outputs, TN_DOT_CHANNELS));
+}
+
+/* Whether a padded copy of an image would dwarf both it and its patches, as with a vast dilation. */
+static bool is_mostly_padding(const tn_window *window) {
+  const tn_window_axis *y = &window->y, *x = &window->x;
+  double padded = (double)tn_window_span(y, y->output) * (double)tn_window_span(x, x->output);
+  double patches = (double)y->output * (double)x->output * (double)y->taps * (double)x->taps;
+  return padded > 4 * ((double)y->input * (double)x->input + patches);
+}
+
+static tn_product_method choose_method(const tn_product *product) {
+  const tn_window *window = &product->window;
+  size_t lanes = product->kernels->lanes;
+  if (product->dtype != TN_FLOAT32 || is_mostly_padding(window)) return TN_PRODUCT_GEMM;
+  if (product->groups > 1 && product->groups == (size_t)window->channels) {
+    bool slides = window->y.taps == 3 && window->x.taps == 3 && window->x.dilation == 1 && window->x.stride <= 2 &&
+                  product->outputs == product->groups && product->outputs >= lanes;
+    return slides ? TN_PRODUCT_DEPTHWISE_3X3 : TN_PRODUCT_DEPTHWISE;
+  }
+  if (is_matrix(product)) {
+    if (product->pixels <= FEW_ROWS)
+      return product->is_transposed || product->outputs == 1 ? TN_PRODUCT_DOTS : TN_PRODUCT_ROWS;
+    /* OpenBLAS also splits long sums into blocks, and may have wider vectors than the portable ones. */
+    bool is_large = product->pixels >= 32 && product->outputs >= 32 && product->depth >= 32;
+    if (is_large && (lanes == 4 || product->depth > PANEL_FLOATS / (product->kernels->panel_vectors * lanes)))
+      return TN_PRODUCT_GEMM;
+  }
+  return dots_cost(product) < panel_cost(product) ? TN_PRODUCT_DOTS : TN_PRODUCT_PANELS;
+}
+
+/* The largest box of at most about `pixels` outputs, evened out so that the last is no sliver. */
+static tn_box box_of(const tn_window *window, size_t pixels) {
+  size_t batch = (size_t)window->batch, height = (size_t)window->y.output, width = (size_t)window->x.output;
+  if (pixels < width) {
+    size_t columns = tn_nn_divide_up(width, tn_nn_divide_up(width, pixels));
+    return (tn_box){1, 1, TN_MIN(width, tn_nn_divide_up(columns, TN_ROW_MULTIPLE) * TN_ROW_MULTIPLE)};
+  }
+  if (pixels < height * width) return (tn_box){1, tn_nn_divide_up(height, tn_nn_divide_up(height, pixels / width)), width};
+  return (tn_box){TN_MIN(batch, pixels / (height * width)), height, width};
+}
+
+/* The outputs of a task whose padded copy is not mostly the margin that it shares with its neighbours. */
+static size_t pixels_past_margin(const tn_window *window) {
+  const tn_window_axis *y = &window->y, *x = &window->x;
+  size_t rows = (size_t)TN_MIN(y->output, (y->taps - 1) * y->dilation / y->stride);
+  return rows ? rows * (size_t)x->output : (size_t)TN_MIN(x->output, (x->taps - 1) * x->dilation / x->stride);
+}
+
+static size_t task_pixels(const tn_product *product, bool has_band) {
+  const tn_window *window = &product->window;
+  size_t pixels = product->pixels;
+  if (product->method == TN_PRODUCT_GEMM && !is_matrix(product)) {
+    pixels = TN_MAX(PATCH_ELEMENTS / product->depth, 1);
+  } else if (has_band) {
+    size_t channels = product->method == TN_PRODUCT_DEPTHWISE ? product->outputs : (size_t)window->channels;
+    pixels = BAND_FLOATS / channels / (size_t)window->y.stride / (size_t)window->x.stride;
+    pixels = TN_MAX(TN_MAX(pixels, 8 * TN_ROW_MULTIPLE), pixels_past_margin(window));
+  }
+  if (product->threads > 1 && product->method != TN_PRODUCT_ROWS)
+    pixels = TN_MIN(pixels, TN_MAX(product->pixels / (product->threads * TASKS_PER_THREAD), 2 * TN_ROW_MULTIPLE));
+  return product->method == TN_PRODUCT_DEPTHWISE_3X3 ? TN_MAX(pixels, (size_t)window->x.output) : pixels;
+}
+
+static size_t useful_threads(const tn_product *product, size_t threads) {
+  /* OpenBLAS has threads of its own. */
+  if (threads == 1 || (product->method == TN_PRODUCT_GEMM && !tn_dtype_in(product->dtype, TN_INTEGERS))) return 1;
+  /* With few rows, fetching a weight takes longer than using it. */
+  double rows = (double)TN_MAX(product->pixels, FEW_ROWS + 1);
+  double steps = rows * (double)product->depth * (double)product->outputs / (double)product->kernels->lanes;
+  return steps >= (double)threads * THREAD_STEPS ? threads : TN_MAX((size_t)(steps / THREAD_STEPS), 1);
+}
+
+static bool plan_tasks(tn_product *product) {
+  const tn_window *window = &product->window;
+  tn_product_method method = product->method;
+  bool is_depthwise = method == TN_PRODUCT_DEPTHWISE, has_blocks = method == TN_PRODUCT_PANELS || method == TN_PRODUCT_DOTS;
+  bool is_padded = tn_window_axis_is_padded(&window->y) || tn_window_axis_is_padded(&window->x);
+  bool has_band = ((has_blocks || is_depthwise) && is_padded) || (is_depthwise && product->outputs != product->groups);
+  tn_box box = product->box = box_of(window, task_pixels(product, has_band));
+  product->box_count = tn_nn_divide_up((size_t)window->batch, box.images) *
+                       tn_nn_divide_up((size_t)window->y.output, box.rows) *
+                       tn_nn_divide_up((size_t)window->x.output, box.columns);
+  product->parts = 1;
+  if (product->threads > 1 && method == TN_PRODUCT_ROWS)
+    product->parts = TN_MIN(product->threads, group_vectors(product));
+  else if (product->threads > 1 && has_blocks && product->box_count < 2 * product->threads)
+    product->parts = TN_MIN(product->threads, product->groups * tn_product_blocks(product));
+
+  if (method == TN_PRODUCT_GEMM && !is_matrix(product))
+    return tn_size_multiply(box.images * box.rows * box.columns, product->depth, &product->band_size);
+  if (!has_band) return true;
+  product->band_rows = (size_t)tn_window_span(&window->y, (int64_t)box.rows);
+  product->band_columns = (size_t)tn_window_span(&window->x, (int64_t)box.columns);
+  size_t *size = &product->band_size, channels = is_depthwise ? product->outputs : (size_t)window->channels;
+  return tn_size_multiply(product->band_rows, product->band_columns, size) && tn_size_multiply(*size, box.images, size) &&
+         tn_size_multiply(*size, channels, size);
+}
+
+static bool plan_packing(tn_product *product) {
+  size_t lanes = product->kernels->lanes, *size = &product->packed_size;
+  if (product->method == TN_PRODUCT_PANELS) {
+    /* Weights of whole vectors are one panel already, or are read too few times to repay a copy. */
+    bool fits = !product->is_transposed && group_outputs(product) % lanes == 0;
+    if (fits && product->groups == 1 && tn_product_blocks(product) == 1) return true;
+    return tn_size_multiply(product->groups * group_vectors(product) * lanes, product->depth, size);
+  }
+  if (product->method != TN_PRODUCT_DOTS) return true;
+  if (is_matrix(product) && (product->is_transposed || product->outputs == 1)) return true;
+  tn_runs runs = tn_product_runs(product);
+  return tn_size_multiply(runs.rows * runs.columns * tn_round_up(runs.length, lanes), product->outputs, size);
+}
+
+tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads) {
+  const tn_window *window = &product->window;
+  size_t rows = 0, taps = 0;
+  product->kernels = tn_nn_kernels_of(call);
+  product->threads = 1;
+  bool fits = tn_size_multiply(window->batch, window->y.output, &rows) &&
+              tn_size_multiply(rows, window->x.output, &product->pixels) &&
+              tn_size_multiply(window->y.taps, window->x.taps, &taps) &&
+              tn_size_multiply(taps, (size_t)window->channels / product->groups, &product->depth);
+  if (fits && (!product->pixels || !product->outputs || !product->depth)) {
+    product->method = TN_PRODUCT_EMPTY;
+    return TN_OK;
+  }
+  if (fits && TN_MAX(product->pixels, TN_MAX(product->depth, product->outputs)) <= TN_GEMM_MAX_SIZE) {
+    simplify_window(product);
+    product->method = choose_method(product);
+    product->threads = useful_threads(product, threads);
+    /* Far below overflow, so that the sizes can be rounded and added up freely. */
+    const size_t limit = SIZE_MAX / 256 / (size_t)call->scope->context->options.threads;
+    if (plan_tasks(product) && plan_packing(product) && TN_MAX(product->band_size, product->packed_size) < limit) {
+      if (product->threads > 1) product->threads = threads; /* any of them may take a task */
+      return TN_OK;
+    }
+  }
+  return tn_call_fail(call, TN_LIMIT_EXCEEDED,
+                      "the product is too large: its rows, its columns and the terms of a sum are each limited to %d",
+                      TN_GEMM_MAX_SIZE);
+}
+
+/* Panel by panel, each [depth, whole vectors]. */
+static void pack_panels(const tn_product *product, const float *weights, float *packed) {
+  size_t depth = product->depth, per_group = group_outputs(product), blocks = tn_product_blocks(product);
+  for (size_t group = 0; group < product->groups; group++)
+    for (size_t block = 0; block < blocks; block++) {
+      size_t start = tn_product_block_start(product, block), width = tn_product_block_start(product, block + 1) - start;
+      size_t first = group * per_group + start, count = TN_MIN(width, per_group - start);
+      if (product->is_transposed)
+        for (size_t k = 0; k < depth; k++)
+          for (size_t i = 0; i < width; i++) packed[k * width + i] = i < count ? weights[(first + i) * depth + k] : 0;
+      else
+        product->kernels->pack(packed, weights + first, depth, count, product->outputs);
+      packed += depth * width;
+    }
+}
+
+/* Channel by channel, with each run starting on a whole vector. */
+static void pack_dots(const tn_product *product, const float *weights, float *packed) {
+  tn_runs runs = tn_product_runs(product);
+  size_t run_step = tn_round_up(runs.length, product->kernels->lanes), outputs = product->outputs;
+  for (size_t channel = 0; channel < outputs; channel++)
+    for (size_t run = 0; run < runs.rows * runs.columns; run++, packed += run_step)
+      for (size_t i = 0; i < runs.length; i++) packed[i] = weights[(run * runs.length + i) * outputs + channel];
+}
+
+void tn_product_pack(const tn_product *product, const float *weights, float *packed) {
+  if (product->method == TN_PRODUCT_PANELS)
+    pack_panels(product, weights, packed);
+  else
+    pack_dots(product, weights, packed);
+}
+
+tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights) {
+  if (!product->packed_size) return TN_OK;
+  const tn_tensor *value = tn_call_value(call, weights);
+  if (!value || value->dtype != TN_FLOAT32) return TN_OK;
+  float *packed = tn_call_memory(call, product->packed_size, sizeof *packed);
+  if (!packed) return tn_call_status(call);
+  tn_product_pack(product, value->data, packed);
+  product->packed = packed;
+  return TN_OK;
+}

@@ -1,0 +1,263 @@
+/* Runs a planned product: finds each task's box, pads its input, and hands blocks of it to the kernels. */
+#include "ops/nn/gemm.h"
+#include "ops/nn/ops.h"
+#include "ops/nn/product.h"
+
+/* Pixels go through all the panels in chunks: short ones, whose inputs stay near, unless the weights lie far. */
+enum { SHORT_CHUNK = 4 * TN_ROW_MULTIPLE, LONG_CHUNK = 16 * TN_ROW_MULTIPLE, NEAR_WEIGHTS = 64 * 1024 };
+
+typedef struct job {
+  const tn_product *product;
+  const tn_product_data *data;
+  const float *packed; /* or NULL */
+  char *bands;
+} job;
+
+typedef struct task {
+  size_t image, y, x; /* of its first output */
+  tn_box box;
+  size_t part;
+  tn_block block; /* all of its pixels and channels */
+} task;
+
+/* Where a task's inputs lie, from the first tap of its first output on. */
+typedef struct source {
+  const float *start;
+  size_t image_step, row_step, pixel_step;
+} source;
+
+static size_t band_bytes(const tn_product *product) {
+  return tn_round_up(product->band_size * tn_dtype_sizes[product->dtype], TN_ALIGNMENT);
+}
+
+static size_t packing_bytes(const tn_product *product) {
+  return product->packed ? 0 : tn_round_up(product->packed_size * sizeof(float), TN_ALIGNMENT);
+}
+
+size_t tn_product_scratch_size(const tn_product *product) {
+  return packing_bytes(product) + product->threads * band_bytes(product);
+}
+
+static task task_at(const job *work, size_t index) {
+  const tn_product *product = work->product;
+  const tn_window *window = &product->window;
+  size_t height = (size_t)window->y.output, width = (size_t)window->x.output;
+  task found = {.box = product->box};
+  if (index) {
+    size_t across = tn_nn_divide_up(width, found.box.columns), down = tn_nn_divide_up(height, found.box.rows);
+    found.part = index / product->box_count;
+    index %= product->box_count;
+    found.x = index % across * found.box.columns;
+    found.y = index / across % down * found.box.rows;
+    found.image = index / across / down * found.box.images;
+    found.box.images = TN_MIN(found.box.images, (size_t)window->batch - found.image);
+    found.box.rows = TN_MIN(found.box.rows, height - found.y);
+    found.box.columns = TN_MIN(found.box.columns, width - found.x);
+  }
+  found.block = (tn_block){.output = work->data->output,
+                           .stride = product->outputs,
+                           .first_pixel = (found.image * height + found.y) * width + found.x,
+                           .pixels = found.box.images * found.box.rows * found.box.columns,
+                           .channels = product->outputs,
+                           .epilogue = &work->data->epilogue};
+  return found;
+}
+
+static void copy_repeating(float *to, const float *from, size_t count, size_t times) {
+  if (times == 1)
+    memcpy(to, from, count * sizeof *to);
+  else
+    for (size_t i = 0; i < count; i++)
+      for (size_t copy = 0; copy < times; copy++) to[i * times + copy] = from[i];
+}
+
+/* A depthwise convolution gets a copy of an input channel for each output channel that reads it. */
+static source fill_band(const job *work, const task *at, float *band) {
+  const tn_product *product = work->product;
+  const tn_window_axis *y = &product->window.y, *x = &product->window.x;
+  size_t channels = (size_t)product->window.channels;
+  size_t times = product->method == TN_PRODUCT_DEPTHWISE ? product->outputs / channels : 1, step = channels * times;
+  source filled = {band, product->band_rows * product->band_columns * step, product->band_columns * step, step};
+  int64_t top = (int64_t)at->y * y->stride - y->before, rows = tn_window_span(y, (int64_t)at->box.rows);
+  int64_t left = (int64_t)at->x * x->stride - x->before, columns = tn_window_span(x, (int64_t)at->box.columns);
+  int64_t first = TN_MAX(left, 0), inside = TN_MIN(left + columns, x->input) - first;
+  /* The padding from the end of one row's inputs to the start of the next is cleared in one go. */
+  float *cleared = band;
+  for (size_t image = 0; image < at->box.images && inside > 0; image++)
+    for (int64_t row = TN_MAX(top, 0); row < TN_MIN(top + rows, y->input); row++) {
+      float *to = band + image * filled.image_step + (size_t)(row - top) * filled.row_step + (size_t)(first - left) * step;
+      size_t pixel = ((at->image + image) * (size_t)y->input + (size_t)row) * (size_t)x->input + (size_t)first;
+      memset(cleared, 0, (size_t)(to - cleared) * sizeof *to);
+      copy_repeating(to, (const float *)work->data->input + pixel * channels, (size_t)inside * channels, times);
+      cleared = to + (size_t)inside * step;
+    }
+  memset(cleared, 0, (size_t)(band + at->box.images * filled.image_step - cleared) * sizeof *band);
+  return filled;
+}
+
+static source find_inputs(const job *work, const task *at) {
+  const tn_window *window = &work->product->window;
+  source found = {.pixel_step = (size_t)window->channels};
+  found.row_step = (size_t)window->x.input * found.pixel_step;
+  found.image_step = (size_t)window->y.input * found.row_step;
+  found.start = (const float *)work->data->input + at->image * found.image_step +
+                at->y * (size_t)window->y.stride * found.row_step + at->x * (size_t)window->x.stride * found.pixel_step;
+  return found;
+}
+
+/* Points `sums` at one block of one group. */
+static void choose_block(const job *work, size_t group, size_t start, size_t end, tn_sums *sums) {
+  const tn_product *product = work->product;
+  size_t per_group = product->outputs / product->groups, lanes = product->kernels->lanes;
+  size_t channel = group * per_group + start;
+  sums->offset = group * sums->run_length;
+  sums->block.first_channel = channel;
+  sums->block.channels = TN_MIN(end, per_group) - start;
+  const float *weights = work->packed ? work->packed : work->data->weights;
+  if (product->method == TN_PRODUCT_DOTS) {
+    sums->weight_run_step = work->packed ? tn_round_up(sums->run_length, lanes) : sums->run_length;
+    sums->weight_stride = sums->run_rows * sums->run_columns * sums->weight_run_step;
+    sums->weights = weights + channel * sums->weight_stride;
+  } else {
+    sums->weight_stride = end - start;
+    sums->weights = weights + (group * tn_round_up(per_group, lanes) + start) * product->depth;
+  }
+}
+
+static void run_chunk(const job *work, size_t part, tn_sums *sums) {
+  const tn_product *product = work->product;
+  const tn_nn_kernels *kernels = product->kernels;
+  if (product->method == TN_PRODUCT_DEPTHWISE) {
+    kernels->depthwise(sums);
+    return;
+  }
+  size_t blocks = tn_product_blocks(product), all = product->groups * blocks;
+  size_t first = part * all / product->parts, end = (part + 1) * all / product->parts, first_channel = 0;
+  for (size_t i = first; i < end; i++) {
+    size_t block = i % blocks;
+    choose_block(work, i / blocks, tn_product_block_start(product, block), tn_product_block_start(product, block + 1), sums);
+    if (i == first) first_channel = sums->block.first_channel;
+    (product->method == TN_PRODUCT_DOTS ? kernels->dots : kernels->panel)(sums);
+  }
+  if (product->method != TN_PRODUCT_DOTS) return;
+  sums->block.channels += sums->block.first_channel - first_channel;
+  sums->block.first_channel = first_channel;
+  kernels->finish(&sums->block, sums->block.output);
+}
+
+static void run_tiles(const job *work, const task *at, float *band) {
+  const tn_product *product = work->product;
+  const tn_window *window = &product->window;
+  source input = product->band_size ? fill_band(work, at, band) : find_inputs(work, at);
+  tn_runs runs = tn_product_runs(product);
+  const float *corners[LONG_CHUNK];
+  tn_sums sums = {.block = at->block,
+                  .corners = corners,
+                  .run_rows = runs.rows,
+                  .run_columns = runs.columns,
+                  .run_length = runs.length,
+                  .row_step = (size_t)window->y.dilation * input.row_step,
+                  .column_step = (size_t)window->x.dilation * input.pixel_step,
+                  .weights = work->data->weights,
+                  .weight_stride = product->outputs};
+  size_t chunk = product->depth * product->outputs > NEAR_WEIGHTS ? LONG_CHUNK : SHORT_CHUNK, count = 0;
+  size_t step = (size_t)window->x.stride * input.pixel_step, left = at->block.pixels, columns = at->box.columns;
+  for (size_t image = 0; image < at->box.images; image++)
+    for (size_t y = 0; y < at->box.rows; y++) {
+      const float *row = input.start + image * input.image_step + y * (size_t)window->y.stride * input.row_step;
+      for (size_t x = 0; x < columns;) {
+        for (size_t end = TN_MIN(columns, x + chunk - count); x < end; x++) corners[count++] = row + x * step;
+        if (count < chunk && count < left) continue;
+        sums.block.pixels = count;
+        run_chunk(work, at->part, &sums);
+        sums.block.first_pixel += count;
+        left -= count;
+        count = 0;
+      }
+    }
+}
+
+static void run_gemm(const job *work, const task *at, char *patches) {
+  const tn_product *product = work->product;
+  const tn_product_data *data = work->data;
+  size_t size = tn_dtype_sizes[product->dtype], first = at->block.first_pixel;
+  size_t inputs = (size_t)product->window.channels / product->groups, outputs = product->outputs / product->groups;
+  tn_gemm gemm = {.dtype = product->dtype,
+                  .rows = at->block.pixels,
+                  .columns = outputs,
+                  .depth = product->depth,
+                  .a_stride = product->depth,
+                  .b_stride = product->is_transposed ? product->depth : product->outputs,
+                  .c_stride = product->outputs,
+                  .transpose_b = product->is_transposed};
+  const char *input = data->input;
+  for (size_t group = 0; group < product->groups; group++) {
+    if (product->band_size)
+      tn_window_gather(&product->window, input + group * inputs * size, size, inputs, first, gemm.rows, patches);
+    tn_gemm_run(&gemm, product->band_size ? patches : input + first * inputs * size,
+                (const char *)data->weights + group * outputs * size,
+                (char *)data->output + (first * product->outputs + group * outputs) * size);
+  }
+  product->kernels->finish(&at->block, data->output);
+}
+
+static void run_rows(const job *work, task *at) {
+  const tn_product *product = work->product;
+  if (product->parts > 1) {
+    size_t lanes = product->kernels->lanes, vectors = tn_nn_divide_up(product->outputs, lanes);
+    size_t first = at->part * vectors / product->parts * lanes, end = (at->part + 1) * vectors / product->parts * lanes;
+    at->block.first_channel = first;
+    at->block.channels = TN_MIN(end, product->outputs) - first;
+  }
+  product->kernels->rows(&at->block, work->data->input, product->depth, work->data->weights);
+}
+
+static void run_tasks(size_t begin, size_t end, size_t thread, void *user) {
+  const job *work = user;
+  const tn_product *product = work->product;
+  void *band = product->band_size ? work->bands + thread * band_bytes(product) : NULL;
+  for (size_t index = begin; index < end; index++) {
+    task at = task_at(work, index);
+    switch (product->method) {
+    case TN_PRODUCT_GEMM: run_gemm(work, &at, band); break;
+    case TN_PRODUCT_ROWS: run_rows(work, &at); break;
+    case TN_PRODUCT_DEPTHWISE_3X3:
+      product->kernels->depthwise_3x3(&at.block, &product->window, work->data->input, work->data->weights);
+      break;
+    default: run_tiles(work, &at, band);
+    }
+  }
+}
+
+static void run_empty(const tn_product *product, const tn_product_data *data) {
+  if (!product->pixels || !product->outputs) return;
+  memset(data->output, 0, product->pixels * product->outputs * tn_dtype_sizes[product->dtype]);
+  tn_block all = {data->output, product->outputs, 0, product->pixels, 0, product->outputs, &data->epilogue};
+  product->kernels->finish(&all, data->output);
+}
+
+void tn_product_run(const tn_call *call, const tn_product *product, const tn_product_data *data, void *scratch) {
+  if (product->method == TN_PRODUCT_EMPTY) {
+    run_empty(product, data);
+    return;
+  }
+  job work = {product, data, product->packed, scratch};
+  if (packing_bytes(product)) {
+    tn_product_pack(product, data->weights, scratch);
+    work.packed = scratch;
+    work.bands += packing_bytes(product);
+  }
+  size_t tasks = product->box_count * product->parts;
+  if (product->threads > 1)
+    tn_call_parallel(call, tasks, 1, run_tasks, &work);
+  else
+    run_tasks(0, tasks, 0, &work);
+}
+
+tn_status tn_product_compute(tn_call *call, const tn_product *product, const tn_product_data *data) {
+  size_t bytes = tn_product_scratch_size(product);
+  void *scratch = bytes ? tn_call_memory(call, bytes, 1) : NULL;
+  if (bytes && !scratch) return tn_call_status(call);
+  tn_product_run(call, product, data, scratch);
+  return TN_OK;
+}

@@ -1,0 +1,85 @@
+/* What the *.simd.c files of this folder share. */
+#ifndef TENON_OPS_NN_VECTORS_H
+#define TENON_OPS_NN_VECTORS_H
+
+#include "ops/nn/kernels.h"
+
+/* A loop with a constant bound, unrolled so that the arrays that it indexes live in registers. */
+#define UNROLLED(index, count) _Pragma("GCC unroll 16") for (size_t index = 0; index < (count); index++)
+
+void TN_SIMD_NAME(tn_nn_panel)(const tn_sums *sums);
+void TN_SIMD_NAME(tn_nn_dots)(const tn_sums *sums);
+void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const float *input, size_t depth, const float *weights);
+void TN_SIMD_NAME(tn_nn_depthwise)(const tn_sums *sums);
+void TN_SIMD_NAME(tn_nn_depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input,
+                                       const float *weights);
+void TN_SIMD_NAME(tn_nn_finish)(const tn_block *block, const float *sums);
+
+/* As tn_load_first and tn_store_first, which are slow on some CPUs, only where a vector is partial. */
+TN_INLINE tn_floats load_some(const float *from, size_t count) {
+  return TN_LANES != 16 && count == TN_LANES ? tn_load(from) : tn_load_first(from, count);
+}
+
+TN_INLINE void store_some(float *to, tn_floats value, size_t count) {
+  if (TN_LANES != 16 && count == TN_LANES)
+    tn_store(to, value);
+  else
+    tn_store_first(to, value, count);
+}
+
+TN_INLINE tn_floats clamp(tn_floats x, tn_floats low, tn_floats high) { return tn_lower(high, tn_raise(low, x)); }
+
+TN_INLINE tn_floats apply_slope(tn_floats x, tn_floats slope) {
+  return tn_fma(slope, tn_lower(tn_splat(0), x), tn_raise(tn_splat(0), x));
+}
+
+TN_INLINE tn_floats apply_abs_slope(tn_floats x, tn_floats slope) {
+  return tn_fma(slope, x - (tn_floats)((tn_ints)x & INT32_MAX), tn_raise(tn_splat(0), x));
+}
+
+/* Applies the epilogue to a tile of sums, [height, width] vectors of which the last in each row has `last` lanes, and
+ * stores its first `rows` rows. */
+TN_INLINE void finish_tile(tn_floats *tile, size_t height, size_t width, size_t rows, size_t last,
+                           const tn_block *block, size_t pixel, size_t channel) {
+  const tn_epilogue *epilogue = block->epilogue;
+  size_t stride = block->stride, start = (block->first_pixel + pixel) * stride + channel;
+#define LOAD_COLUMN(from) (column + 1 < width ? tn_load((from) + column * TN_LANES) : load_some((from) + column * TN_LANES, last))
+#define CELL tile[row * width + column]
+  if (epilogue->scale) {
+    UNROLLED(column, width) {
+      tn_floats scale = LOAD_COLUMN(epilogue->scale + channel), bias = LOAD_COLUMN(epilogue->bias + channel);
+      UNROLLED(row, height) CELL = tn_fma(CELL, scale, bias);
+    }
+  }
+  if (epilogue->residual) {
+    UNROLLED(row, height) {
+      const float *residual = epilogue->residual + start + TN_MIN(row, rows - 1) * stride;
+      UNROLLED(column, width) CELL += LOAD_COLUMN(residual);
+    }
+  }
+  if (epilogue->activation == TN_ACTIVATION_CLAMP) {
+    tn_floats low = tn_splat(epilogue->low), high = tn_splat(epilogue->high);
+    UNROLLED(row, height) UNROLLED(column, width) CELL = tn_raise(low, CELL);
+    if (epilogue->high != __builtin_inff()) UNROLLED(row, height) UNROLLED(column, width) CELL = tn_lower(high, CELL);
+  } else if (epilogue->activation == TN_ACTIVATION_SLOPE) {
+    UNROLLED(column, width) {
+      tn_floats slope = LOAD_COLUMN(epilogue->slope + channel);
+      UNROLLED(row, height) CELL = apply_slope(CELL, slope);
+    }
+  } else if (epilogue->activation == TN_ACTIVATION_ABS_SLOPE) {
+    UNROLLED(column, width) {
+      tn_floats slope = LOAD_COLUMN(epilogue->slope + channel);
+      UNROLLED(row, height) CELL = apply_abs_slope(CELL, slope);
+    }
+  }
+  float *output = block->output + start;
+  UNROLLED(row, height) {
+    if (row >= rows) break;
+    UNROLLED(column, width - 1) tn_store(output + row * stride + column * TN_LANES, CELL);
+    store_some(output + row * stride + (width - 1) * TN_LANES, tile[row * width + width - 1], last);
+  }
+#undef CELL
+#undef LOAD_COLUMN
+}
+
+#endif
