@@ -13,8 +13,8 @@ TN_INLINE void depthwise_tile(const tn_sums *sums, const float *const *corners, 
     for (size_t tap_x = 0; tap_x < sums->run_columns; tap_x++) {
       tn_floats factor = is_whole ? tn_load(weights) : tn_load_first(weights, count);
       UNROLLED(row, HEIGHT) {
-        tile[row] = tn_fma(is_whole ? tn_load(corners[row] + at) : tn_load_first(corners[row] + at, count), factor,
-                           tile[row]);
+        tile[row] =
+            tn_fma(is_whole ? tn_load(corners[row] + at) : tn_load_first(corners[row] + at, count), factor, tile[row]);
       }
       at += sums->column_step;
       weights += sums->weight_stride;
@@ -94,7 +94,8 @@ TN_INLINE void slide_rows(const tn_block *block, const tn_window *geometry, cons
   static const float zeros[TN_LANES];
   const tn_window window = *geometry;
   size_t channels = block->stride, width = (size_t)window.x.output, height = (size_t)window.y.output;
-  size_t input_row = (size_t)window.x.input * channels, band = BAND_FLOATS / (input_row * (size_t)window.y.stride + 1) + 1;
+  size_t input_row = (size_t)window.x.input * channels,
+         band = BAND_FLOATS / (input_row * (size_t)window.y.stride + 1) + 1;
   size_t first = block->first_pixel / width, end = first + block->pixels / width;
   bool is_clamped = epilogue->activation == TN_ACTIVATION_CLAMP;
   channel_terms terms = {.low = tn_splat(is_clamped ? epilogue->low : -__builtin_inff()),

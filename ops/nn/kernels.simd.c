@@ -99,6 +99,15 @@ TN_INLINE void pool(const tn_pool_patch *patch, float *output, bool is_max) {
 static void pool_max(const tn_pool_patch *patch, void *output) { pool(patch, output, true); }
 static void pool_mean(const tn_pool_patch *patch, void *output) { pool(patch, output, false); }
 
+static void normalize(float *output, const float *input, const float *terms, size_t stride, size_t count) {
+  for (size_t i = 0; i < count; i += TN_LANES) {
+    size_t lanes = TN_MIN(TN_LANES, count - i);
+    tn_floats deviation = load_some(input + i, lanes) - load_some(terms + i, lanes);
+    tn_floats scale = load_some(terms + stride + i, lanes), offset = load_some(terms + 2 * stride + i, lanes);
+    store_some(output + i, tn_fma(deviation, scale, offset), lanes);
+  }
+}
+
 static void interpolate(float *output, const float *from, const float *to, float share, size_t count) {
   for (size_t i = 0; i < count; i += TN_LANES) {
     size_t lanes = TN_MIN(TN_LANES, count - i);
@@ -119,5 +128,6 @@ const tn_nn_kernels TN_SIMD_NAME(tn_nn_kernels) = {
     .pack = pack,
     .pool_max = pool_max,
     .pool_mean = pool_mean,
+    .normalize = normalize,
     .interpolate = interpolate,
 };

@@ -26,7 +26,8 @@ TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t rows, size_t
         UNROLLED(column, width) factors[column] = tn_load(weights + column * TN_LANES);
         UNROLLED(row, height) {
           tn_floats input = tn_splat(corners[row][at]);
-          UNROLLED(column, width) tile[row * width + column] = tn_fma(input, factors[column], tile[row * width + column]);
+          UNROLLED(column, width)
+          tile[row * width + column] = tn_fma(input, factors[column], tile[row * width + column]);
         }
         weights += weight_stride;
       } while (++at != end);
@@ -89,7 +90,8 @@ TN_INLINE void dot_step(tn_floats *tile, const float *const *corners, size_t at,
                         size_t weight_at, size_t height, size_t width, bool is_whole, size_t count) {
   tn_floats factors[TN_DOT_CHANNELS];
   UNROLLED(column, width) {
-    factors[column] = is_whole ? tn_load(weights[column] + weight_at) : tn_load_first(weights[column] + weight_at, count);
+    factors[column] =
+        is_whole ? tn_load(weights[column] + weight_at) : tn_load_first(weights[column] + weight_at, count);
   }
   UNROLLED(row, height) {
     tn_floats input = is_whole ? tn_load(corners[row] + at) : tn_load_first(corners[row] + at, count);
@@ -155,7 +157,8 @@ void TN_SIMD_NAME(tn_nn_dots)(const tn_sums *sums) {
 
 enum { ROW_TERMS = 8 };
 
-TN_INLINE tn_floats row_terms(const tn_floats *inputs, const float *weights, size_t stride, size_t terms, size_t count) {
+TN_INLINE tn_floats row_terms(const tn_floats *inputs, const float *weights, size_t stride, size_t terms,
+                              size_t count) {
   tn_floats sum = inputs[0] * (count == TN_LANES ? tn_load(weights) : tn_load_first(weights, count));
   UNROLLED(k, terms - 1) {
     weights += stride;

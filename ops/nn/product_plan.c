@@ -13,8 +13,10 @@ enum {
 };
 
 tn_product tn_product_of_matrices(tn_dtype dtype, size_t rows, size_t depth, size_t columns, bool is_transposed) {
-  tn_window window = {
-      .batch = 1, .channels = (int64_t)depth, .y = tn_window_axis_plain(1), .x = tn_window_axis_plain((int64_t)rows)};
+  tn_window window = {.batch = 1,
+                      .channels = (int64_t)depth,
+                      .y = tn_window_axtn_window_axis_is_plain(1),
+                      .x = tn_window_axtn_window_axis_is_plain((int64_t)rows)};
   return (tn_product){
       .dtype = dtype, .window = window, .groups = 1, .outputs = columns, .is_transposed = is_transposed};
 }
@@ -37,16 +39,13 @@ size_t tn_product_block_start(const tn_product *product, size_t block) {
   return block * group_vectors(product) / tn_product_blocks(product) * product->kernels->lanes;
 }
 
-static bool is_plain(const tn_window_axis *axis) {
-  return axis->taps == 1 && axis->stride == 1 && !axis->before && axis->input == axis->output;
-}
-
 static bool is_whole(const tn_window_axis *axis) {
   return axis->output == 1 && axis->taps == axis->input && axis->dilation == 1 && !axis->before;
 }
 
 static bool is_matrix(const tn_product *product) {
-  return product->groups == 1 && is_plain(&product->window.y) && is_plain(&product->window.x);
+  return product->groups == 1 && tn_window_axis_is_plain(&product->window.y) &&
+         tn_window_axis_is_plain(&product->window.x);
 }
 
 /* Restates the window with the fewest axes that move, so that runs and boxes are long. */
@@ -57,15 +56,15 @@ static void simplify_window(tn_product *product) {
   if (product->groups == 1 && is_whole(&window->x)) {
     window->channels *= window->x.input;
     window->x = window->y;
-    window->y = tn_window_axis_plain(1);
+    window->y = tn_window_axtn_window_axis_is_plain(1);
     if (is_whole(&window->x)) {
       window->channels *= window->x.input;
       window->x = window->y;
     }
   }
-  if (is_plain(&window->y) && is_plain(&window->x)) {
-    window->x = tn_window_axis_plain((int64_t)product->pixels);
-    window->y = tn_window_axis_plain(1);
+  if (tn_window_axis_is_plain(&window->y) && tn_window_axis_is_plain(&window->x)) {
+    window->x = tn_window_axtn_window_axis_is_plain((int64_t)product->pixels);
+    window->y = tn_window_axtn_window_axis_is_plain(1);
     window->batch = 1;
   }
 }
@@ -119,7 +118,8 @@ static tn_box box_of(const tn_window *window, size_t pixels) {
     size_t columns = tn_nn_divide_up(width, tn_nn_divide_up(width, pixels));
     return (tn_box){1, 1, TN_MIN(width, tn_nn_divide_up(columns, TN_ROW_MULTIPLE) * TN_ROW_MULTIPLE)};
   }
-  if (pixels < height * width) return (tn_box){1, tn_nn_divide_up(height, tn_nn_divide_up(height, pixels / width)), width};
+  if (pixels < height * width)
+    return (tn_box){1, tn_nn_divide_up(height, tn_nn_divide_up(height, pixels / width)), width};
   return (tn_box){TN_MIN(batch, pixels / (height * width)), height, width};
 }
 
@@ -157,7 +157,8 @@ static size_t useful_threads(const tn_product *product, size_t threads) {
 static bool plan_tasks(tn_product *product) {
   const tn_window *window = &product->window;
   tn_product_method method = product->method;
-  bool is_depthwise = method == TN_PRODUCT_DEPTHWISE, has_blocks = method == TN_PRODUCT_PANELS || method == TN_PRODUCT_DOTS;
+  bool is_depthwise = method == TN_PRODUCT_DEPTHWISE,
+       has_blocks = method == TN_PRODUCT_PANELS || method == TN_PRODUCT_DOTS;
   bool is_padded = tn_window_axis_is_padded(&window->y) || tn_window_axis_is_padded(&window->x);
   bool has_band = ((has_blocks || is_depthwise) && is_padded) || (is_depthwise && product->outputs != product->groups);
   tn_box box = product->box = box_of(window, task_pixels(product, has_band));
@@ -176,8 +177,8 @@ static bool plan_tasks(tn_product *product) {
   product->band_rows = (size_t)tn_window_span(&window->y, (int64_t)box.rows);
   product->band_columns = (size_t)tn_window_span(&window->x, (int64_t)box.columns);
   size_t *size = &product->band_size, channels = is_depthwise ? product->outputs : (size_t)window->channels;
-  return tn_size_multiply(product->band_rows, product->band_columns, size) && tn_size_multiply(*size, box.images, size) &&
-         tn_size_multiply(*size, channels, size);
+  return tn_size_multiply(product->band_rows, product->band_columns, size) &&
+         tn_size_multiply(*size, box.images, size) && tn_size_multiply(*size, channels, size);
 }
 
 static bool plan_packing(tn_product *product) {

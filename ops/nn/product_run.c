@@ -85,7 +85,8 @@ static source fill_band(const job *work, const task *at, float *band) {
   float *cleared = band;
   for (size_t image = 0; image < at->box.images && inside > 0; image++)
     for (int64_t row = TN_MAX(top, 0); row < TN_MIN(top + rows, y->input); row++) {
-      float *to = band + image * filled.image_step + (size_t)(row - top) * filled.row_step + (size_t)(first - left) * step;
+      float *to =
+          band + image * filled.image_step + (size_t)(row - top) * filled.row_step + (size_t)(first - left) * step;
       size_t pixel = ((at->image + image) * (size_t)y->input + (size_t)row) * (size_t)x->input + (size_t)first;
       memset(cleared, 0, (size_t)(to - cleared) * sizeof *to);
       copy_repeating(to, (const float *)work->data->input + pixel * channels, (size_t)inside * channels, times);
@@ -135,7 +136,8 @@ static void run_chunk(const job *work, size_t part, tn_sums *sums) {
   size_t first = part * all / product->parts, end = (part + 1) * all / product->parts, first_channel = 0;
   for (size_t i = first; i < end; i++) {
     size_t block = i % blocks;
-    choose_block(work, i / blocks, tn_product_block_start(product, block), tn_product_block_start(product, block + 1), sums);
+    choose_block(work, i / blocks, tn_product_block_start(product, block), tn_product_block_start(product, block + 1),
+                 sums);
     if (i == first) first_channel = sums->block.first_channel;
     (product->method == TN_PRODUCT_DOTS ? kernels->dots : kernels->panel)(sums);
   }

@@ -1,3 +1,9 @@
 #include "ops/nn/ops.h"
 
-tn_status tn_register_nn_ops(tn_scope *s) { return tn_register_matmul_ops(s); }
+tn_status tn_register_nn_ops(tn_scope *s) {
+  TN_TRY(tn_register_batch_norm_ops(s));
+  TN_TRY(tn_register_convolution_ops(s));
+  TN_TRY(tn_register_matmul_ops(s));
+  TN_TRY(tn_register_pool_ops(s));
+  return tn_register_resize_ops(s);
+}

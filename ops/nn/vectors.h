@@ -43,7 +43,8 @@ TN_INLINE void finish_tile(tn_floats *tile, size_t height, size_t width, size_t 
                            const tn_block *block, size_t pixel, size_t channel) {
   const tn_epilogue *epilogue = block->epilogue;
   size_t stride = block->stride, start = (block->first_pixel + pixel) * stride + channel;
-#define LOAD_COLUMN(from) (column + 1 < width ? tn_load((from) + column * TN_LANES) : load_some((from) + column * TN_LANES, last))
+#define LOAD_COLUMN(from)                                                                                              \
+  (column + 1 < width ? tn_load((from) + column * TN_LANES) : load_some((from) + column * TN_LANES, last))
 #define CELL tile[row * width + column]
   if (epilogue->scale) {
     UNROLLED(column, width) {

@@ -73,7 +73,8 @@ static tn_status read_paddings(tn_call *call, bool is_explicit, tn_window *windo
 
 static tn_status count_outputs(tn_call *call, const char *name, bool is_same, tn_window_axis *axis) {
   int64_t reach = 0;
-  if (axis->taps == 0) return tn_call_fail(call, TN_INVALID_ARGUMENT, "the window's %s is 0, but must be positive", name);
+  if (axis->taps == 0)
+    return tn_call_fail(call, TN_INVALID_ARGUMENT, "the window's %s is 0, but must be positive", name);
   if (axis->input > MAX_LENGTH || !tn_size_multiply(axis->taps - 1, axis->dilation, &reach) || reach > MAX_LENGTH)
     return tn_call_fail(call, TN_LIMIT_EXCEEDED, "the %s of the image or the dilated window is over %" PRId64, name,
                         MAX_LENGTH);

@@ -22,6 +22,10 @@ static inline tn_window_axis tn_window_axis_plain(int64_t length) {
   return (tn_window_axis){.input = length, .output = length, .taps = 1, .stride = 1, .dilation = 1};
 }
 
+static inline bool tn_window_axis_is_plain(const tn_window_axis *axis) {
+  return axis->taps == 1 && axis->stride == 1 && !axis->before && axis->input == axis->output;
+}
+
 /* The length of padded input that `outputs` neighbouring windows cover. */
 static inline int64_t tn_window_span(const tn_window_axis *axis, int64_t outputs) {
   return (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;

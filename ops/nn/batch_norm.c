@@ -1,0 +1,159 @@
+/* The FusedBatchNorm family. */
+#include "ops/nn/kernels.h"
+#include "ops/nn/ops.h"
+#include "ops/nn/staging.h"
+#include <inttypes.h>
+#include <math.h>
+
+enum { X, SCALE, OFFSET, MEAN, VARIANCE };
+enum { Y, BATCH_MEAN, BATCH_VARIANCE, SAVED_MEAN, SAVED_VARIANCE, RESERVED };
+
+/* Narrow pixels are taken several at a time, so that vectors are full. */
+enum { LEAST_ROW = 256, THREAD_ELEMENTS = 64 * 1024 };
+
+typedef struct norm_params {
+  float epsilon, factor;
+  bool is_training, channels_first;
+} norm_params;
+
+typedef struct norm_job {
+  const tn_nn_kernels *kernels;
+  const float *x;
+  float *y;
+  const float *terms; /* a row each of means, scales and offsets */
+  size_t row, count;
+} norm_job;
+
+static void normalize_rows(size_t begin, size_t end, size_t thread, void *user) {
+  (void)thread;
+  const norm_job *job = user;
+  for (size_t at = begin * job->row; at < end * job->row; at += job->row)
+    job->kernels->normalize(job->y + at, job->x + at, job->terms, job->row, TN_MIN(job->row, job->count - at));
+}
+
+/* In two passes, since the mean of the squares loses a small variance. */
+static void measure(const float *x, size_t pixels, size_t channels, double *means, double *variances) {
+  for (size_t channel = 0; channel < channels; channel++) means[channel] = variances[channel] = 0;
+  for (size_t pixel = 0; pixel < pixels; pixel++)
+    for (size_t channel = 0; channel < channels; channel++) means[channel] += x[pixel * channels + channel];
+  for (size_t channel = 0; channel < channels; channel++) means[channel] /= (double)pixels;
+  for (size_t pixel = 0; pixel < pixels; pixel++)
+    for (size_t channel = 0; channel < channels; channel++) {
+      double deviation = x[pixel * channels + channel] - means[channel];
+      variances[channel] += deviation * deviation;
+    }
+  for (size_t channel = 0; channel < channels; channel++) variances[channel] /= (double)pixels;
+}
+
+static float *floats_of(const tn_tensor *tensor) { return tensor->data; }
+
+static tn_status train(tn_call *call, const float *x, size_t channels) {
+  const norm_params *params = call->params;
+  size_t pixels = call->inputs[X]->count / channels;
+  double *means = tn_call_memory(call, channels, 2 * sizeof *means);
+  if (!means) return tn_call_status(call);
+  double *variances = means + channels, correction = (double)pixels / (double)(TN_MAX(pixels, 2) - 1);
+  measure(x, pixels, channels, means, variances);
+  for (size_t i = 0; i < channels; i++) {
+    double mean = means[i], variance = variances[i] * correction, factor = params->factor;
+    if (factor != 1) {
+      mean = (1 - factor) * floats_of(call->inputs[MEAN])[i] + factor * mean;
+      variance = (1 - factor) * floats_of(call->inputs[VARIANCE])[i] + factor * variance;
+    }
+    floats_of(call->outputs[BATCH_MEAN])[i] = (float)mean;
+    floats_of(call->outputs[BATCH_VARIANCE])[i] = (float)variance;
+    floats_of(call->outputs[SAVED_MEAN])[i] = (float)means[i];
+    floats_of(call->outputs[SAVED_VARIANCE])[i] = (float)variances[i];
+  }
+  return TN_OK;
+}
+
+static tn_status run_batch_norm(tn_call *call) {
+  const norm_params *params = call->params;
+  size_t channels = call->inputs[SCALE]->count;
+  if (call->output_count > RESERVED) *floats_of(call->outputs[RESERVED]) = 0;
+  if (!channels) return TN_OK;
+  norm_job job = {.kernels = tn_nn_kernels_of(call), .count = call->inputs[X]->count};
+  job.row = channels * tn_nn_divide_up(LEAST_ROW, channels);
+  float *terms = tn_call_memory(call, job.row, 3 * sizeof *terms);
+  if (!terms || !(job.x = tn_stage_input(call, X, TN_FLOAT32, params->channels_first)) ||
+      !(job.y = tn_stage_output(call, params->channels_first)))
+    return tn_call_status(call);
+  if (params->is_training)
+    TN_TRY(train(call, job.x, channels));
+  else
+    for (size_t i = BATCH_MEAN; i <= SAVED_VARIANCE; i++)
+      memcpy(call->outputs[i]->data, call->inputs[i % 2 ? MEAN : VARIANCE]->data, channels * sizeof(float));
+
+  for (size_t channel = 0; channel < channels; channel++) {
+    float variance = floats_of(call->outputs[SAVED_VARIANCE])[channel];
+    float scale = floats_of(call->inputs[SCALE])[channel] / sqrtf(variance + params->epsilon);
+    for (size_t i = channel; i < job.row; i += channels) {
+      terms[i] = floats_of(call->outputs[SAVED_MEAN])[channel];
+      terms[job.row + i] = scale;
+      terms[2 * job.row + i] = floats_of(call->inputs[OFFSET])[channel];
+    }
+  }
+  job.terms = terms;
+  tn_call_parallel(call, tn_nn_divide_up(job.count, job.row), THREAD_ELEMENTS / job.row + 1, normalize_rows, &job);
+  return tn_unstage_output(call, job.y, params->channels_first);
+}
+
+static tn_status check_batch_norm(tn_call *call) {
+  static const char *const names[] = {"x", "scale", "offset", "mean", "variance"};
+  norm_params *params = tn_call_params(call, sizeof *params);
+  if (!params) return tn_call_status(call);
+  *params = (norm_params){.epsilon = (float)tn_call_float(call, "epsilon"),
+                          .factor = (float)tn_call_float(call, "exponential_avg_factor"),
+                          .is_training = tn_call_bool(call, "is_training"),
+                          .channels_first = tn_call_channels_first(call)};
+  tn_shape x = call->inputs[X]->shape;
+  int rank = (int)tn_call_attr(call, "data_format")->as.string.length; /* a letter for each axis */
+  TN_TRY(tn_nn_require_rank(call, "x", x, rank));
+  int channel_axis = params->channels_first ? 1 : rank - 1;
+  int64_t dims[5], channels = tn_shape_dim(x, channel_axis);
+  for (size_t i = SCALE; i <= VARIANCE; i++) {
+    tn_shape shape = call->inputs[i]->shape;
+    TN_TRY(tn_nn_require_rank(call, names[i], shape, 1));
+    if (i >= MEAN && params->is_training && params->factor == 1) continue; /* not read */
+    if (tn_nn_dims_differ(channels, tn_shape_dim(shape, 0)))
+      return tn_call_fail(call, TN_INVALID_ARGUMENT,
+                          "%s has shape %s, but must have a value for each of %" PRId64 " channels", names[i],
+                          TN_NN_SHAPE_TEXT(shape), channels);
+    channels = TN_MAX(channels, tn_shape_dim(shape, 0));
+  }
+  for (int axis = 0; axis < rank; axis++) dims[axis] = axis == channel_axis ? channels : tn_shape_dim(x, axis);
+  TN_TRY(tn_call_set_shape(call, Y, (tn_shape){rank, dims}));
+  for (size_t i = BATCH_MEAN; i < call->output_count; i++)
+    TN_TRY(tn_call_set_shape(call, i, i == RESERVED ? TN_SCALAR : TN_SHAPE(channels)));
+  return TN_OK;
+}
+
+#define INPUTS(type) "x: T, scale: " type ", offset: " type ", mean: " type ", variance: " type
+#define OUTPUTS(type)                                                                                                  \
+  "y: T, batch_mean: " type ", batch_variance: " type ", reserve_space_1: " type ", reserve_space_2: " type
+#define ATTRS(formats)                                                                                                 \
+  "epsilon: float = 0.0001, exponential_avg_factor: float = 1, data_format: {" formats "} = 'NHWC', "                  \
+  "is_training: bool = true"
+#define MIXED_TYPES "T: {float16, bfloat16, float32}, U: {float32}, "
+#define NORM_OP .flags = TN_OP_BORROWS, .check = check_batch_norm, .kernel = run_batch_norm
+
+static const tn_op_def ops[] = {
+    {.name = "FusedBatchNorm",
+     .inputs = INPUTS("T"),
+     .outputs = OUTPUTS("T"),
+     .attrs = "T: {float32}, " ATTRS("'NHWC', 'NCHW'"),
+     NORM_OP},
+    {.name = "FusedBatchNormV2",
+     .inputs = INPUTS("U"),
+     .outputs = OUTPUTS("U"),
+     .attrs = MIXED_TYPES ATTRS("'NHWC', 'NCHW'"),
+     NORM_OP},
+    {.name = "FusedBatchNormV3",
+     .inputs = INPUTS("U"),
+     .outputs = OUTPUTS("U") ", reserve_space_3: U",
+     .attrs = MIXED_TYPES ATTRS("'NHWC', 'NCHW', 'NDHWC', 'NCDHW'"),
+     NORM_OP},
+};
+
+tn_status tn_register_batch_norm_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }
