@@ -13,10 +13,8 @@ enum {
 };
 
 tn_product tn_product_of_matrices(tn_dtype dtype, size_t rows, size_t depth, size_t columns, bool is_transposed) {
-  tn_window window = {.batch = 1,
-                      .channels = (int64_t)depth,
-                      .y = tn_window_axtn_window_axis_is_plain(1),
-                      .x = tn_window_axtn_window_axis_is_plain((int64_t)rows)};
+  tn_window window = {
+      .batch = 1, .channels = (int64_t)depth, .y = tn_window_axis_plain(1), .x = tn_window_axis_plain((int64_t)rows)};
   return (tn_product){
       .dtype = dtype, .window = window, .groups = 1, .outputs = columns, .is_transposed = is_transposed};
 }
@@ -56,15 +54,15 @@ static void simplify_window(tn_product *product) {
   if (product->groups == 1 && is_whole(&window->x)) {
     window->channels *= window->x.input;
     window->x = window->y;
-    window->y = tn_window_axtn_window_axis_is_plain(1);
+    window->y = tn_window_axis_plain(1);
     if (is_whole(&window->x)) {
       window->channels *= window->x.input;
       window->x = window->y;
     }
   }
   if (tn_window_axis_is_plain(&window->y) && tn_window_axis_is_plain(&window->x)) {
-    window->x = tn_window_axtn_window_axis_is_plain((int64_t)product->pixels);
-    window->y = tn_window_axtn_window_axis_is_plain(1);
+    window->x = tn_window_axis_plain((int64_t)product->pixels);
+    window->y = tn_window_axis_plain(1);
     window->batch = 1;
   }
 }
