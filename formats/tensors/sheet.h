@@ -1,0 +1,34 @@
+/* The text of a CSV file, split into rows and cells. What the cells mean is for csv.c. */
+#ifndef TENON_FORMATS_TENSORS_SHEET_H
+#define TENON_FORMATS_TENSORS_SHEET_H
+
+#include "formats/tensors/element.h"
+
+typedef struct tn_cell {
+  char *bytes; /* without the quotes and spaces around it; may be rewritten, but not made longer */
+  size_t length;
+} tn_cell;
+
+typedef struct tn_row {
+  size_t first, count; /* in `cells` */
+  size_t line;
+} tn_row;
+
+/* Starts zeroed. Blank rows are left out. */
+typedef struct tn_sheet {
+  char *text;
+  char separator;       /* ' ' stands for any run of spaces and tabs */
+  bool is_stated;       /* the separator was given by a first line such as "sep=;" */
+  bool has_bare_commas; /* each row of numbers reads like 12 or 12,5: one number with a decimal comma, or two numbers */
+  TN_VECTOR(tn_cell) cells;
+  TN_VECTOR(tn_row) rows;
+} tn_sheet;
+
+/* Finds the encoding and, unless `separator` gives it, the separator. Among numbers, lines that start with '#' and
+ * empty cells at the end of a row are dropped too. */
+tn_status tn_sheet_read(tn_scope *s, tn_sheet *sheet, tn_string file, bool of_strings, char separator);
+void tn_sheet_free(const tn_context *context, tn_sheet *sheet);
+
+static inline tn_string tn_cell_text(tn_cell cell) { return (tn_string){cell.length, cell.bytes}; }
+
+#endif
