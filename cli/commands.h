@@ -1,0 +1,64 @@
+/* The subcommands, and what they share. */
+#ifndef TENON_CLI_COMMANDS_H
+#define TENON_CLI_COMMANDS_H
+
+#include "options.h"
+#include "process.h"
+#include "terminal.h"
+#include <stdlib.h>
+
+extern const cli_command run_command, call_command, bench_command, info_command, show_command, diff_command,
+    export_command, convert_command, serve_command;
+
+/* Returns from the calling function if `expression` fails. */
+#define TRY(expression)                                                                                                \
+  do {                                                                                                                 \
+    tn_status tried_ = (expression);                                                                                   \
+    if (tried_ != TN_OK) return tried_;                                                                                \
+  } while (0)
+
+/* The status of a call that has returned NULL; never TN_OK. */
+static inline tn_status failure(const tn_scope *s) {
+  tn_status code = tn_error_code(s);
+  return code != TN_OK ? code : TN_INVALID_ARGUMENT;
+}
+
+/* Puts "KIND 'NAME': " in front of the scope's message. */
+static inline tn_status fail_within(tn_scope *s, const char *kind, const char *name) {
+  tn_fail(s, failure(s), "%s '%s': %s", kind, name, tn_error_message(s));
+  return failure(s);
+}
+
+/* values.c */
+
+/* Reads a VALUE: an NPY or CSV file, @FILE or a literal. Text takes its type from `spec`, which may be NULL. */
+tn_tensor *value_read(tn_scope *s, const char *value, const tn_tensor *spec);
+
+/* VALUE_OTHER_FILE is a path such as /dev/stdin, whose first bytes tell NPY from CSV. */
+typedef enum value_kind { VALUE_LITERAL, VALUE_NPY, VALUE_CSV, VALUE_BYTES, VALUE_OTHER_FILE } value_kind;
+value_kind value_kind_of(const char *value);
+
+/* Fails if --save would write two of these names to one file. */
+tn_status outputs_check_names(tn_scope *s, tn_names names);
+
+/* Prints one tensor for each name, and saves them if --save is given. */
+tn_status outputs_deliver(tn_scope *s, tn_names names, tn_tensor *const *tensors);
+
+/* Makes a folder and those above it, as far as they are missing. */
+tn_status make_folders(tn_scope *s, const char *path);
+
+/* hosts.c */
+
+/* --init, --check-hosts and --threads; and --bind, --bindings and --plugin. */
+extern const cli_option host_options[], binding_options[];
+
+/* As tn_host_open, with a crash in the library's constructors reported. */
+tn_host *host_open(tn_scope *s, const char *library, const char *prototype);
+
+/* Calls the --init functions and loads the plugins. */
+tn_status hosts_start(tn_scope *s);
+
+/* Applies --bindings, and then --bind. */
+tn_status hosts_bind(tn_scope *s, tn_model *model);
+
+#endif
