@@ -1,3 +1,7 @@
 #include "ops/builtin.h"
+#include "ops/math/shared.h"
 
-tn_status tn_register_math_ops(tn_scope *s) { return tn_op_register_all(s, NULL, 0); }
+tn_status tn_register_math_ops(tn_scope *s) {
+  TN_TRY(tn_register_elementwise_ops(s));
+  return tn_register_cast_ops(s);
+}
