@@ -311,11 +311,10 @@ static tn_status check_add_n(tn_call *call) {
 
 tn_operation tn_elementwise_operation(const tn_op_use *use) {
   const tn_op_def *def = &use->op->def;
-  bool broadcasts =
-      def->kernel == run_program && def->check != check_select &&
-      !(def->check == check_bias_add && has_channels_first(use)) &&
-      !(def->check == check_equality && !tn_attrs_find(use->attrs, "incompatible_shape_error")->as.boolean);
-  return broadcasts ? *(const tn_operation *)def->user : TN_OPERATION_COUNT;
+  if (def->kernel != run_program && def->kernel != run_add_n) return TN_OPERATION_COUNT;
+  if (def->check == check_select || (def->check == check_bias_add && has_channels_first(use)))
+    return TN_OPERATION_COUNT;
+  return *(const tn_operation *)def->user;
 }
 
 #define SAME_TYPE (TN_OP_BORROWS | TN_OP_IN_PLACE)

@@ -68,6 +68,7 @@ typedef struct tn_vector_folds {
 TN_SIMD_DECLARE(const tn_vector_loops, tn_math_loops);
 TN_SIMD_DECLARE(const tn_vector_folds, tn_math_folds);
 extern const tn_loop tn_plain_loops[TN_OPERATION_COUNT][TN_DTYPE_LIMIT];
+extern const tn_fold_loops tn_plain_folds[TN_DTYPE_LIMIT][TN_FOLD_COUNT];
 
 /* The entry of the tables for exactly this type, which may hold NULL. A few elements are quicker without vectors. */
 static inline const tn_loop *tn_loop_entry(const tn_context *context, tn_operation operation, tn_dtype dtype,
@@ -85,8 +86,13 @@ tn_dtype tn_wider_dtype(tn_dtype dtype);
  * that tn_wider_dtype leads to, except between the 16-bit floats and float64; and between any two integer types. */
 tn_loop tn_cast_loop(const tn_context *context, tn_dtype from, tn_dtype to);
 
-/* The plain loops for a fold of exactly this type, or NULL. */
-const tn_fold_loops *tn_plain_folds(tn_fold fold, tn_dtype dtype);
+/* The loops with `rows` and `columns` for a type that has some. */
+static inline const tn_fold_loops *tn_fold_loops_of(const tn_context *context, tn_fold fold, tn_dtype dtype) {
+  return dtype == TN_FLOAT32 ? &TN_SIMD_PICK(context, tn_math_folds)->folds[fold] : &tn_plain_folds[dtype][fold];
+}
+
+/* A tn_softmax_loop. */
+void tn_softmax_f64(size_t count, size_t length, bool logarithm, const void *in, void *out);
 
 /* What TN_ADD gives for strings: the two pieces of each sum. */
 typedef struct tn_string_pair {
