@@ -1,7 +1,7 @@
 /* Host calls as the rest of the library sees them.
  *
- * Every host node, called or bound, uses the op HostCall and has, beside its own attrs, these:
- *   _host_name, _prototype  strings; what recordings and saved models hold in place of code
+ * Every host node, called or bound, uses the op HostCall (HostKernel for a kernel, under the same op type) and has,
+ * beside its own attrs, these: _host_name, _prototype  strings; what recordings and saved models hold in place of code
  *   _Tin, _Tout             lists of the inputs' and outputs' types
  *   _host                   the host, an object; never stored
  *   _stateless              only if the prototype says so; never stored, and never taken from a file */
