@@ -15,6 +15,10 @@ typedef enum tn_stage {
 
 /* What `check` found out about a node, beyond its outputs. */
 typedef struct tn_findings {
+  bool is_lowering;  /* given to `check`: the shapes are worth following through bodies */
+  bool may_inline;   /* given to `check`: a `body` will be inlined if the inputs are known to fit it */
+  bool is_identity;  /* the forwarded outputs are their inputs, whatever shapes those turn out to have */
+  bool is_complete;  /* every output was given or forwarded */
   bool needs_values; /* it asked for a value that is not known */
   int32_t *forwards; /* for each output, the input that it forwards, or -1 */
   /* Set by an op that only calls one graph on its inputs from `body_first_input` on, so that it can be inlined. */
@@ -32,6 +36,7 @@ struct tn_call {
   tn_kernel kernel; /* `check` or `prepare` may choose a more special one */
   tn_scope *scope;  /* for errors and for executor/tensor.h; never issue ops on it */
 
+  tn_tensor *const *expected; /* in a plan: specs that the outputs must fit; else NULL */
   tn_arena *arena;
   tn_scope *child;
   tn_stage stage;
@@ -55,6 +60,12 @@ tn_status tn_call_give(tn_call *call, size_t output, tn_tensor *tensor);
 
 /* Issues a registered op as tn_op_call does. `use->name` may be NULL. A NULL `use->op` keeps the scope's error. */
 tn_status tn_issue(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs);
+
+/* Hands the caller's references to the scope. On failure they are released, and set to NULL. */
+tn_status tn_scope_adopt_all(tn_scope *s, size_t count, tn_tensor **tensors);
+
+/* If tn_op_name_next has given a name, moves it to temporary memory and stores it. */
+tn_status tn_take_next_name(tn_scope *s, const char **name);
 
 /* For typed calls: tn_op_apply for a string literal, with no look-up by name. */
 tn_tensor *tn_apply_literal(tn_scope *s, const char *op_type, tn_list inputs, tn_attrs attrs);

@@ -56,6 +56,10 @@ static inline uint64_t tn_context_new_ids(tn_context *context, uint64_t count) {
   return atomic_fetch_add_explicit(&context->next_id, count, memory_order_relaxed) + 1;
 }
 
+/* Starts and stops the context's threads. */
+bool tn_pool_start(tn_context *context);
+void tn_pool_stop(tn_context *context);
+
 /* As tn_call_parallel. */
 void tn_parallel(const tn_context *context, size_t count, size_t grain, tn_task task, void *user);
 

@@ -13,12 +13,13 @@ struct tn_node {
   uint32_t input_count, control_count, output_count;
   uint32_t next_suffix; /* for naming later nodes after this one */
   bool is_stateful;
-  uint8_t first_watcher; /* a node that a hook added is seen only by later callbacks */
+  uint64_t first_watcher; /* a node that a hook added is seen only by later callbacks */
 
   /* Only in a graph that is being lowered: */
   bool is_dead;   /* pruned */
   bool is_kept;   /* runs even if nothing reads it */
   bool is_faulty; /* `check` refuses its shapes; it fails if it is reached */
+  bool is_feed;   /* a wanted placeholder, which passes on its one input */
   uint64_t wanted_by;
   const tn_graph *origin;
 };
@@ -34,7 +35,8 @@ struct tn_graph {
   tn_table names;
   tn_arena arena;
   bool is_stateful;
-  int nesting; /* 0 if no node has a body */
+  size_t weight; /* its nodes and those of its bodies */
+  int nesting;   /* 0 if no node has a body */
 
   pthread_mutex_t lock; /* over `plans` */
   TN_VECTOR(struct tn_plan *) plans;
@@ -67,6 +69,31 @@ tn_status tn_graph_add_input(tn_scope *s, tn_graph *graph, const char *node_name
 /* Appends to the graph's outputs or targets. A NULL name is "output_N", or the target node's. */
 tn_status tn_graph_add_output(tn_scope *s, tn_graph *graph, const char *name, tn_edge edge);
 tn_status tn_graph_add_target(tn_scope *s, tn_graph *graph, const char *name, uint32_t node);
+
+/* Appends a node that borrows `use`, with its outputs still NULL; and takes the last node off again. */
+tn_node *tn_graph_append(tn_scope *s, tn_graph *graph, const tn_op_use *use, const tn_edge *inputs, size_t input_count,
+                         size_t output_count);
+void tn_graph_pop(tn_scope *s, tn_graph *graph);
+
+/* Verifies `def` and infers its outputs, as a node that is not in the graph's list yet. The name is borrowed. */
+tn_status tn_node_make(tn_scope *s, tn_graph *graph, const tn_node_def *def, tn_node *node);
+
+/* The values that `edges` name, in the workspace's temporary memory; or NULL. */
+tn_tensor **tn_graph_values(tn_scope *s, const tn_graph *graph, const tn_edge *edges, size_t count);
+
+/* Runs `check` on a node, which must be followed by tn_infer_end. Fills `call->outputs`, in temporary memory. */
+tn_status tn_infer_begin(tn_scope *s, const tn_graph *graph, const tn_node *node, tn_arena *arena,
+                         tn_findings *findings, tn_call *call);
+void tn_infer_end(tn_call *call);
+
+/* Runs `check` on a node and makes what it infers the node's outputs, which were NULL. */
+tn_status tn_node_infer(tn_scope *s, const tn_graph *graph, tn_node *node, tn_findings *findings);
+
+/* Fails unless `inputs` have the count, the types and compatible shapes for calling `graph`. */
+tn_status tn_graph_check_inputs(tn_scope *s, const tn_graph *graph, tn_list inputs);
+
+/* Whether the shapes of `inputs`, which passed that check, are known well enough to be sure that they fit. */
+bool tn_graph_covers_inputs(const tn_graph *graph, tn_list inputs);
 
 static inline tn_tensor *tn_graph_value(const tn_graph *graph, tn_edge edge) {
   return graph->nodes.items[edge.node]->outputs[edge.output];

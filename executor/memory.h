@@ -26,6 +26,10 @@ static inline size_t tn_round_up(size_t size, size_t power_of_two) {
   return (size + power_of_two - 1) & ~(power_of_two - 1);
 }
 
+/* The context's hook itself. */
+void *tn_reallocate(const tn_context *context, void *block, size_t size);
+tn_status tn_fail_memory(tn_scope *s, size_t bytes);
+
 /* These refuse more than the context's max_bytes. A size of 0 still gives a block. */
 void *tn_allocate(tn_scope *s, size_t count, size_t size);
 void *tn_allocate_zeroed(tn_scope *s, size_t count, size_t size);

@@ -15,7 +15,9 @@ enum {
   /* Its effects reach nothing but the resources among its inputs, so it cannot assign any other variable. */
   TN_OP_EFFECT_ON_INPUTS = 1 << 19,
   /* Output 0 may share the place of any input of the same size: element i of it is written after element i is read. */
-  TN_OP_IN_PLACE = 1 << 20
+  TN_OP_IN_PLACE = 1 << 20,
+  /* An engine: `traced` hooks see into its bodies only if they ask to open engines. */
+  TN_OP_CLOSED_BODIES = 1 << 21
 };
 
 typedef struct tn_attr_def {
@@ -54,6 +56,9 @@ typedef struct tn_op_use {
   const char *name;
   tn_attrs attrs;
 } tn_op_use;
+
+/* Fills in an op from the declarations of its `def`. */
+tn_status tn_op_parse(tn_scope *s, tn_arena *arena, tn_op *op);
 
 /* Registers a table of built-in ops, whose rows may leave `size` out. */
 tn_status tn_op_register_all(tn_scope *s, const tn_op_def *defs, size_t count);

@@ -15,7 +15,8 @@ typedef struct tn_workspace {
   tn_arena temporary; /* a stack: each op rewinds it when it is done */
 
   struct tn_watchers *watchers; /* NULL with no callback */
-  size_t first_watcher;         /* ops that a hook issues reach only the callbacks after it */
+  uint64_t watchers_made;
+  uint64_t first_watcher; /* ops that a hook issues reach only the callbacks after it */
   bool has_next_name;
   int depth;            /* of the calls in progress */
   atomic_int interrupt; /* TN_INTERRUPT_* */
@@ -49,7 +50,7 @@ struct tn_scope {
   TN_VECTOR(tn_object *) values;
   TN_VECTOR(tn_object *) kept;
   tn_scope *next_idle;
-  bool is_child, has_watchers;
+  bool is_child, has_watchers, counts_depth;
 };
 
 /* Hands the caller's reference to the scope and returns `object`. Given NULL, or on failure, returns NULL; the
@@ -60,6 +61,18 @@ void *tn_scope_keep(tn_scope *s, void *object);
 /* An eager child scope for user code, or NULL past the call depth. Each must be left, latest first. */
 tn_scope *tn_scope_enter(tn_scope *s);
 void tn_scope_leave(tn_scope *child);
+
+/* As tn_scope_enter, inside an op or a call that has already been counted towards the depth. */
+tn_scope *tn_scope_child(tn_scope *s);
+
+tn_status tn_fail_too_deep(tn_scope *s);
+
+/* Counts one more call in progress; `s->work->depth--` ends it. */
+static inline tn_status tn_scope_descend(tn_scope *s) {
+  if (TN_UNLIKELY(s->work->depth >= s->context->options.max_call_depth)) return tn_fail_too_deep(s);
+  s->work->depth++;
+  return TN_OK;
+}
 
 /* For a NULL argument: keeps the scope's error, or else says that `what` is NULL. Returns the code. `s` may be NULL. */
 tn_status tn_fail_null(tn_scope *s, const char *what);
@@ -72,7 +85,7 @@ tn_status tn_vfail(tn_scope *s, tn_status code, const char *format, va_list argu
 /* After user code returned `code`: gives the failure a message if it has set none since `error_serial` was `serial`. */
 tn_status tn_fail_unexplained(tn_scope *s, tn_status code, uint64_t serial, const char *who);
 
-/* Sets the scope's error aside, to try something whose failure must not show. Every save needs its restore or drop. */
+/* Copies the scope's error, to try something whose failure must not show. Every save needs its restore or drop. */
 typedef struct tn_saved_error {
   tn_status code;
   tn_text text;

@@ -12,11 +12,12 @@ struct tn_tensor {
   tn_shape shape;
   tn_dtype dtype;
   bool is_symbolic;
-  bool is_sealed; /* owns the strings or objects that its elements point to */
+  bool is_sealed;  /* owns the strings or objects that its elements point to */
+  bool is_pending; /* an output that its kernel has yet to fill */
   _Atomic uint64_t id;
   /* A view: what keeps the data alive. A sealed string tensor: its bytes. A symbolic tensor: its graph. */
   tn_object *owner;
-  size_t block_size;
+  size_t block_size; /* 0 for a place in a frame, which is not counted */
   /* The dimensions follow, then the data; or, without data, a tn_spec_tail and the dimensions. */
 };
 
@@ -117,6 +118,9 @@ int64_t tn_tensor_integer(const tn_tensor *tensor, size_t index);
 
 /* Whether two concrete tensors have the same type, shape and bits. */
 bool tn_tensor_identical(const tn_tensor *a, const tn_tensor *b);
+
+/* Frees the blocks that a workspace has kept. */
+void tn_free_spare_tensors(const tn_context *context, tn_workspace *work);
 
 /* As tn_release, for an object of any class, but keeps a tensor's block for the workspace's next one. */
 void tn_recycle(tn_scope *s, const void *object);

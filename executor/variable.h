@@ -26,8 +26,14 @@ tn_status tn_variable_store(tn_scope *s, tn_variable *variable, const tn_tensor 
 tn_status tn_variable_swap(tn_scope *s, tn_variable *variable, const tn_tensor *expected, const tn_tensor *value,
                            bool *swapped);
 
-/* The value, for a plan to treat as a constant until the context's variable_epoch moves on; the caller owns it. NULL
- * if there is none, or if the variable has proved to change. */
-tn_tensor *tn_variable_freeze(tn_variable *variable);
+/* Says that the program holds the handle itself, so that any of its functions may assign the variable. */
+void tn_variable_expose(tn_variable *variable);
+bool tn_variable_is_exposed(const tn_variable *variable);
+
+/* False once the variable has proved to change too often for plans to treat it as a constant. */
+bool tn_variable_is_steady(tn_variable *variable);
+
+/* If the variable still holds `value`, has its next assignment move the context's variable_epoch on. */
+bool tn_variable_freeze(tn_variable *variable, const tn_tensor *value);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct tn_trace {
   TN_VECTOR(struct tn_traced_constant) constants;
   tn_status failure; /* of the first op that failed */
   char *failure_message;
-  const char *path; /* set while a graph is copied for `traced` hooks: what goes before its nodes' names */
+  struct tn_copying *copying; /* set while a graph is copied for `traced` hooks */
 } tn_trace;
 
 /* Starts a trace. If this succeeds, tn_trace_end must follow. */
@@ -49,6 +49,27 @@ tn_status tn_trace_spoil(tn_scope *s);
 
 /* What tn_issue does while tracing. */
 tn_status tn_trace_issue(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs);
+
+/* The edge that a tensor is in this trace, after adding a constant or a capture for it if need be. */
+tn_status tn_trace_edge(tn_trace *trace, const tn_tensor *tensor, size_t position, tn_edge *edge);
+
+/* Adds a node, after the last stateful one if it is stateful itself. */
+tn_status tn_trace_add(tn_trace *trace, const tn_node_def *def, uint32_t *index);
+
+/* A symbolic tensor for one edge, which the caller owns. */
+tn_tensor *tn_trace_symbolic(tn_scope *s, tn_graph *graph, tn_edge edge);
+
+/* Symbolic tensors for all the outputs of a node, after any `traced` hooks. `s` holds them, and the array is in
+ * temporary memory. */
+tn_tensor **tn_trace_node_outputs(tn_scope *s, uint32_t index);
+
+/* While copying: the name for a node that a hook adds; and the `traced` hooks of a node, which may replace the owned
+ * `outputs`. */
+const char *tn_copying_name(tn_scope *s, const char *name);
+tn_status tn_copying_announce(tn_scope *s, uint32_t index, tn_tensor **outputs);
+
+/* A copy of a graph and its bodies as the `traced` hooks of `mask` leave it, which the caller owns. */
+tn_graph *tn_graph_instrument(tn_scope *s, const tn_graph *graph, const struct tn_watchers *watchers, uint64_t mask);
 
 /* Fails, saying why `tensor`, a spec or a symbolic tensor, has no value here. */
 tn_status tn_fail_not_concrete(tn_scope *s, const tn_tensor *tensor, size_t position);

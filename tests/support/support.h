@@ -56,6 +56,9 @@ tn_tensor *random_tensor(tn_dtype dtype, tn_shape shape, double low, double high
 /* A path in a folder that is removed when the test ends; valid until then. */
 const char *scratch_path(const char *name);
 
+/* Removes that folder; close_context does it for suites that have a context. */
+void free_test_files(void);
+
 /* Whole files. What is read is followed by a NUL, and is valid until the test ends. */
 void write_file(const char *path, const void *bytes, size_t length);
 tn_string read_file(const char *path);

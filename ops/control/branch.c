@@ -1,0 +1,192 @@
+/* The ops that run one of their bodies once: calls, If and Case. */
+#include "ops/control/control.h"
+
+typedef struct branch {
+  const tn_graph *body;
+  const char *label;
+  tn_plan *plan;
+  bool checks_shapes; /* the plan was made without knowing that the inputs fit the body */
+} branch;
+
+typedef struct choice {
+  size_t count;
+  size_t first_input; /* the input before it, if any, chooses */
+  bool is_case;
+  branch *branches;
+} choice;
+
+bool tn_is_true(const tn_tensor *condition) {
+  if (condition->shape.rank) return condition->count > 0;
+  switch (condition->dtype) {
+  case TN_BOOL: return *(const bool *)condition->data;
+  case TN_STRING: return ((const tn_string *)condition->data)->length > 0;
+  case TN_COMPLEX64: return *(const float _Complex *)condition->data != 0;
+  case TN_COMPLEX128: return *(const double _Complex *)condition->data != 0;
+  default: return tn_tensor_number(condition, 0) != 0;
+  }
+}
+
+tn_status tn_check_body_outputs(tn_call *call, const tn_graph *body, const char *label) {
+  if (body->outputs.count != call->output_count)
+    return tn_call_fail(call, TN_INVALID_ARGUMENT, "'%s' gives %zu outputs, but must give %zu", label,
+                        body->outputs.count, call->output_count);
+  for (size_t i = 0; i < call->output_count; i++) {
+    tn_dtype dtype = body->outputs.items[i].spec->dtype, wanted = tn_call_output_dtype(call, i);
+    if (dtype != wanted)
+      return tn_call_fail(call, TN_INVALID_ARGUMENT, "output %zu of '%s' is %s, but must be %s", i, label,
+                          tn_dtype_name(dtype), tn_dtype_name(wanted));
+  }
+  return TN_OK;
+}
+
+static tn_list arguments_of(const tn_call *call, const choice *c) {
+  return (tn_list){call->input_count - c->first_input, call->inputs + c->first_input};
+}
+
+/* An If has its else branch last, and a Case takes the last for an index out of range. */
+static const branch *chosen(const tn_call *call, const choice *c) {
+  if (!c->first_input) return c->branches;
+  const tn_tensor *selector = call->inputs[0];
+  int64_t index = c->is_case ? tn_tensor_integer(selector, 0) : !tn_is_true(selector);
+  return &c->branches[index >= 0 && (size_t)index < c->count ? (size_t)index : c->count - 1];
+}
+
+/* Leaves the outputs with only what they have in common with the body's, or as the body's if it is the first. */
+static tn_status relax_outputs(tn_call *call, const tn_graph *body, bool is_first) {
+  for (size_t i = 0; i < call->output_count; i++) {
+    const tn_tensor *spec = body->outputs.items[i].spec;
+    int64_t dims[TN_MAX_RANK];
+    if (is_first)
+      TN_TRY(tn_call_set_like(call, i, spec));
+    else if (tn_tensor_content(spec) != tn_tensor_content(call->outputs[i]) ||
+             !tn_shape_equal(spec->shape, call->outputs[i]->shape))
+      TN_TRY(tn_call_set_shape(call, i, tn_shape_relax(call->outputs[i]->shape, spec->shape, dims)));
+  }
+  return TN_OK;
+}
+
+/* A branch may be meant for other shapes than these, and never be taken with them; only its types must be right. */
+static bool fits(tn_call *call, const choice *c, const branch *b) {
+  tn_list arguments = arguments_of(call, c);
+  for (size_t i = 0; i < arguments.count; i++)
+    if (!tn_shape_compatible(b->body->inputs.items[i].spec->shape, arguments.items[i]->shape)) return false;
+  return true;
+}
+
+static tn_status check_branch(tn_call *call, const choice *c, const branch *b) {
+  tn_list arguments = arguments_of(call, c);
+  bool has_right_types = arguments.count == b->body->inputs.count;
+  for (size_t i = 0; has_right_types && i < arguments.count; i++)
+    has_right_types = arguments.items[i]->dtype == b->body->inputs.items[i].spec->dtype;
+  if (!has_right_types || c->count == 1) TN_TRY(tn_graph_check_inputs(call->scope, b->body, arguments));
+  return tn_check_body_outputs(call, b->body, b->label ? b->label : b->body->name);
+}
+
+static tn_status check_choice(tn_call *call, const choice *c) {
+  for (size_t i = 0; i < c->count; i++) TN_TRY(check_branch(call, c, &c->branches[i]));
+  tn_findings *findings = call->findings;
+  if (!findings) return TN_OK;
+  const branch *only = !c->first_input || (findings->is_lowering && call->inputs[0]->data) ? chosen(call, c) : NULL;
+  if (only && fits(call, c, only)) {
+    findings->body = only->body;
+    findings->body_label = only->label;
+    findings->body_first_input = c->first_input;
+    if (findings->may_inline && tn_graph_covers_inputs(only->body, arguments_of(call, c))) return TN_OK;
+  }
+  for (size_t i = 0; i < c->count; i++) {
+    const tn_graph *body = c->branches[i].body;
+    tn_graph *special = NULL;
+    if (findings->is_lowering && fits(call, c, &c->branches[i]) &&
+        !(body = special = tn_graph_specialize(call->scope, body, arguments_of(call, c), false)))
+      return tn_call_status(call);
+    tn_status status = relax_outputs(call, body, i == 0);
+    tn_release(special);
+    TN_TRY(status);
+  }
+  return TN_OK;
+}
+
+static choice *new_choice(tn_call *call, size_t count, size_t first_input) {
+  choice *c = tn_call_params(call, sizeof *c + count * sizeof(branch));
+  if (c) *c = (choice){.count = count, .first_input = first_input, .branches = (branch *)(c + 1)};
+  return c;
+}
+
+static tn_status check_call(tn_call *call) {
+  choice *c = new_choice(call, 1, 0);
+  if (!c) return tn_call_status(call);
+  c->branches[0].body = tn_call_attr(call, "f")->as.graph;
+  return check_choice(call, c);
+}
+
+static tn_status check_if(tn_call *call) {
+  choice *c = new_choice(call, 2, 1);
+  if (!c) return tn_call_status(call);
+  c->branches[0] = (branch){.body = tn_call_attr(call, "then_branch")->as.graph, .label = "then"};
+  c->branches[1] = (branch){.body = tn_call_attr(call, "else_branch")->as.graph, .label = "else"};
+  return check_choice(call, c);
+}
+
+static tn_status check_case(tn_call *call) {
+  const tn_attr *bodies = tn_call_attr(call, "branches");
+  if (!bodies->count) return tn_call_fail(call, TN_INVALID_ARGUMENT, "there are no branches");
+  if (!tn_shape_compatible(call->inputs[0]->shape, TN_SCALAR))
+    return tn_call_fail(call, TN_INVALID_ARGUMENT, "the branch index must be a scalar, but has the shape %s",
+                        TN_SHAPE_TEXT(call->inputs[0]->shape));
+  choice *c = new_choice(call, bodies->count, 1);
+  if (!c) return tn_call_status(call);
+  c->is_case = true;
+  for (size_t i = 0; i < c->count; i++) {
+    c->branches[i] =
+        (branch){.body = bodies->as.graphs[i], .label = tn_arena_printf(call->scope, call->arena, "branch%zu", i)};
+    if (!c->branches[i].label) return tn_call_status(call);
+  }
+  return check_choice(call, c);
+}
+
+static tn_status prepare_choice(tn_call *call) {
+  const choice *c = call->params;
+  for (branch *b = c->branches; b < c->branches + c->count; b++) {
+    b->checks_shapes = !tn_graph_covers_inputs(b->body, arguments_of(call, c));
+    if (fits(call, c, b) && !(b->plan = tn_call_plan_body(call, b->body, b->label, arguments_of(call, c))))
+      return tn_call_status(call);
+  }
+  return TN_OK;
+}
+
+static tn_status run_choice(tn_call *call) {
+  const choice *c = call->params;
+  if (c->is_case && call->inputs[0]->shape.rank)
+    return tn_call_fail(call, TN_INVALID_ARGUMENT, "the branch index must be a scalar");
+  const branch *b = chosen(call, c);
+  tn_list arguments = arguments_of(call, c);
+  if (b->checks_shapes) TN_TRY(tn_graph_check_inputs(call->scope, b->body, arguments));
+  tn_frame *frame = tn_frame_take(call->scope, b->plan);
+  if (!frame) return tn_call_status(call);
+  tn_status status = tn_frame_run(call->scope, frame, arguments.items, call->outputs);
+  tn_frame_return(frame);
+  return status;
+}
+
+#define CHOICE(op_name, op_inputs, op_attrs, op_check)                                                                 \
+  {                                                                                                                    \
+    .name = op_name, .inputs = op_inputs, .outputs = "output: Tout",                                                   \
+    .attrs = "Tin: list(type), Tout: list(type), " op_attrs, .flags = TN_OP_WITH_BODIES, .check = op_check,            \
+    .prepare = prepare_choice, .kernel = run_choice                                                                    \
+  }
+#define CALL(op_name)                                                                                                  \
+  CHOICE(op_name, "args: Tin", "f: graph, config: string = '', config_proto: string = '', executor_type: string = ''", \
+         check_call)
+#define IF(op_name)                                                                                                    \
+  CHOICE(op_name, "cond: Tcond, input: Tin",                                                                           \
+         "Tcond: {numbers, bool, string}, then_branch: graph, else_branch: graph, output_shapes: list(shape) = []",    \
+         check_if)
+#define CASE(op_name)                                                                                                  \
+  CHOICE(op_name, "branch_index: int32, input: Tin", "branches: list(graph), output_shapes: list(shape) = []",         \
+         check_case)
+
+static const tn_op_def ops[] = {
+    CALL("PartitionedCall"), CALL("StatefulPartitionedCall"), IF("If"), IF("StatelessIf"), CASE("Case"),
+    CASE("StatelessCase")};
+
+tn_status tn_register_branch_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }
