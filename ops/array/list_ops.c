@@ -126,6 +126,18 @@ static tn_status require_rows(tn_call *call, const tn_tensor *rows, tn_shape ele
   return require_fit(call, row_shape(rows->shape), element_shape);
 }
 
+/* In a plan, the list's spec carries the shape of the rows, so that a loop that reads them is planned for it. */
+static tn_status check_from_tensor(tn_call *call) {
+  if (!call->findings || !call->findings->is_lowering) return check_scalar_output(call);
+  const tn_tensor *rows = call->inputs[0];
+  tn_tensor *row = tn_spec_new(call->scope, rows->dtype, row_shape(rows->shape), NULL, NULL);
+  tn_tensor *list = row ? tn_spec_new(call->scope, TN_VARIANT, TN_SCALAR, NULL, row) : NULL;
+  tn_status status = list ? tn_call_set_like(call, 0, list) : tn_call_status(call);
+  tn_release(list);
+  tn_release(row);
+  return status;
+}
+
 static tn_status run_from_tensor(tn_call *call) {
   tn_tensor_list *list;
   TN_TRY(new_list(call, 1, &list));
@@ -190,6 +202,8 @@ static tn_status run_set_item(tn_call *call) {
 static tn_status check_get_item(tn_call *call) {
   tn_dims shape;
   TN_TRY(read_element_shape(call, call->input_count - 1, &shape));
+  const tn_tensor *row = tn_tensor_content(call->inputs[0]);
+  if (row) TN_TRY(refine(call, &shape, row->shape));
   return tn_call_set_shape(call, call->output_count - 1, tn_dims_shape(&shape));
 }
 
@@ -454,7 +468,7 @@ static const tn_op_def ops[] = {
     LIST_OP("TensorListReserve", "element_shape: shape_type, num_elements: int32", "handle: variant", DTYPES,
             check_scalar_output, run_reserve),
     LIST_OP("TensorListFromTensor", "tensor: element_dtype, element_shape: shape_type", "output_handle: variant",
-            DTYPES, check_scalar_output, run_from_tensor),
+            DTYPES, check_from_tensor, run_from_tensor),
     LIST_OP("TensorListLength", "input_handle: variant", "length: int32", NULL, check_scalar_output, run_length),
     LIST_OP("TensorListElementShape", "input_handle: variant", "element_shape: shape_type", "shape_type: {indices}",
             NULL, run_element_shape),

@@ -37,9 +37,9 @@ static tn_status check_transpose(tn_call *call) {
 }
 
 static tn_status divide_dim(tn_call *call, const char *what, int64_t dim, int64_t divisor, int64_t *quotient) {
-  TN_REQUIRE(call, dim < 0 || divisor < 0 || dim % divisor == 0,
+  TN_REQUIRE(call, dim < 0 || divisor < 1 || dim % divisor == 0,
              "%s is %" PRId64 ", but for this block size must be a multiple of %" PRId64, what, dim, divisor);
-  *quotient = dim < 0 || divisor < 0 ? TN_UNKNOWN : dim / divisor;
+  *quotient = dim < 0 || divisor < 1 ? TN_UNKNOWN : dim / divisor;
   return TN_OK;
 }
 

@@ -9,11 +9,11 @@ typedef struct index_range {
 static index_range whole(int64_t dim) { return (index_range){0, dim, 1}; }
 
 /* Plans the copy of one range of each dimension of input 0, whose shape is known, to an output of that shape. */
-static tn_status plan_ranges(tn_call *call, const index_range *ranges, tn_shape shape) {
+static tn_status plan_ranges(tn_call *call, tn_shape input, const index_range *ranges, tn_shape shape) {
   if (!tn_dims_product(shape, 0, shape.rank)) return TN_OK;
   tn_move move;
-  tn_move_start_dense(&move, 0, call->inputs[0]->shape);
-  for (int i = 0; i < move.rank; i++) {
+  tn_move_start_dense(&move, 0, input);
+  for (int i = 0; i < input.rank; i++) {
     tn_move_axis *axis = &move.axes[i];
     move.from += ranges[i].first * axis->from;
     axis->count = ranges[i].count;
@@ -46,8 +46,9 @@ static tn_status check_slice(tn_call *call) {
   }
   tn_shape shape = {input.rank, dims};
   TN_TRY(tn_call_set_shape(call, 0, shape));
-  return begin.is_known && size.is_known && tn_shape_is_known(call->inputs[0]->shape) ? plan_ranges(call, ranges, shape)
-                                                                                      : TN_OK;
+  return begin.is_known && size.is_known && tn_shape_is_known(call->inputs[0]->shape)
+             ? plan_ranges(call, input, ranges, shape)
+             : TN_OK;
 }
 
 /* The subscripts of x[1:, ..., None, 2]. Bit i of a mask is about entry i. */
@@ -148,7 +149,7 @@ static tn_status check_strided_slice(tn_call *call) {
   tn_dims_append(&dims, input, axis, input.rank);
   TN_TRY(tn_call_set_shape(call, 0, tn_dims_shape(&dims)));
   bool is_known = given.begin.is_known && given.end.is_known && given.strides.is_known && tn_shape_is_known(input);
-  return is_known ? plan_ranges(call, ranges, tn_dims_shape(&dims)) : TN_OK;
+  return is_known ? plan_ranges(call, input, ranges, tn_dims_shape(&dims)) : TN_OK;
 }
 
 static tn_status check_reverse(tn_call *call) {
@@ -165,7 +166,7 @@ static tn_status check_reverse(tn_call *call) {
     TN_REQUIRE(call, ranges[axis].step == 1, "axis %s names dimension %d twice", TN_INTEGERS_TEXT(&axes), axis);
     ranges[axis] = (index_range){input.dims[axis] - 1, input.dims[axis], -1};
   }
-  return tn_shape_is_known(input) ? plan_ranges(call, ranges, input) : TN_OK;
+  return tn_shape_is_known(input) ? plan_ranges(call, input, ranges, input) : TN_OK;
 }
 
 static const tn_op_def ops[] = {
