@@ -234,20 +234,25 @@ TN_INLINE tn_floats vector_atan2(tn_floats y, tn_floats x) {
   return with_sign_of(tn_blend((tn_ints)x < 0, (float)M_PI - angle, angle), y);
 }
 
-/* x^y for a positive normal x and a finite y, in doubles, so that a result that a float can hold comes out exact. */
+/* x^y for a positive normal x and a finite y, in doubles, so that a result that a float can hold comes out exact. The
+ * compiler makes better vector code of these loops than of a vector type wider than a register. */
 TN_INLINE tn_floats positive_power(tn_floats x, tn_floats y) {
+  float mantissas[TN_LANES], exponents[TN_LANES], powers[TN_LANES], wholes[TN_LANES], rests[TN_LANES];
   tn_floats exponent;
-  double_lanes m = __builtin_convertvector(split_log(x, &exponent), double_lanes);
-  double_lanes s = (m - 1) / (m + 1), s2 = s * s;
-  double_lanes atanh = s * (1 + s2 * (1. / 3 + s2 * (1. / 5 + s2 * (1. / 7 + s2 * (1. / 9 + s2 * (1. / 11))))));
-  double_lanes twos = __builtin_convertvector(exponent, double_lanes) + atanh * (2 * M_LOG2E);
-  twos *= __builtin_convertvector(y, double_lanes);
-  tn_floats roughly = __builtin_convertvector(twos, tn_floats);
-  tn_floats n = (tn_lower(tn_splat(200), tn_raise(tn_splat(-200), roughly)) + ROUNDER) - ROUNDER;
-  double_lanes r = (twos - __builtin_convertvector(n, double_lanes)) * M_LN2;
-  double_lanes tail = 1. / 24 + r * (1. / 120 + r * (1. / 720 + r * (1. / 5040 + r * (1. / 40320))));
-  tn_floats rest = __builtin_convertvector(1 + r * (1 + r * (0.5 + r * (1. / 6 + r * tail))), tn_floats);
-  return scale(tn_blend(magnitude(roughly) < 200, rest, tn_splat(1)), n);
+  tn_store(mantissas, split_log(x, &exponent));
+  tn_store(exponents, exponent);
+  tn_store(powers, tn_lower(tn_splat(0x1p32f), tn_raise(tn_splat(-0x1p32f), y))); /* beyond, only 1^y is in range */
+#pragma GCC unroll 1
+  for (size_t i = 0; i < TN_LANES; i++) {
+    double s = (mantissas[i] - 1.) / (mantissas[i] + 1.), s2 = s * s, s4 = s2 * s2;
+    double atanh = s * ((1 + s2 * (1. / 3)) + s4 * ((1. / 5 + s2 * (1. / 7)) + s4 * (1. / 9 + s2 * (1. / 11))));
+    double twos = (exponents[i] + atanh * (2 * M_LOG2E)) * powers[i], whole = (twos + 0x1.8p52) - 0x1.8p52;
+    double r = (twos - whole) * M_LN2, r2 = r * r;
+    double tail = (1. / 24 + r * (1. / 120)) + r2 * ((1. / 720 + r * (1. / 5040)) + r2 * (1. / 40320));
+    rests[i] = (float)((1 + r) + r2 * ((0.5 + r * (1. / 6)) + r2 * tail));
+    wholes[i] = (float)whole;
+  }
+  return scale(tn_load(rests), tn_lower(tn_splat(200), tn_raise(tn_splat(-200), tn_load(wholes))));
 }
 
 /* Squares and cubes are multiplied out. Special arguments go to the C library. */

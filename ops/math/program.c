@@ -227,13 +227,13 @@ static void run_blocks(size_t begin, size_t end, size_t thread, void *user) {
   const void *at[TN_PROGRAM_VALUES];
   /* What each expanded input's buffer holds: the blocks of a bias are all alike. */
   struct {
-    const char *from;
-    size_t chunk;
+    size_t offset, chunk;
   } held[TN_PROGRAM_INPUTS];
-  for (size_t i = 0; i < program->input_count; i++) held[i].from = NULL, held[i].chunk = 0;
+  for (size_t i = 0; i < program->input_count; i++) held[i].offset = held[i].chunk = 0;
 
   size_t position[TN_MAX_RANK];
-  for (size_t axis = split; axis < rank; axis++) position[axis] = 0;
+  position[split] = 0;
+  for (size_t axis = split + 1; axis < rank; axis++) position[axis] = 0;
   char *out = job->out;
   if (begin) {
     size_t chunks = (dims[split] - 1) / program->chunk + 1, outer = begin / chunks;
@@ -253,9 +253,9 @@ static void run_blocks(size_t begin, size_t end, size_t thread, void *user) {
       if (!input->is_expanded) continue;
       char *buffer = scratch + input->buffer * program->buffer_bytes;
       at[i] = buffer;
-      if (held[i].from == from && held[i].chunk >= chunk) continue;
+      if (held[i].offset == offset && held[i].chunk >= chunk) continue;
       expand(program, i, split, chunk, program->tile, from, buffer);
-      held[i].from = from, held[i].chunk = chunk;
+      held[i].offset = offset, held[i].chunk = chunk;
     }
     if (!run_steps(program, chunk * program->tile, at, scratch, out)) {
       atomic_store_explicit(&job->has_failed, true, memory_order_relaxed);
@@ -263,8 +263,8 @@ static void run_blocks(size_t begin, size_t end, size_t thread, void *user) {
     }
     out += chunk * program->tile * out_size;
     position[split] += chunk;
-    for (size_t axis = split; axis + 1 < rank && position[axis] == dims[axis]; axis++)
-      position[axis] = 0, position[axis + 1]++;
+    for (size_t axis = split + 1; axis < rank && position[axis - 1] == dims[axis - 1]; axis++)
+      position[axis - 1] = 0, position[axis]++;
   }
 }
 

@@ -117,7 +117,8 @@ static void divide_by(const tn_call *call, tn_dtype dtype, void *sums, size_t co
   } by = {.parts = {(double)divisor, 0}};
   if (dtype == TN_FLOAT32) by.single = (float)divisor;
   if (tn_dtype_in(dtype, TN_INTEGERS)) by.integer = TN_MAX(divisor, 1);
-  (*tn_loop_entry(context, TN_DIVIDE, dtype, count))(count, sums, sums, &by, NULL, 2);
+  tn_loop divide = *tn_loop_entry(context, TN_DIVIDE, dtype, count);
+  divide(count, sums, sums, &by, NULL, 2); // NOLINT(clang-analyzer-core.CallAndMessage): each type of sums has one
 }
 
 /* Narrow integers start an empty fold from their own limits, not from those of the type that they are computed in. */
