@@ -221,15 +221,15 @@ static void run_blocks(size_t begin, size_t end, size_t thread, void *user) {
   (void)thread;
   run *job = user;
   const tn_program *program = job->program;
-  const size_t rank = program->rank, split = program->split, *dims = program->dims;
-  const size_t out_size = program->values[program->input_count + program->step_count - 1].size;
+  const size_t input_count = program->input_count, rank = program->rank, split = program->split, *dims = program->dims;
+  const size_t out_size = program->values[input_count + program->step_count - 1].size;
   _Alignas(TN_ALIGNMENT) char scratch[SCRATCH_BYTES];
   const void *at[TN_PROGRAM_VALUES];
   /* What each expanded input's buffer holds: the blocks of a bias are all alike. */
   struct {
     size_t offset, chunk;
   } held[TN_PROGRAM_INPUTS];
-  for (size_t i = 0; i < program->input_count; i++) held[i].offset = held[i].chunk = 0;
+  for (size_t i = 0; i < input_count; i++) held[i].offset = held[i].chunk = 0;
 
   size_t position[TN_MAX_RANK];
   position[split] = 0;
@@ -244,10 +244,11 @@ static void run_blocks(size_t begin, size_t end, size_t thread, void *user) {
 
   for (size_t block = begin; block < end; block++) {
     size_t chunk = TN_MIN(program->chunk, dims[split] - position[split]);
-    for (size_t i = 0; i < program->input_count; i++) {
+    for (size_t i = 0; i < input_count; i++) {
       const tn_program_value *input = &program->values[i];
-      size_t offset = 0;
-      for (size_t axis = split; axis < rank; axis++) offset += position[axis] * program->strides[i * rank + axis];
+      const size_t *strides = program->strides + i * rank;
+      size_t offset = position[split] * strides[split];
+      for (size_t axis = split + 1; axis < rank; axis++) offset += position[axis] * strides[axis];
       const char *from = (const char *)job->inputs[i] + offset * input->size;
       at[i] = from;
       if (!input->is_expanded) continue;

@@ -21,7 +21,7 @@ static const struct {
   double ulps;
 } functions[] = {
     {"Exp", exp, 1.5},   {"Expm1", expm1, 2.5}, {"Log", log, 1.5},
-    {"Log1p", log1p, 2}, {"Tanh", tanh, 3},   {"Sigmoid", sigmoid, 3},
+    {"Log1p", log1p, 2}, {"Tanh", tanh, 3},     {"Sigmoid", sigmoid, 3},
     {"Erf", erf, 2},     {"Erfc", erfc, 5},     {"Sin", sin, 2},
     {"Cos", cos, 2},     {"Atan", atan, 2.5},   {"Softplus", softplus, 3},
     {"Elu", elu, 2},     {"Selu", selu, 3},     {"Softsign", softsign, 2},

@@ -1,3 +1,4 @@
+#include "executor/call.h"
 #include "tests/ops/math/shared.h"
 #include <stdio.h>
 
@@ -76,6 +77,7 @@ static void check_random_trees(void) {
   for (int round = 0; round < 100; round++) {
     int64_t dims[2][5];
     tn_shape shape = round ? random_shape(dims[0], 6000) : TN_SHAPE(3, 9000, 3);
+    while (tn_tensor_count(tn_tensor_spec(s, TN_FLOAT32, shape, NULL)) < 200) shape = random_shape(dims[0], 6000);
     tn_tensor *inputs[MOST_INPUTS];
     size_t input_count = 1 + random_below(round % 4 ? 4 : MOST_INPUTS);
     for (size_t i = 0; i < input_count; i++)
@@ -92,7 +94,7 @@ static void check_random_trees(void) {
     fused += strstr(steps, "_FusedElementwise") != NULL;
     tn_scope_reset(s);
   }
-  cr_assert_gt(fused, 20);
+  cr_assert_gt(fused, 50);
 }
 
 Test(fuse, random_trees_give_the_same_bits) { on_each_context(check_random_trees); }
@@ -150,9 +152,9 @@ Test(fuse, ops_that_broadcast_along_other_axes_keep_their_rule) {
 
 static tn_tensor *issue_fused(tn_list inputs, tn_shape fields) {
   static const double constants[2] = {0};
-  return tn_op_apply(s, "_FusedElementwise", inputs,
-                     TN_ATTRS(tn_attr_ints("steps", fields),
-                              tn_attr_list("constants", TN_ATTR_FLOAT, (size_t)fields.rank / 4, constants)));
+  return tn_apply_literal(s, "_FusedElementwise", inputs,
+                          TN_ATTRS(tn_attr_ints("steps", fields),
+                                   tn_attr_list("constants", TN_ATTR_FLOAT, (size_t)fields.rank / 4, constants)));
 }
 
 Test(fuse, a_malformed_program_is_refused) {

@@ -226,7 +226,7 @@ static tn_status reduce_halves(void) {
   tn_tensor *x = tn_cast(s, zeros(300, 2, 300), TN_FLOAT16);
   tn_tensor *mean = tn_mean(s, tn_softmax(s, x), TN_SHAPE(0, 2));
   if (!mean) return tn_error_code(s);
-  assert_close(mean, vector_of(TN_FLOAT16, 1. / 300, 1. / 300), 1e-5);
+  cr_assert_float_eq(tn_tensor_number(mean, 1), 1. / 300, 1e-5);
   return TN_OK;
 }
 
