@@ -22,8 +22,8 @@ typedef struct tn_names {
 /* As in TN_NAMES("logits", "split:1"). They last as TN_LIST does. */
 #define TN_NAMES(...) TN_PAIR(tn_names, const char *, __VA_ARGS__)
 
-/* Loads a GraphDef, binary or text, or a SavedModel by its folder or its saved_model.pb. No node is checked and nothing
- * runs until a graph is asked for; the first request restores the variables and runs the init op. */
+/* Loads a GraphDef, binary or text, or a SavedModel by its folder or its saved_model.pb. It restores the variables,
+ * but checks no node and runs nothing: the first request for a graph runs the init op, unseen by callbacks. */
 TN_API tn_model *tn_model_load(tn_scope *s, const char *path);
 
 /* Loads a GraphDef, or a saved_model.pb that has no variables, from bytes, which are not kept. Opens no file. */
@@ -108,7 +108,10 @@ typedef struct tn_model_info {
  * as long as the model. Its texts come from the file, and may hold any bytes but NUL. */
 TN_API const tn_model_info *tn_model_describe(tn_scope *s, tn_model *model);
 
-/* Draws those same nodes in Graphviz's DOT, with host nodes and missing ops marked. Returns a scalar string. */
+/* The op type of the node with that name ("calling_node/node" inside a function), or NULL with TN_NOT_FOUND. */
+TN_API const char *tn_model_node_type(tn_scope *s, tn_model *model, const char *name);
+
+/* Draws what is described in Graphviz's DOT, with host nodes and missing ops marked. Returns a scalar string. */
 TN_API tn_tensor *tn_model_dot(tn_scope *s, tn_model *model);
 
 /* Saving. A path that ends in ".pb" gets a binary GraphDef, one in ".pbtxt" a text one, and any other a SavedModel.

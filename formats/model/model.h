@@ -1,0 +1,158 @@
+/* A loaded model, and the steps from it to a graph: walk what is needed, survey it for unbound nodes, import it. */
+#ifndef TENON_FORMATS_MODEL_MODEL_H
+#define TENON_FORMATS_MODEL_MODEL_H
+
+#include "formats/model/source.h"
+#include "formats/proto/saved_model.pb-c.h"
+#include <tenon/model.h>
+
+#define TN_DEFAULT_SIGNATURE "serving_default"
+
+/* The node of a graph that stands for an unbound one has this list: the saved name and prototype, or two "". */
+#define TN_ATTR_UNBOUND "_unbound"
+
+typedef struct tn_binding {
+  const char *target;
+  const tn_host *host;
+  const struct tn_binding *older;
+} tn_binding;
+
+typedef struct tn_model_variable {
+  const char *key;
+  tn_tensor *handle;
+} tn_model_variable;
+
+/* One of the nodes that make up the init op. */
+typedef struct tn_init_step {
+  uint32_t node;
+  bool is_done;
+} tn_init_step;
+
+struct tn_model {
+  tn_object object;
+  tn_source source;
+  const char *format;
+  bool is_saved_model;
+  TN_VECTOR(tn_model_entry) signatures; /* sorted by key, as are their inputs and outputs */
+
+  pthread_mutex_t lock; /* over all that follows */
+  tn_arena arena;
+  const tn_binding *bindings; /* newest first; a list is never changed, so one pointer is a snapshot */
+  TN_VECTOR(tn_model_variable) variables;
+  tn_table variable_keys;
+  const tn_model_info *info;
+  size_t ops_when_described;
+  TN_VECTOR(tn_init_step) init_steps;
+  bool is_initializing;
+  pthread_t initializer;
+  pthread_cond_t initialized;
+};
+
+/* Fails if `model` is NULL or another kind of object. */
+tn_status tn_model_require(tn_scope *s, const tn_model *model);
+
+const tn_binding *tn_model_bindings(tn_model *model);
+
+/* Reads what a SavedModel has beside its graph, and restores its variables. `folder` is NULL for one in memory. */
+tn_status tn_model_read_saved(tn_scope *s, tn_model *model, const tn_file *file, tn_bytes bytes, const char *folder);
+
+/* Reads the signature that a GraphDef saved by Tenon has. */
+tn_status tn_model_read_marker(tn_scope *s, tn_model *model);
+
+/* The node that runs the effects of a signature saved by Tenon, or TN_NO_NODE. */
+uint32_t tn_model_find_marker(const tn_model *model, const char *key);
+
+/* Refuses a node that a later version of Tenon saved. */
+tn_status tn_check_saved_format(tn_scope *s, const tn_source_node *node);
+
+/* Fails, saying what it is and what to do, if a file or folder is a known thing that is not a model. */
+tn_status tn_refuse_other_file(tn_scope *s, const char *path, tn_bytes bytes);
+tn_status tn_refuse_other_folder(tn_scope *s, const char *path);
+
+/* The handle of the variable that a TN_NODE_VARIABLE stands for, borrowed. */
+tn_tensor *tn_model_variable_of(tn_scope *s, tn_model *model, const tn_sheet *sheet, const tn_source_node *node);
+
+tn_status tn_model_restore(tn_scope *s, tn_model *model, const char *restore_op, const char *folder);
+
+/* A tensor or node of the graph itself that is fed, fetched or run. */
+typedef struct tn_tap {
+  const char *name;
+  uint32_t node, output;
+  const tn_tensor *example; /* of a feed; may be NULL */
+} tn_tap;
+
+typedef TN_VECTOR(tn_tap) tn_taps;
+typedef TN_VECTOR(uint32_t) tn_order;
+
+typedef struct tn_cut {
+  const char *name;
+  tn_taps feeds, fetches, targets;
+} tn_cut;
+
+void tn_cut_free(const tn_context *context, tn_cut *cut);
+
+/* The number of the feed of that tensor, or TN_NO_NODE. */
+uint32_t tn_cut_find_feed(const tn_cut *cut, uint32_t node, uint32_t output);
+
+/* Fills a zeroed cut for a query. Its names last as long as `arena`, the query and the model. */
+tn_status tn_model_cut(tn_scope *s, tn_model *model, const tn_model_query *query, tn_arena *arena, tn_cut *cut);
+
+/* Appends the outputs of the nodes that nothing reads. */
+tn_status tn_model_ends(tn_scope *s, tn_model *model, tn_arena *arena, tn_taps *ends);
+
+/* Appends the nodes that a cut of the graph itself needs, or (`cut` is NULL) that a function does, each after all that
+ * it reads. Names a cycle or a dangling input. */
+tn_status tn_walk(const tn_reading *reading, const tn_cut *cut, tn_order *order);
+
+/* Runs the steps of the init op that have not run and can. Appends to `blocked` those that need a binding. */
+tn_status tn_model_initialize(tn_scope *s, tn_model *model, tn_taps *blocked);
+
+/* The function of a node with that number among those it calls, or NULL past the last. */
+typedef struct tn_callee {
+  const char *function;
+  const char *attr;
+  bool is_listed;
+  size_t index; /* in the list */
+} tn_callee;
+bool tn_source_callee(const tn_source_node *node, tn_node_kind kind, size_t number, tn_callee *callee);
+
+/* Appends to the path of a calling node what goes before the names in its callee: "/" or "/then/". */
+void tn_append_callee_label(tn_text *path, const tn_callee *callee);
+
+/* The host for a node whose name, with those of its callers, is `path`; or NULL. */
+const tn_binding *tn_binding_for(const tn_binding *bindings, const tn_source_node *node, const char *path);
+
+/* Whether some target starts with `prefix`, so that the function called there may differ from its other uses. */
+bool tn_bindings_reach_into(const tn_binding *bindings, const char *prefix);
+
+/* Visits nodes, and those of the functions that they call, in order. */
+typedef struct tn_visit {
+  tn_reading reading;
+  uint32_t node;
+  tn_node_kind kind;
+  const char *path;
+  const tn_binding *binding; /* or NULL */
+  bool is_repeat;            /* its function was visited through another call */
+} tn_visit;
+
+/* Returning TN_CANCELLED ends the survey with that status, and no error. */
+typedef tn_status (*tn_visitor)(const tn_visit *visit, void *user);
+
+tn_status tn_survey(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_order *order, tn_visitor visitor,
+                    void *user);
+
+/* Describes a node that needs a binding, in `arena`. */
+tn_status tn_describe_site(const tn_visit *visit, tn_arena *arena, tn_model_site *site);
+
+/* Fails with TN_FAILED_PRECONDITION if any of the nodes needs a binding, listing them all. */
+tn_status tn_refuse_unbound(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_order *order);
+
+/* A graph, which the caller owns, of the nodes that a walk of the cut gave. */
+tn_graph *tn_import(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_cut *cut, const tn_order *order);
+
+/* Converts an attr that holds no function. What it points to is borrowed from the file, or lives in `arena`. `def`, if
+ * not NULL, gives the kind of an empty list. */
+tn_status tn_attr_from_proto(tn_scope *s, tn_source *source, tn_arena *arena, const TnPb__Attr *proto,
+                             const tn_attr_def *def, tn_attr *attr);
+
+#endif

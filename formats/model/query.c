@@ -1,0 +1,326 @@
+/* From the names that a caller asks for to a graph. */
+#include "executor/variable.h"
+#include "formats/model/model.h"
+#include <string.h>
+
+enum { MOST_NAMES_LISTED = 24 };
+
+typedef struct request {
+  tn_scope *s;
+  tn_model *model;
+  const tn_model_entry *signature; /* NULL if there is none */
+  tn_reading reading;
+} request;
+
+static void append_listed(tn_text *text, size_t *count, const char *name) {
+  if (*count < MOST_NAMES_LISTED) tn_text_printf(text, "%s'%s'", *count ? ", " : "", name);
+  if (*count == MOST_NAMES_LISTED) tn_text_printf(text, ", ...");
+  ++*count;
+}
+
+static tn_status refuse_signature(tn_scope *s, const tn_model *model, const char *key) {
+  tn_text keys = {.context = s->context};
+  for (size_t i = 0, listed = 0; i < model->signatures.count; i++)
+    append_listed(&keys, &listed, model->signatures.items[i].key);
+  tn_status status = tn_text_status(s, &keys);
+  if (status == TN_OK && !model->signatures.count)
+    status = tn_fail(s, TN_NOT_FOUND, "there is no signature '%s': this %s has none, so name its outputs instead", key,
+                     model->format);
+  else if (status == TN_OK)
+    status = tn_fail(s, TN_NOT_FOUND, "there is no signature '%s'; choose one of %s", key, tn_text_string(&keys));
+  tn_text_free(&keys);
+  return status;
+}
+
+static tn_status choose_signature(request *r, const tn_model_query *query) {
+  const tn_model *model = r->model;
+  const char *key = query->signature && *query->signature ? query->signature : NULL;
+  for (size_t i = 0; i < model->signatures.count; i++)
+    if (!strcmp(model->signatures.items[i].key, key ? key : TN_DEFAULT_SIGNATURE))
+      r->signature = &model->signatures.items[i];
+  if (!key && model->signatures.count == 1) r->signature = model->signatures.items;
+  bool is_needed = key || (model->is_saved_model && !query->outputs.count && !query->targets.count);
+  return r->signature || !is_needed ? TN_OK : refuse_signature(r->s, model, key ? key : TN_DEFAULT_SIGNATURE);
+}
+
+tn_status tn_model_ends(tn_scope *s, tn_model *model, tn_arena *arena, tn_taps *ends) {
+  tn_reading reading = {s, &model->source, &model->source.graph};
+  /* A placeholder that nothing reads is an end only where there is no other. */
+  for (int placeholders = 0; placeholders < 2 && !ends->count; placeholders++) {
+    for (uint32_t i = 0; i < reading.sheet->node_count; i++) {
+      const tn_source_node *node = &reading.sheet->nodes[i];
+      if (node->readers || tn_source_is_placeholder(node) != placeholders) continue;
+      size_t count = tn_source_output_count(&reading, i);
+      if (count + ends->count > s->context->options.max_nodes)
+        return tn_fail(s, TN_LIMIT_EXCEEDED, "the graph has more than %zu outputs (max_nodes)",
+                       s->context->options.max_nodes);
+      for (uint32_t output = 0; output < count; output++) {
+        const char *name = output ? tn_arena_printf(s, arena, "%s:%u", node->name, output) : node->name;
+        TN_TRY(name ? TN_PUSH(s, ends, (tn_tap){name, i, output, NULL}) : tn_failure(s));
+      }
+    }
+  }
+  return TN_OK;
+}
+
+typedef enum role { INPUT, OUTPUT, TARGET } role;
+
+static const tn_model_value *values_for(const request *r, role role, size_t *count) {
+  *count = !r->signature || role == TARGET ? 0 : role == INPUT ? r->signature->input_count : r->signature->output_count;
+  return !*count ? NULL : role == INPUT ? r->signature->inputs : r->signature->outputs;
+}
+
+static tn_status refuse_name(const request *r, role role, const char *name) {
+  tn_scope *s = r->s;
+  const tn_sheet *graph = r->reading.sheet;
+  tn_near near = {.wrong = name};
+  tn_text real = {.context = s->context};
+  size_t count, listed = 0;
+  const tn_model_value *values = values_for(r, role, &count);
+  for (size_t i = 0; i < count; i++) {
+    tn_near_offer(&near, values[i].name);
+    append_listed(&real, &listed, values[i].name);
+  }
+  for (size_t i = 0; i < graph->node_count; i++) {
+    const tn_source_node *node = &graph->nodes[i];
+    tn_near_offer(&near, node->name);
+    bool is_real = role == INPUT ? tn_source_is_placeholder(node) : role == OUTPUT && !node->readers;
+    if (!r->signature && is_real) append_listed(&real, &listed, node->name);
+  }
+  const char *what = role == INPUT ? "input" : role == OUTPUT ? "output" : "node";
+  const char *suggestion = tn_near_text(&near);
+  tn_status status = tn_text_status(s, &real);
+  if (status == TN_OK && listed)
+    status = tn_fail(s, TN_NOT_FOUND, "the model has no %s '%s' (its %ss are %s)%s", what, name, what,
+                     tn_text_string(&real), suggestion);
+  else if (status == TN_OK)
+    status = tn_fail(s, TN_NOT_FOUND, "the model has no %s '%s'%s", what, name, suggestion);
+  tn_text_free(&real);
+  return status;
+}
+
+static tn_status tap_value(const request *r, const tn_model_value *value, tn_tap *tap) {
+  *tap = (tn_tap){.name = value->name};
+  tap->node = tn_sheet_find_tensor(r->reading.sheet, value->tensor, &tap->output);
+  if (tap->node != TN_NO_NODE) return TN_OK;
+  if (!*value->tensor)
+    return tn_fail(r->s, TN_UNSUPPORTED, "'%s' of signature '%s' is a sparse or composite tensor; name its parts instead",
+                   value->name, r->signature->key);
+  return tn_fail(r->s, TN_NOT_FOUND, "'%s' of signature '%s' is the tensor '%s', which the graph does not have",
+                 value->name, r->signature->key, value->tensor);
+}
+
+static tn_status tap_name(const request *r, role role, const char *name, tn_tap *tap) {
+  if (!name) return tn_fail_null(r->s, "a name in the query");
+  size_t count;
+  const tn_model_value *values = values_for(r, role, &count);
+  for (size_t i = 0; i < count; i++)
+    if (!strcmp(values[i].name, name)) return tap_value(r, &values[i], tap);
+  *tap = (tn_tap){.name = name};
+  tap->node = tn_sheet_find_tensor(r->reading.sheet, name + (role == TARGET && *name == '^'), &tap->output);
+  /* An input of the signature can be fetched by its key too. */
+  values = values_for(r, role == OUTPUT ? INPUT : TARGET, &count);
+  for (size_t i = 0; tap->node == TN_NO_NODE && i < count; i++)
+    if (!strcmp(values[i].name, name)) return tap_value(r, &values[i], tap);
+  if (tap->node == TN_NO_NODE) return refuse_name(r, role, name);
+
+  const tn_source_node *node = &r->reading.sheet->nodes[tap->node];
+  bool is_missing = tn_source_kind(r->s->context, r->reading.source, node, NULL) == TN_NODE_MISSING;
+  size_t outputs = is_missing ? r->s->context->options.max_nodes : tn_source_output_count(&r->reading, tap->node);
+  if (role == TARGET || tap->output < outputs) return TN_OK;
+  return tn_fail(r->s, TN_NOT_FOUND, "there is no tensor '%s': node '%s' (%s) has %zu output%s", name, node->name,
+                 node->op_type, outputs, outputs == 0 ? "s, so make it a target" : outputs == 1 ? "" : "s");
+}
+
+static tn_status tap_names(const request *r, role role, tn_names names, tn_taps *taps) {
+  if (names.count && !names.items) return tn_fail_null(r->s, "a list of names in the query");
+  TN_TRY(TN_MAKE_ROOM(r->s, taps, names.count));
+  for (size_t i = 0; i < names.count; i++) TN_TRY(tap_name(r, role, names.items[i], &taps->items[taps->count++]));
+  return TN_OK;
+}
+
+static tn_status tap_signature(const request *r, role role, tn_taps *taps) {
+  size_t count;
+  const tn_model_value *values = values_for(r, role, &count);
+  TN_TRY(TN_MAKE_ROOM(r->s, taps, count));
+  for (size_t i = 0; i < count; i++) TN_TRY(tap_value(r, &values[i], &taps->items[taps->count++]));
+  return TN_OK;
+}
+
+static tn_status refuse_endless(const request *r) {
+  tn_cut all = {0};
+  tn_order order = {0};
+  tn_status status = TN_OK;
+  for (uint32_t i = 0; status == TN_OK && i < r->reading.sheet->node_count; i++)
+    status = TN_PUSH(r->s, &all.targets, (tn_tap){.node = i});
+  if (status == TN_OK) status = tn_walk(&r->reading, &all, &order); /* names the cycle, if that is why */
+  tn_cut_free(r->s->context, &all);
+  tn_free(r->s->context, order.items);
+  return status != TN_OK ? status : tn_fail(r->s, TN_NOT_FOUND, "the graph has no ends with a value; name its outputs");
+}
+
+static tn_status tap_default_outputs(const request *r, tn_arena *arena, tn_cut *cut) {
+  if (r->signature) {
+    uint32_t marker = tn_model_find_marker(r->model, r->signature->key);
+    const tn_source_node *node = marker == TN_NO_NODE ? NULL : &r->reading.sheet->nodes[marker];
+    if (node && node->link_count) TN_TRY(TN_PUSH(r->s, &cut->targets, (tn_tap){.name = node->name, .node = marker}));
+    return tap_signature(r, OUTPUT, &cut->fetches);
+  }
+  if (r->model->is_saved_model) return TN_OK;
+  TN_TRY(tn_model_ends(r->s, r->model, arena, &cut->fetches));
+  return cut->fetches.count || cut->targets.count ? TN_OK : refuse_endless(r);
+}
+
+/* A signature's input need not be a placeholder, so all of them cut the graph. Those that turn out not to be read, and
+ * were not named, are dropped again. */
+static void drop_unread_feeds(const request *r, size_t named, tn_cut *cut, const bool *runs) {
+  size_t kept = named;
+  for (size_t i = named; i < cut->feeds.count; i++) {
+    tn_tap feed = cut->feeds.items[i];
+    bool is_read = false;
+    for (const tn_link *link = r->reading.sheet->nodes[feed.node].readers; link; link = link->next)
+      is_read |= runs[link->reader] && (link->is_control || link->index == feed.output);
+    for (size_t k = 0; k < cut->fetches.count; k++)
+      is_read |= cut->fetches.items[k].node == feed.node && cut->fetches.items[k].output == feed.output;
+    if (is_read) cut->feeds.items[kept++] = feed;
+  }
+  cut->feeds.count = kept;
+}
+
+/* Makes inputs of the placeholders that are needed and not fed. */
+static tn_status complete_feeds(const request *r, size_t kept_feeds, tn_arena *arena, tn_cut *cut) {
+  const tn_sheet *graph = r->reading.sheet;
+  bool *runs = tn_arena_zeroed(r->s, arena, graph->node_count, sizeof *runs);
+  tn_order order = {0};
+  tn_status status = runs ? tn_walk(&r->reading, cut, &order) : tn_failure(r->s);
+  for (size_t i = 0; status == TN_OK && i < order.count; i++) runs[order.items[i]] = true;
+  tn_free(r->s->context, order.items);
+  TN_TRY(status);
+  drop_unread_feeds(r, kept_feeds, cut, runs);
+  for (uint32_t i = 0; i < graph->node_count; i++)
+    if (runs[i] && tn_source_is_placeholder(&graph->nodes[i]) && !graph->nodes[i].asset_path)
+      TN_TRY(TN_PUSH(r->s, &cut->feeds, (tn_tap){.name = graph->nodes[i].name, .node = i}));
+  return TN_OK;
+}
+
+/* Of the signature's inputs, which follow the `named` feeds, drops those that are among them; those with a default; and
+ * those that the graph computes, when it is fed elsewhere and so perhaps can. */
+static void drop_needless_feeds(const request *r, size_t named, tn_cut *cut) {
+  size_t named_in_signature = 0, kept = named;
+  for (size_t i = named; i < cut->feeds.count; i++)
+    named_in_signature += tn_cut_find_feed(cut, cut->feeds.items[i].node, cut->feeds.items[i].output) < named;
+  for (size_t i = named; i < cut->feeds.count; i++) {
+    tn_tap feed = cut->feeds.items[i];
+    const tn_source_node *node = &r->reading.sheet->nodes[feed.node];
+    bool is_optional = (named && tn_source_is(node, "PlaceholderWithDefault")) ||
+                       (named_in_signature < named && !tn_source_is_placeholder(node));
+    if (!is_optional && tn_cut_find_feed(cut, feed.node, feed.output) >= kept) cut->feeds.items[kept++] = feed;
+  }
+  cut->feeds.count = kept;
+}
+
+static tn_status tap_inputs(const request *r, const tn_model_query *query, tn_cut *cut) {
+  TN_TRY(tap_names(r, INPUT, query->inputs, &cut->feeds));
+  for (uint32_t i = 0; i < cut->feeds.count; i++) {
+    tn_tap *feed = &cut->feeds.items[i];
+    uint32_t first = tn_cut_find_feed(cut, feed->node, feed->output);
+    if (first != i)
+      return tn_fail(r->s, TN_INVALID_ARGUMENT, "one tensor is fed twice, as '%s' and as '%s'",
+                     cut->feeds.items[first].name, feed->name);
+    if (i < query->examples.count && query->examples.items) feed->example = query->examples.items[i];
+  }
+  TN_TRY(tap_signature(r, INPUT, &cut->feeds));
+  drop_needless_feeds(r, query->inputs.count, cut);
+  return TN_OK;
+}
+
+tn_status tn_model_cut(tn_scope *s, tn_model *model, const tn_model_query *query, tn_arena *arena, tn_cut *cut) {
+  request r = {s, model, NULL, {s, &model->source, &model->source.graph}};
+  TN_TRY(choose_signature(&r, query));
+  cut->name = r.signature ? r.signature->key : model->source.graph.name;
+  TN_TRY(tap_inputs(&r, query, cut));
+  TN_TRY(tap_names(&r, TARGET, query->targets, &cut->targets));
+  if (!query->targets_only)
+    TN_TRY(query->outputs.count ? tap_names(&r, OUTPUT, query->outputs, &cut->fetches)
+                                : tap_default_outputs(&r, arena, cut));
+  bool is_whole_signature = !query->inputs.count && !query->outputs.count && !query->targets_only;
+  return complete_feeds(&r, is_whole_signature ? cut->feeds.count : query->inputs.count, arena, cut);
+}
+
+/* Whether a node is state that only the init op can fill: a table, or a variable that has no value. */
+static tn_status awaits_init(const tn_reading *reading, tn_model *model, const tn_source_node *node, bool *awaits) {
+  tn_node_kind kind = tn_source_kind(reading->s->context, reading->source, node, NULL);
+  *awaits = kind == TN_NODE_MISSING;
+  if (kind != TN_NODE_VARIABLE) return TN_OK;
+  const tn_tensor *handle = tn_model_variable_of(reading->s, model, reading->sheet, node);
+  if (!handle) return tn_failure(reading->s);
+  tn_tensor *value = tn_variable_load(tn_variable_of(handle));
+  *awaits = !value;
+  tn_release(value);
+  return TN_OK;
+}
+
+/* Appends to `order` the nodes of a step of the init op, if it fills something among the nodes that `runs`. */
+static tn_status add_step_if_needed(const tn_reading *reading, tn_model *model, tn_tap *step, bool *runs,
+                                    tn_order *order) {
+  size_t count = order->count, kept = count;
+  TN_TRY(tn_walk(reading, &(tn_cut){.targets = {step, 1, 1}}, order));
+  bool is_needed = false;
+  for (size_t i = count; i < order->count && !is_needed; i++)
+    if (runs[order->items[i]]) TN_TRY(awaits_init(reading, model, &reading->sheet->nodes[order->items[i]], &is_needed));
+  for (size_t i = count; is_needed && i < order->count; i++)
+    if (!runs[order->items[i]]) order->items[kept++] = order->items[i];
+  order->count = kept;
+  for (size_t i = count; i < kept; i++) runs[order->items[i]] = true;
+  return TN_OK;
+}
+
+/* A step of the init op that is unbound matters only if the graph needs what it fills. */
+static tn_status require_bindings(const tn_reading *reading, tn_model *model, const tn_binding *bindings,
+                                  const tn_taps *blocked, tn_arena *arena, tn_order *order) {
+  size_t count = order->count;
+  bool *runs = tn_arena_zeroed(reading->s, arena, reading->sheet->node_count, sizeof *runs);
+  if (!runs) return tn_failure(reading->s);
+  for (size_t i = 0; i < count; i++) runs[order->items[i]] = true;
+  for (size_t i = 0; i < blocked->count; i++) TN_TRY(add_step_if_needed(reading, model, &blocked->items[i], runs, order));
+  TN_TRY(tn_refuse_unbound(reading->s, model, bindings, order));
+  order->count = count;
+  return TN_OK;
+}
+
+static tn_status visit_nothing(const tn_visit *visit, void *user) {
+  (void)visit, (void)user;
+  return TN_OK;
+}
+
+tn_graph *tn_model_graph(tn_scope *s, tn_model *model, const tn_model_query *given) {
+  if (tn_model_require(s, model) != TN_OK) return NULL;
+  tn_model_query query = TN_MODEL_QUERY_INIT;
+  if (given && tn_struct_read(s, &query, sizeof query, sizeof query, given, "tn_model_query") != TN_OK) return NULL;
+
+  tn_reading reading = {s, &model->source, &model->source.graph};
+  const tn_binding *bindings = tn_model_bindings(model);
+  tn_arena arena = {0};
+  tn_cut cut = {0};
+  tn_order order = {0};
+  tn_taps blocked = {0};
+  tn_status status = tn_model_cut(s, model, &query, &arena, &cut);
+  if (status == TN_OK) status = tn_walk(&reading, &cut, &order);
+  if (status == TN_OK) status = tn_model_initialize(s, model, &blocked);
+  /* Either survey also refuses recursion, and calls past the limits. */
+  if (status == TN_OK)
+    status = query.allow_unbound ? tn_survey(s, model, bindings, &order, visit_nothing, NULL)
+                                 : require_bindings(&reading, model, bindings, &blocked, &arena, &order);
+  tn_graph *graph = status == TN_OK ? tn_import(s, model, bindings, &cut, &order) : NULL;
+  tn_free(s->context, blocked.items);
+  tn_free(s->context, order.items);
+  tn_cut_free(s->context, &cut);
+  tn_arena_free(s->context, &arena);
+  return tn_scope_adopt(s, graph);
+}
+
+tn_graph *tn_model_signature(tn_scope *s, tn_model *model, const char *key) {
+  tn_model_query query = TN_MODEL_QUERY_INIT;
+  query.signature = key;
+  return tn_model_graph(s, model, &query);
+}

@@ -1,0 +1,247 @@
+/* Bindings, and the visit of every node under the name that they know it by. */
+#include "formats/model/model.h"
+#include <string.h>
+
+static bool spells(const char *text, tn_string string) {
+  return string.length && strlen(text) == string.length && !memcmp(text, string.bytes, string.length);
+}
+
+/* Higher is more specific; 0 is no match. */
+static int match_of(const char *target, const tn_source_node *node, const char *path) {
+  if (!strcmp(target, path)) return 5;
+  bool is_py_func = tn_source_is_py_func(node);
+  if (is_py_func && spells(target, tn_source_string(node, "token"))) return 4;
+  if (spells(target, tn_source_string(node, TN_ATTR_HOST_NAME))) return 3;
+  if (!strcmp(target, node->op_type)) return 2;
+  return is_py_func && !strcmp(target, "PyFunc");
+}
+
+const tn_binding *tn_binding_for(const tn_binding *bindings, const tn_source_node *node, const char *path) {
+  if (!bindings || !node->proto || tn_source_is_placeholder(node)) return NULL;
+  const tn_binding *best = NULL;
+  for (int best_match = 0; bindings; bindings = bindings->older) {
+    int match = match_of(bindings->target, node, path);
+    if (match > best_match) best = bindings, best_match = match;
+  }
+  return best;
+}
+
+bool tn_bindings_reach_into(const tn_binding *bindings, const char *prefix) {
+  for (; bindings; bindings = bindings->older)
+    if (!strncmp(bindings->target, prefix, strlen(prefix))) return true;
+  return false;
+}
+
+bool tn_source_callee(const tn_source_node *node, tn_node_kind kind, size_t number, tn_callee *callee) {
+  if (kind == TN_NODE_CALL) {
+    *callee = (tn_callee){.function = node->op_type, .attr = "f"};
+    return number == 0;
+  }
+  for (size_t i = 0; kind == TN_NODE_REGISTERED && i < node->proto->n_attr; i++) {
+    const TnPb__Attr *attr = node->proto->attr[i];
+    if (!attr->value || attr->key[0] == '_') continue;
+    bool is_listed = attr->value->value_case == TN_PB__ATTR_VALUE__VALUE_LIST;
+    size_t count = is_listed ? attr->value->list->n_func : attr->value->value_case == TN_PB__ATTR_VALUE__VALUE_FUNC;
+    if (number < count) {
+      const TnPb__FunctionName *function = is_listed ? attr->value->list->func[number] : attr->value->func;
+      *callee = (tn_callee){function->name, attr->key, is_listed, number};
+      return true;
+    }
+    number -= count;
+  }
+  return false;
+}
+
+void tn_append_callee_label(tn_text *path, const tn_callee *callee) {
+  const char *label = callee->attr;
+  if (!strcmp(label, "then_branch")) label = "then";
+  if (!strcmp(label, "else_branch")) label = "else";
+  if (callee->is_listed)
+    tn_text_printf(path, "/branch%zu/", callee->index);
+  else if (!strcmp(label, "f"))
+    tn_text_printf(path, "/");
+  else
+    tn_text_printf(path, "/%s/", label);
+}
+
+enum { WAS_SEEN = 1, IS_ENTERED = 2, HAS_SITES = 4 };
+
+typedef struct survey {
+  tn_scope *s;
+  tn_source *source;
+  const tn_binding *bindings;
+  tn_visitor visitor;
+  void *user;
+  tn_text path;
+  uint8_t *marks; /* for each sheet */
+  size_t visit_count;
+  int depth;
+} survey;
+
+static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order, bool is_repeat);
+
+static tn_status survey_call(survey *v, const tn_sheet *caller, const tn_callee *callee) {
+  tn_scope *s = v->s;
+  tn_append_callee_label(&v->path, callee);
+  TN_TRY(tn_text_status(s, &v->path));
+  tn_sheet *sheet = tn_source_function(s, v->source, callee->function);
+  if (!sheet) return tn_failure(s);
+  uint8_t *mark = &v->marks[sheet->number];
+  if (*mark & IS_ENTERED)
+    return tn_fail(s, TN_UNSUPPORTED, "the function '%s' calls itself; recursion is not supported", sheet->name);
+  bool is_special = tn_bindings_reach_into(v->bindings, tn_text_string(&v->path));
+  if (*mark == WAS_SEEN && !is_special) return TN_OK;
+  if (v->depth >= s->context->options.max_nesting)
+    return tn_fail(s, TN_LIMIT_EXCEEDED, "functions nest deeper than the limit of %d (max_nesting) at '%s'",
+                   s->context->options.max_nesting, sheet->name);
+
+  bool is_repeat = *mark & WAS_SEEN;
+  /* What a binding by name hides from this call may show at another. */
+  *mark |= WAS_SEEN | IS_ENTERED | (is_special ? HAS_SITES : 0);
+  v->depth++;
+  tn_order order = {0};
+  tn_status status = tn_walk(&(tn_reading){s, v->source, sheet}, NULL, &order);
+  if (status == TN_OK) status = survey_sheet(v, sheet, &order, is_repeat);
+  tn_free(s->context, order.items);
+  v->depth--;
+  *mark &= (uint8_t)~IS_ENTERED;
+  v->marks[caller->number] |= *mark & HAS_SITES;
+  return status;
+}
+
+static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order, bool is_repeat) {
+  tn_scope *s = v->s;
+  if ((v->visit_count += order->count) > s->context->options.max_nodes)
+    return tn_fail(s, TN_LIMIT_EXCEEDED, "with its calls inlined, the graph has more than %zu nodes (max_nodes)",
+                   s->context->options.max_nodes);
+  size_t prefix_length = v->path.length;
+  for (size_t i = 0; i < order->count; i++) {
+    const tn_source_node *node = &sheet->nodes[order->items[i]];
+    v->path.length = prefix_length;
+    tn_text_append(&v->path, node->name, strlen(node->name));
+    TN_TRY(tn_text_status(s, &v->path));
+    tn_visit visit = {.reading = {s, v->source, sheet},
+                      .node = order->items[i],
+                      .kind = tn_source_kind(s->context, v->source, node, NULL),
+                      .path = tn_text_string(&v->path),
+                      .is_repeat = is_repeat};
+    visit.binding = tn_binding_for(v->bindings, node, visit.path);
+    if (visit.kind == TN_NODE_HOST || visit.kind == TN_NODE_MISSING) v->marks[sheet->number] |= HAS_SITES;
+    TN_TRY(v->visitor(&visit, v->user));
+
+    size_t path_length = v->path.length;
+    tn_callee callee;
+    for (size_t k = 0; !visit.binding && tn_source_callee(node, visit.kind, k, &callee); k++) {
+      v->path.length = path_length;
+      TN_TRY(survey_call(v, sheet, &callee));
+    }
+  }
+  return TN_OK;
+}
+
+tn_status tn_survey(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_order *order, tn_visitor visitor,
+                    void *user) {
+  survey v = {s, &model->source, bindings, visitor, user, .path = {.context = s->context}};
+  v.marks = tn_allocate_zeroed(s, model->source.functions.count + 1, sizeof *v.marks);
+  tn_status status = v.marks ? survey_sheet(&v, &model->source.graph, order, false) : tn_failure(s);
+  tn_free(s->context, v.marks);
+  tn_text_free(&v.path);
+  return status;
+}
+
+const tn_binding *tn_model_bindings(tn_model *model) {
+  pthread_mutex_lock(&model->lock);
+  const tn_binding *bindings = model->bindings;
+  pthread_mutex_unlock(&model->lock);
+  return bindings;
+}
+
+static tn_status stop_at_match(const tn_visit *visit, void *user) {
+  (void)user;
+  return visit->binding ? TN_CANCELLED : TN_OK;
+}
+
+typedef struct suggestions {
+  tn_near near;
+  tn_arena arena;
+  tn_text sites;
+  size_t site_count;
+} suggestions;
+
+static tn_status suggest_target(const tn_visit *visit, void *user) {
+  enum { MOST_SITES = 8 };
+  suggestions *found = user;
+  tn_near_offer(&found->near, visit->reading.sheet->nodes[visit->node].op_type);
+  if (!visit->reading.sheet->signature) tn_near_offer(&found->near, visit->reading.sheet->nodes[visit->node].name);
+  if (visit->kind != TN_NODE_HOST || found->site_count++ >= MOST_SITES) return TN_OK;
+  tn_model_site site;
+  TN_TRY(tn_describe_site(visit, &found->arena, &site));
+  tn_text_printf(&found->sites, "%s'%s' (%s)", found->site_count == 1 ? ". Its host nodes include " : ", ", site.name,
+                 *site.token ? site.token : site.op_type);
+  return TN_OK;
+}
+
+static tn_status refuse_target(tn_scope *s, tn_model *model, const char *target, const tn_order *all) {
+  suggestions found = {.near = {.wrong = target}, .sites = {.context = s->context}};
+  tn_status status = tn_survey(s, model, NULL, all, suggest_target, &found);
+  if (status == TN_OK) status = tn_text_status(s, &found.sites);
+  if (status == TN_OK)
+    status = tn_fail(s, TN_NOT_FOUND, "the binding for '%s' matches no node, token or op type in the model%s%s", target,
+                     tn_near_text(&found.near), tn_text_string(&found.sites));
+  tn_text_free(&found.sites);
+  tn_arena_free(s->context, &found.arena);
+  return status;
+}
+
+static tn_status require_match(tn_scope *s, tn_model *model, const char *target) {
+  tn_order all = {0};
+  TN_TRY(TN_MAKE_ROOM(s, &all, model->source.graph.node_count));
+  for (uint32_t i = 0; i < model->source.graph.node_count; i++) all.items[all.count++] = i;
+  tn_status status = tn_survey(s, model, &(tn_binding){.target = target}, &all, stop_at_match, NULL);
+  status = status == TN_CANCELLED ? TN_OK : status == TN_OK ? refuse_target(s, model, target, &all) : status;
+  tn_free(s->context, all.items);
+  return status;
+}
+
+static tn_status stop_at_name(const tn_visit *visit, void *user) {
+  const char **name_then_type = user;
+  if (strcmp(visit->path, *name_then_type) != 0) return TN_OK;
+  *name_then_type = visit->reading.sheet->nodes[visit->node].op_type;
+  return TN_CANCELLED;
+}
+
+const char *tn_model_node_type(tn_scope *s, tn_model *model, const char *name) {
+  if (tn_model_require(s, model) != TN_OK || (!name && tn_fail_null(s, "the name") != TN_OK)) return NULL;
+  const tn_sheet *graph = &model->source.graph;
+  /* Only a node whose name starts this one can be it, or call it. A binding under the name leads the survey there. */
+  tn_text inside = {.context = s->context};
+  tn_text_printf(&inside, "%s/", name);
+  tn_binding guide = {.target = tn_text_string(&inside)};
+  tn_status status = tn_text_status(s, &inside);
+  const char *found = name;
+  for (size_t length = strlen(name); status == TN_OK && length > 0; length--) {
+    uint32_t node = !name[length] || name[length] == '/' ? tn_sheet_find(graph, name, length) : TN_NO_NODE;
+    if (node != TN_NO_NODE) status = tn_survey(s, model, &guide, &(tn_order){&node, 1, 1}, stop_at_name, &found);
+  }
+  tn_text_free(&inside);
+  if (status == TN_OK) tn_fail(s, TN_NOT_FOUND, "the model has no node '%s'", name);
+  return status == TN_CANCELLED ? found : NULL;
+}
+
+static tn_status add_binding(tn_scope *s, tn_model *model, const char *target, const tn_host *host) {
+  tn_binding binding = {tn_arena_text(s, &model->arena, target, strlen(target)), host, model->bindings};
+  const tn_binding *kept = binding.target ? tn_arena_copy(s, &model->arena, &binding, 1, sizeof binding) : NULL;
+  TN_TRY(kept ? tn_arena_hold(s, &model->arena, host) : tn_failure(s));
+  model->bindings = kept;
+  return TN_OK;
+}
+
+tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target, const tn_host *host) {
+  TN_TRY(tn_model_require(s, model));
+  if (!target || !host) return tn_fail_null(s, target ? "the host" : "the target");
+  TN_TRY(require_match(s, model, target));
+  pthread_mutex_lock(&model->lock);
+  tn_status status = add_binding(s, model, target, host);
+  pthread_mutex_unlock(&model->lock);
+  return status;
+}
