@@ -196,7 +196,8 @@ static int compare_with_row(const void *key, const void *row) {
 static const TnPb__BundleEntry *find_entry(tn_scope *s, tn_checkpoint *c, tn_string key, tn_string name) {
   const tn_table_row *row = bsearch(&key, c->rows.items + 1, c->rows.count - 1, sizeof *row, compare_with_row);
   if (!row) {
-    tn_fail(s, TN_NOT_FOUND, "the checkpoint '%s.index' has no entry for '%.*s'", c->prefix, (int)name.length, name.bytes);
+    tn_fail(s, TN_NOT_FOUND, "the checkpoint '%s.index' has no entry for '%.*s'", c->prefix, (int)name.length,
+            name.bytes);
     return NULL;
   }
   c->was_read[row - c->rows.items] = true;
@@ -284,7 +285,8 @@ typedef struct assembly {
 
 static void release_tensor(void *tensor) { tn_release(tensor); }
 
-static tn_status add_piece(tn_scope *s, tn_checkpoint *c, assembly *a, const TnPb__BundleEntry *entry, const box *held) {
+static tn_status add_piece(tn_scope *s, tn_checkpoint *c, assembly *a, const TnPb__BundleEntry *entry,
+                           const box *held) {
   int rank = a->whole.rank;
   box both;
   size_t count = overlap(&a->wanted, held, rank, &both);
@@ -321,10 +323,12 @@ static tn_status add_slice(tn_scope *s, tn_checkpoint *c, assembly *a, const TnP
   return entry ? add_piece(s, c, a, entry, &held) : tn_failure(s);
 }
 
-static tn_status assemble(tn_scope *s, tn_checkpoint *c, assembly *a, const TnPb__BundleEntry *entry, const char *slice) {
+static tn_status assemble(tn_scope *s, tn_checkpoint *c, assembly *a, const TnPb__BundleEntry *entry,
+                          const char *slice) {
   tn_dtype dtype = tn_dtype_from_proto((int)entry->dtype);
   TN_TRY(tn_shape_from_proto(s, &c->arena, entry->shape, &a->whole));
-  if (!is_readable(dtype) || !tn_shape_is_known(a->whole)) return refuse_entry(s, c, "an entry has a bad type or shape");
+  if (!is_readable(dtype) || !tn_shape_is_known(a->whole))
+    return refuse_entry(s, c, "an entry has a bad type or shape");
   if (!parse_slice(slice, a->whole, &a->wanted))
     return tn_fail(s, TN_DATA_LOSS, "the slice '%s' does not fit the saved shape %s", slice, TN_SHAPE_TEXT(a->whole));
   a->result = tn_tensor_new(s, dtype, (tn_shape){a->whole.rank, a->wanted.size});
@@ -389,8 +393,8 @@ static tn_status pack_row(tn_scope *s, tn_arena *arena, const char *key, const v
   return TN_OK;
 }
 
-static tn_status write_values(tn_scope *s, tn_arena *arena, tn_file_writer *shard, size_t count, const char *const *keys,
-                              tn_tensor *const *values, tn_table_row *rows) {
+static tn_status write_values(tn_scope *s, tn_arena *arena, tn_file_writer *shard, size_t count,
+                              const char *const *keys, tn_tensor *const *values, tn_table_row *rows) {
   TnPb__BundleEntry entry = TN_PB__BUNDLE_ENTRY__INIT;
   for (size_t i = 0; i < count; i++, entry.offset += entry.size) {
     const tn_tensor *value = values[i];

@@ -5,7 +5,7 @@
 #include <sys/auxv.h>
 #endif
 
-#define SHIFT(crc) ((crc) >> 1 ^ ((crc) & 1 ? 0x82f63b78u : 0))
+#define SHIFT(crc) ((crc) >> 1 ^ ((crc)&1 ? 0x82f63b78u : 0))
 #define NIBBLE(n) SHIFT(SHIFT(SHIFT(SHIFT(n##u))))
 
 uint32_t tn_crc32c_portable(uint32_t crc, const void *bytes, size_t length) {

@@ -42,9 +42,9 @@ static tn_status open_block(reader *r, tn_bytes *handle, tn_bytes *entries) {
 static tn_status take_row(reader *r, tn_bytes *entries, tn_table_row *row) {
   uint64_t shared, fresh, value_length;
   tn_bytes key, value;
-  if (!tn_take_varint(entries, &shared) || !tn_take_varint(entries, &fresh) || !tn_take_varint(entries, &value_length) ||
-      shared > row->key.length || !tn_take_bytes(entries, fresh, &key) || !tn_take_bytes(entries, value_length, &value) ||
-      shared > r->budget)
+  if (!tn_take_varint(entries, &shared) || !tn_take_varint(entries, &fresh) ||
+      !tn_take_varint(entries, &value_length) || shared > row->key.length || !tn_take_bytes(entries, fresh, &key) ||
+      !tn_take_bytes(entries, value_length, &value) || shared > r->budget)
     return refuse(r, "an entry is malformed");
   r->budget -= shared;
   uint8_t *bytes = tn_arena_allocate(r->s, r->arena, shared + fresh + value_length, 1);

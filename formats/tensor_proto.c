@@ -157,7 +157,8 @@ tn_tensor *tn_tensor_from_proto(tn_scope *s, const TnPb__Tensor *proto, const vo
   size_t count = 1;
   for (int i = 0; i < shape.rank; i++)
     if (!tn_size_multiply(count, dims[i], &count)) count = SIZE_MAX; /* refused when the tensor is made */
-  return dtype == TN_STRING ? string_tensor(s, proto, shape, count) : plain_tensor(s, proto, dtype, shape, count, owner);
+  return dtype == TN_STRING ? string_tensor(s, proto, shape, count)
+                            : plain_tensor(s, proto, dtype, shape, count, owner);
 }
 
 TnPb__Tensor *tn_tensor_to_proto(tn_scope *s, tn_arena *arena, const tn_tensor *tensor) {

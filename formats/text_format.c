@@ -31,8 +31,8 @@ static tn_status refuse(const parser *p, const char *expected) {
   for (const char *at = p->start; at < p->at; at++) line += *at == '\n', column = *at == '\n' ? 1 : column + 1;
   while (shown < 24 && p->at + shown < p->end && p->at[shown] >= ' ' && p->at[shown] < 127) shown++;
   if (p->at == p->end) return tn_fail(p->s, TN_DATA_LOSS, "line %zu: expected %s, but the text ends", line, expected);
-  return tn_fail(p->s, TN_DATA_LOSS, "line %zu, column %zu: expected %s, not '%.*s'", line, column, expected, (int)shown,
-                 p->at);
+  return tn_fail(p->s, TN_DATA_LOSS, "line %zu, column %zu: expected %s, not '%.*s'", line, column, expected,
+                 (int)shown, p->at);
 }
 
 /* The next character that is no space or comment, or -1 at the end. */
@@ -217,7 +217,9 @@ static tn_status parse_value(parser *p, const ProtobufCFieldDescriptor *field) {
   }
   size_t length = p->out->length;
   int next = peek(p);
-  TN_TRY(next == '{' || next == '<' ? parse_message(p, NULL) : is_quote(next) ? parse_string(p) : parse_scalar(p, NULL));
+  TN_TRY(next == '{' || next == '<' ? parse_message(p, NULL)
+         : is_quote(next)           ? parse_string(p)
+                                    : parse_scalar(p, NULL));
   p->out->length = length;
   return TN_OK;
 }

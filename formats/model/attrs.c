@@ -75,3 +75,18 @@ tn_status tn_attr_from_proto(tn_scope *s, tn_source *source, tn_arena *arena, co
     if (convert_value(s, source, arena, from, i, values) != TN_OK) return tn_fail_within(s, "attr '%s'", proto->key);
   return TN_OK;
 }
+
+void tn_restore_exact_floats(const tn_source_node *node, tn_attr *attr) {
+  size_t prefix = strlen(TN_ATTR_EXACT_PREFIX);
+  for (size_t i = 0; i < node->proto->n_attr; i++) {
+    const char *key = node->proto->attr[i]->key;
+    if (strncmp(key, TN_ATTR_EXACT_PREFIX, prefix) != 0 || strcmp(key + prefix, attr->name) != 0) continue;
+    tn_string exact = tn_source_string(node, key);
+    double *values = (double *)tn_attr_values(attr);
+    for (size_t k = 0; exact.length == attr->count * sizeof *values && k < attr->count; k++) {
+      double value;
+      memcpy(&value, exact.bytes + k * sizeof value, sizeof value);
+      if ((float)value == values[k]) values[k] = value; /* unless someone has edited the attr since */
+    }
+  }
+}

@@ -196,8 +196,9 @@ tn_status tn_source_shape(tn_scope *s, const tn_source *source, const tn_source_
   bool has_shape = tn_source_is_placeholder(node) || tn_source_is(node, "PlaceholderWithDefault") ||
                    tn_source_kind(s->context, source, node, NULL) == TN_NODE_VARIABLE;
   if (!attr || !has_shape || node->is_reshaped) return TN_OK;
-  bool empty_is_unknown = tn_source_is(node, "Variable") || (tn_source_is(node, "Placeholder") &&
-                                                             source->producer < FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS);
+  bool empty_is_unknown =
+      tn_source_is(node, "Variable") ||
+      (tn_source_is(node, "Placeholder") && source->producer < FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS);
   if (empty_is_unknown && attr->shape->n_dim == 0) return TN_OK;
   return tn_shape_from_proto(s, arena, attr->shape, shape);
 }

@@ -104,7 +104,8 @@ static tn_status describe_ends(tn_scope *s, tn_model *model, description *d) {
   tn_taps ends = {0};
   tn_status status = tn_model_ends(s, model, &d->arena, &ends);
   for (size_t i = 0; status == TN_OK && i < ends.count; i++) status = describe_value(&reading, d, ends.items[i]);
-  d->entry = (tn_model_entry){"", inputs, ends.count, d->values.items, d->values.count ? d->values.items + inputs : NULL};
+  d->entry =
+      (tn_model_entry){"", inputs, ends.count, d->values.items, d->values.count ? d->values.items + inputs : NULL};
   tn_free(s->context, ends.items);
   return status;
 }

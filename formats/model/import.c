@@ -129,6 +129,7 @@ static tn_status import_attrs(sheet_import *im, draft *d, bool is_bound) {
       if (!attr->as.tensor) return tn_failure(im->s);
     } else {
       TN_TRY(tn_attr_from_proto(im->s, im->reading.source, &im->arena, proto, def, attr));
+      if (attr->kind == TN_ATTR_FLOAT) tn_restore_exact_floats(d->node, attr);
     }
     d->attr_count++;
   }
@@ -334,7 +335,8 @@ static tn_status keep_output_names(sheet_import *im, draft *d, size_t count) {
     names[output] = (tn_string){strlen(name), name};
     named++;
   }
-  if (count && named == count) d->attrs[d->attr_count++] = tn_attr_list(TN_ATTR_OUTPUT_NAMES, TN_ATTR_STRING, count, names);
+  if (count && named == count)
+    d->attrs[d->attr_count++] = tn_attr_list(TN_ATTR_OUTPUT_NAMES, TN_ATTR_STRING, count, names);
   return TN_OK;
 }
 
@@ -399,8 +401,8 @@ static tn_status add_input(sheet_import *im, const tn_tap *feed, const char *nod
   tn_dtype dtype = tn_source_output_type(&im->reading, feed->node, feed->output);
   if (!dtype && feed->example) dtype = feed->example->dtype;
   if (!dtype)
-    return tn_fail(s, TN_UNSUPPORTED, "the input '%s' has a type that is not supported, or that the model does not tell",
-                   feed->name);
+    return tn_fail(s, TN_UNSUPPORTED,
+                   "the input '%s' has a type that is not supported, or that the model does not tell", feed->name);
   tn_shape shape;
   if (tn_source_shape(s, im->reading.source, node, &im->arena, &shape) != TN_OK) return blame(im, node);
   tn_tensor *spec = tn_spec_new(s, dtype, tn_source_is(node, "VarHandleOp") ? TN_SCALAR : shape, NULL, NULL);

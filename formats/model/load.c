@@ -49,12 +49,10 @@ static bool looks_like_saved_model(tn_bytes bytes) {
 static tn_status read_binary(tn_scope *s, tn_model *model, const tn_file *file, const char *folder) {
   tn_bytes bytes = {file->bytes, file->bytes + file->length};
   model->is_saved_model = looks_like_saved_model(bytes);
-  if (model->is_saved_model) {
-    model->format = "SavedModel";
-    return tn_model_read_saved(s, model, file, bytes, folder);
-  }
-  TN_TRY(tn_source_read(s, &model->source, file, bytes));
-  return tn_model_read_marker(s, model);
+  if (model->is_saved_model) model->format = "SavedModel";
+  TN_TRY(model->is_saved_model ? tn_model_read_saved(s, model, file, bytes, folder)
+                               : tn_source_read(s, &model->source, file, bytes));
+  return tn_model_read_markers(s, model);
 }
 
 static tn_status read_text(tn_scope *s, tn_model *model, const tn_file *file, const char *folder) {
@@ -63,8 +61,8 @@ static tn_status read_text(tn_scope *s, tn_model *model, const tn_file *file, co
   if (!is_saved_model && !tn_text_format_starts_as(text, &tn_pb__graph__descriptor))
     return tn_fail(s, TN_DATA_LOSS, "it is text, but not a GraphDef, which starts with 'node {'");
   tn_text binary = {.context = s->context};
-  tn_status status =
-      tn_text_format_parse(s, is_saved_model ? &tn_pb__saved_model__descriptor : &tn_pb__graph__descriptor, text, &binary);
+  tn_status status = tn_text_format_parse(
+      s, is_saved_model ? &tn_pb__saved_model__descriptor : &tn_pb__graph__descriptor, text, &binary);
   if (status == TN_OK)
     status = read_binary(s, model, &(tn_file){(const uint8_t *)tn_text_string(&binary), binary.length, false}, folder);
   tn_text_free(&binary);

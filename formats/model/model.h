@@ -7,6 +7,7 @@
 #include <tenon/model.h>
 
 #define TN_DEFAULT_SIGNATURE "serving_default"
+#define TN_INIT_SIGNATURE "__saved_model_init_op"
 
 /* The node of a graph that stands for an unbound one has this list: the saved name and prototype, or two "". */
 #define TN_ATTR_UNBOUND "_unbound"
@@ -33,7 +34,7 @@ struct tn_model {
   tn_source source;
   const char *format;
   bool is_saved_model;
-  TN_VECTOR(tn_model_entry) signatures; /* sorted by key, as are their inputs and outputs */
+  TN_VECTOR(tn_model_entry) signatures; /* sorted by key */
 
   pthread_mutex_t lock; /* over all that follows */
   tn_arena arena;
@@ -56,8 +57,8 @@ const tn_binding *tn_model_bindings(tn_model *model);
 /* Reads what a SavedModel has beside its graph, and restores its variables. `folder` is NULL for one in memory. */
 tn_status tn_model_read_saved(tn_scope *s, tn_model *model, const tn_file *file, tn_bytes bytes, const char *folder);
 
-/* Reads the signature that a GraphDef saved by Tenon has. */
-tn_status tn_model_read_marker(tn_scope *s, tn_model *model);
+/* In a file that Tenon saved, reads the nodes that give each signature's ports in order. */
+tn_status tn_model_read_markers(tn_scope *s, tn_model *model);
 
 /* The node that runs the effects of a signature saved by Tenon, or TN_NO_NODE. */
 uint32_t tn_model_find_marker(const tn_model *model, const char *key);
@@ -141,6 +142,9 @@ typedef tn_status (*tn_visitor)(const tn_visit *visit, void *user);
 tn_status tn_survey(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_order *order, tn_visitor visitor,
                     void *user);
 
+/* A visitor that ends the survey at a host node or a missing op. */
+tn_status tn_stop_at_site(const tn_visit *visit, void *user);
+
 /* Describes a node that needs a binding, in `arena`. */
 tn_status tn_describe_site(const tn_visit *visit, tn_arena *arena, tn_model_site *site);
 
@@ -154,5 +158,8 @@ tn_graph *tn_import(tn_scope *s, tn_model *model, const tn_binding *bindings, co
  * not NULL, gives the kind of an empty list. */
 tn_status tn_attr_from_proto(tn_scope *s, tn_source *source, tn_arena *arena, const TnPb__Attr *proto,
                              const tn_attr_def *def, tn_attr *attr);
+
+/* Gives such an attr of floats the 64 bits that Tenon saved beside it, if it did. */
+void tn_restore_exact_floats(const tn_source_node *node, tn_attr *attr);
 
 #endif

@@ -12,10 +12,6 @@ static bool has_at(tn_bytes bytes, size_t offset, const char *magic) {
   return tn_bytes_left(bytes) >= offset + strlen(magic) && !memcmp(bytes.at + offset, magic, strlen(magic));
 }
 
-static bool ends_with(const char *text, const char *ending) {
-  return strlen(text) >= strlen(ending) && !strcmp(text + strlen(text) - strlen(ending), ending);
-}
-
 /* Its first field is a number, as a SavedModel's is, but it has a graph in field 7 or operator sets in field 8. */
 static bool is_onnx(tn_bytes bytes) {
   if (!has_at(bytes, 0, "\x08")) return false;
@@ -27,22 +23,22 @@ static bool is_onnx(tn_bytes bytes) {
 static const char *explain(const char *path, tn_bytes bytes) {
   if (has_at(bytes, 0, "version https://git-lfs"))
     return "a Git LFS pointer, not the file itself. Run `git lfs pull` to fetch it";
-  if (has_at(bytes, 0, "\x89HDF") || ends_with(path, ".h5") || ends_with(path, ".hdf5"))
+  if (has_at(bytes, 0, "\x89HDF") || tn_ends_with(path, ".h5") || tn_ends_with(path, ".hdf5"))
     return "a Keras HDF5 (.h5) file, which holds no graph. " EXPORT_KERAS;
-  if (ends_with(path, ".keras")) return "a Keras (.keras) archive, which holds no graph. " EXPORT_KERAS;
+  if (tn_ends_with(path, ".keras")) return "a Keras (.keras) archive, which holds no graph. " EXPORT_KERAS;
   if (has_at(bytes, 0, "PK\x03\x04"))
     return "a zip archive. If it holds a SavedModel, unpack it. If it is a Keras (.keras) file: " EXPORT_KERAS;
   if (has_at(bytes, 0, "\x1f\x8b") || has_at(bytes, 257, "ustar\x20\x20"))
     return "a compressed file or a tar archive. Unpack it, and give the model inside";
-  if (has_at(bytes, 4, "TFL3") || ends_with(path, ".tflite"))
+  if (has_at(bytes, 4, "TFL3") || tn_ends_with(path, ".tflite"))
     return "a TensorFlow Lite (.tflite) model. Give the SavedModel that it was converted from, or run it with LiteRT";
-  if (ends_with(path, ".onnx") || is_onnx(bytes))
+  if (tn_ends_with(path, ".onnx") || is_onnx(bytes))
     return "an ONNX (.onnx) model. Convert it to a SavedModel, for instance with onnx2tf, or run it with ONNX Runtime";
   if (has_at(bytes, 0, "\x93NUMPY")) return "a NumPy array, not a model";
-  if (ends_with(path, ".meta") || ends_with(path, ".index") || ends_with(path, ".ckpt") ||
+  if (tn_ends_with(path, ".meta") || tn_ends_with(path, ".index") || tn_ends_with(path, ".ckpt") ||
       has_at(bytes, 0, "model_checkpoint_path"))
     return "a part of a training checkpoint. " EXPORT_CHECKPOINT;
-  if (ends_with(path, "keras_metadata.pb") || ends_with(path, "fingerprint.pb"))
+  if (tn_ends_with(path, "keras_metadata.pb") || tn_ends_with(path, "fingerprint.pb"))
     return "only a part of a SavedModel. Give its folder";
   return NULL;
 }
@@ -72,17 +68,20 @@ tn_status tn_refuse_other_folder(tn_scope *s, const char *path) {
   char model[256] = "", graph[256] = "";
   for (const struct dirent *entry; (entry = readdir(folder));) {
     if (is_saved_model_in(dirfd(folder), entry->d_name)) keep_if_later(model, entry->d_name);
-    if (ends_with(entry->d_name, ".pb") || ends_with(entry->d_name, ".pbtxt")) keep_if_later(graph, entry->d_name);
+    if (tn_ends_with(entry->d_name, ".pb") || tn_ends_with(entry->d_name, ".pbtxt"))
+      keep_if_later(graph, entry->d_name);
   }
   bool is_checkpoint = holds(dirfd(folder), "checkpoint"), is_keras = holds(dirfd(folder), "model.weights.h5");
   closedir(folder);
 
-  const char *slash = ends_with(path, "/") ? "" : "/";
+  const char *slash = tn_ends_with(path, "/") ? "" : "/";
   if (*model && strspn(model, "0123456789") == strlen(model))
-    return tn_fail(s, TN_NOT_FOUND, "'%s' holds numbered versions of a SavedModel. Give one, such as the latest: '%s%s%s'",
-                   path, path, slash, model);
+    return tn_fail(s, TN_NOT_FOUND,
+                   "'%s' holds numbered versions of a SavedModel. Give one, such as the latest: '%s%s%s'", path, path,
+                   slash, model);
   if (is_checkpoint && !*model)
-    return tn_fail(s, TN_UNSUPPORTED, "'%s' holds a training checkpoint, and no saved_model.pb. " EXPORT_CHECKPOINT, path);
+    return tn_fail(s, TN_UNSUPPORTED, "'%s' holds a training checkpoint, and no saved_model.pb. " EXPORT_CHECKPOINT,
+                   path);
   if (is_keras) return tn_fail(s, TN_UNSUPPORTED, "'%s' is an unpacked Keras (.keras) archive. " EXPORT_KERAS, path);
   if (*model || *graph)
     return tn_fail(s, TN_NOT_FOUND, "the folder '%s' has no saved_model.pb; did you mean '%s%s%s'?", path, path, slash,

@@ -104,8 +104,9 @@ static tn_status tap_value(const request *r, const tn_model_value *value, tn_tap
   tap->node = tn_sheet_find_tensor(r->reading.sheet, value->tensor, &tap->output);
   if (tap->node != TN_NO_NODE) return TN_OK;
   if (!*value->tensor)
-    return tn_fail(r->s, TN_UNSUPPORTED, "'%s' of signature '%s' is a sparse or composite tensor; name its parts instead",
-                   value->name, r->signature->key);
+    return tn_fail(r->s, TN_UNSUPPORTED,
+                   "'%s' of signature '%s' is a sparse or composite tensor; name its parts instead", value->name,
+                   r->signature->key);
   return tn_fail(r->s, TN_NOT_FOUND, "'%s' of signature '%s' is the tensor '%s', which the graph does not have",
                  value->name, r->signature->key, value->tensor);
 }
@@ -129,7 +130,10 @@ static tn_status tap_name(const request *r, role role, const char *name, tn_tap 
   size_t outputs = is_missing ? r->s->context->options.max_nodes : tn_source_output_count(&r->reading, tap->node);
   if (role == TARGET || tap->output < outputs) return TN_OK;
   return tn_fail(r->s, TN_NOT_FOUND, "there is no tensor '%s': node '%s' (%s) has %zu output%s", name, node->name,
-                 node->op_type, outputs, outputs == 0 ? "s, so make it a target" : outputs == 1 ? "" : "s");
+                 node->op_type, outputs,
+                 outputs == 0   ? "s, so make it a target"
+                 : outputs == 1 ? ""
+                                : "s");
 }
 
 static tn_status tap_names(const request *r, role role, tn_names names, tn_taps *taps) {
@@ -282,7 +286,8 @@ static tn_status require_bindings(const tn_reading *reading, tn_model *model, co
   bool *runs = tn_arena_zeroed(reading->s, arena, reading->sheet->node_count, sizeof *runs);
   if (!runs) return tn_failure(reading->s);
   for (size_t i = 0; i < count; i++) runs[order->items[i]] = true;
-  for (size_t i = 0; i < blocked->count; i++) TN_TRY(add_step_if_needed(reading, model, &blocked->items[i], runs, order));
+  for (size_t i = 0; i < blocked->count; i++)
+    TN_TRY(add_step_if_needed(reading, model, &blocked->items[i], runs, order));
   TN_TRY(tn_refuse_unbound(reading->s, model, bindings, order));
   order->count = count;
   return TN_OK;

@@ -50,7 +50,8 @@ static tn_status listed_string(restorer *r, origin restore, size_t input, tn_str
   const tn_tensor *strings = tn_source_constant(r->s, &r->model->source, list.node);
   if (!strings) return tn_failure(r->s);
   if (strings->dtype != TN_STRING || restore.output >= strings->count)
-    return tn_fail(r->s, TN_DATA_LOSS, "node '%s' names no entry for its output %u", restore.node->name, restore.output);
+    return tn_fail(r->s, TN_DATA_LOSS, "node '%s' names no entry for its output %u", restore.node->name,
+                   restore.output);
   *string = ((const tn_string *)strings->data)[restore.output];
   return TN_OK;
 }

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define INIT_SIGNATURE "__saved_model_init_op"
 #define HIDDEN_SIGNATURE_PREFIX "__saved_model_"
 
 enum { MODEL_META_GRAPH = 2 };
@@ -66,7 +65,8 @@ static const tn_model_value *read_values(const loading *l, TnPb__NamedTensorInfo
     if (!info) continue;
     values[i].tensor = info->name;
     values[i].dtype = tn_dtype_from_proto((int)info->dtype);
-    if (info->tensor_shape && tn_shape_from_proto(l->s, &l->model->arena, info->tensor_shape, &values[i].shape) != TN_OK)
+    if (info->tensor_shape &&
+        tn_shape_from_proto(l->s, &l->model->arena, info->tensor_shape, &values[i].shape) != TN_OK)
       return NULL;
   }
   if (values) qsort(values, count, sizeof *values, compare_values);
@@ -74,7 +74,8 @@ static const tn_model_value *read_values(const loading *l, TnPb__NamedTensorInfo
 }
 
 static tn_status read_signature(loading *l, tn_bytes bytes) {
-  const TnPb__NamedSignature *named = tn_proto_unpack(l->s, &l->model->arena, &tn_pb__named_signature__descriptor, bytes);
+  const TnPb__NamedSignature *named =
+      tn_proto_unpack(l->s, &l->model->arena, &tn_pb__named_signature__descriptor, bytes);
   if (!named) return tn_failure(l->s);
   const TnPb__Signature *signature = named->value;
   if (!signature) return TN_OK;
@@ -82,7 +83,7 @@ static tn_status read_signature(loading *l, tn_bytes bytes) {
   entry.inputs = read_values(l, signature->inputs, signature->n_inputs);
   entry.outputs = entry.inputs ? read_values(l, signature->outputs, signature->n_outputs) : NULL;
   if (!entry.outputs) return tn_fail_within(l->s, "signature '%s'", named->key);
-  if (!strcmp(named->key, INIT_SIGNATURE) && entry.output_count) l->init_op = entry.outputs[0].tensor;
+  if (!strcmp(named->key, TN_INIT_SIGNATURE) && entry.output_count) l->init_op = entry.outputs[0].tensor;
   if (!strncmp(named->key, HIDDEN_SIGNATURE_PREFIX, strlen(HIDDEN_SIGNATURE_PREFIX))) return TN_OK;
   return TN_PUSH(l->s, &l->model->signatures, entry);
 }
@@ -109,7 +110,8 @@ static tn_status read_asset(loading *l, tn_bytes bytes) {
   if (!stays_inside(asset->filename))
     return tn_fail(l->s, TN_INVALID_ARGUMENT, "the asset name '%s' leaves the model's folder", asset->filename);
   if (!l->folder)
-    return tn_fail(l->s, TN_UNSUPPORTED, "it has the asset '%s', so it must be loaded from its folder", asset->filename);
+    return tn_fail(l->s, TN_UNSUPPORTED, "it has the asset '%s', so it must be loaded from its folder",
+                   asset->filename);
   const char *path = tn_arena_printf(l->s, arena, "%s/assets/%s", l->folder, asset->filename);
   char *buffers = path ? tn_allocate(l->s, 2, PATH_MAX) : NULL;
   if (!buffers) return tn_failure(l->s);
@@ -207,26 +209,29 @@ uint32_t tn_model_find_marker(const tn_model *model, const char *key) {
   for (uint32_t i = 0; i < model->source.graph.node_count; i++) {
     const tn_source_node *node = &model->source.graph.nodes[i];
     if (!tn_source_is(node, "NoOp") || !TN_SOURCE_ATTR(node, TN_ATTR_SIGNATURE, S)) continue;
-    tn_string saved = tn_source_string(node, TN_ATTR_SIGNATURE);
-    if (!key || (saved.length == strlen(key) && !memcmp(saved.bytes, key, saved.length))) return i;
+    if (!key || tn_string_is(tn_source_string(node, TN_ATTR_SIGNATURE), key)) return i;
   }
   return TN_NO_NODE;
 }
 
-/* A marker lists each port as its name, then its tensor. */
-static const tn_model_value *read_marked_ports(tn_scope *s, tn_model *model, const tn_source_node *marker,
-                                               const char *attr_name, size_t *count) {
-  const TnPb__AttrValue *attr = TN_SOURCE_ATTR(marker, attr_name, LIST);
+/* A marker lists each port as its name, then its tensor. What a signature declares of it is among `declared`. */
+static const tn_model_value *read_marked_ports(tn_scope *s, tn_model *model, const TnPb__AttrValue *attr,
+                                               const tn_model_value *declared, size_t *count) {
+  size_t declared_count = *count;
   *count = attr ? attr->list->n_s / 2 : 0;
   tn_model_value *values = tn_arena_allocate(s, &model->arena, *count, sizeof *values);
   tn_reading reading = {s, &model->source, &model->source.graph};
   for (size_t i = 0; values && i < *count; i++) {
     tn_string name = tn_string_of(attr->list->s[2 * i]), tensor = tn_string_of(attr->list->s[2 * i + 1]);
-    values[i] = (tn_model_value){tn_arena_text(s, &model->arena, name.bytes, name.length),
-                                 tn_arena_text(s, &model->arena, tensor.bytes, tensor.length), TN_NO_DTYPE, TN_ANY_SHAPE};
+    values[i] =
+        (tn_model_value){tn_arena_text(s, &model->arena, name.bytes, name.length),
+                         tn_arena_text(s, &model->arena, tensor.bytes, tensor.length), TN_NO_DTYPE, TN_ANY_SHAPE};
     if (!values[i].name || !values[i].tensor) return NULL;
+    const tn_model_value *known =
+        declared ? bsearch(&values[i], declared, declared_count, sizeof *declared, compare_values) : NULL;
+    if (known) values[i] = *known;
     uint32_t output, node = tn_sheet_find_tensor(reading.sheet, values[i].tensor, &output);
-    if (node == TN_NO_NODE) continue;
+    if (known || node == TN_NO_NODE) continue;
     values[i].dtype = tn_source_output_type(&reading, node, output);
     if (tn_source_shape(s, &model->source, &reading.sheet->nodes[node], &model->arena, &values[i].shape) != TN_OK)
       return NULL;
@@ -234,14 +239,27 @@ static const tn_model_value *read_marked_ports(tn_scope *s, tn_model *model, con
   return values;
 }
 
-tn_status tn_model_read_marker(tn_scope *s, tn_model *model) {
-  uint32_t number = tn_model_find_marker(model, NULL);
-  if (number == TN_NO_NODE) return TN_OK;
-  const tn_source_node *marker = &model->source.graph.nodes[number];
+static tn_status apply_marker(tn_scope *s, tn_model *model, const tn_source_node *marker, tn_model_entry *entry) {
   TN_TRY(tn_check_saved_format(s, marker));
-  tn_string key = tn_source_string(marker, TN_ATTR_SIGNATURE);
-  tn_model_entry entry = {.key = tn_arena_text(s, &model->arena, key.bytes, key.length)};
-  entry.inputs = read_marked_ports(s, model, marker, TN_ATTR_SIGNATURE_INPUTS, &entry.input_count);
-  entry.outputs = read_marked_ports(s, model, marker, TN_ATTR_SIGNATURE_OUTPUTS, &entry.output_count);
-  return entry.key && entry.inputs && entry.outputs ? TN_PUSH(s, &model->signatures, entry) : tn_failure(s);
+  entry->inputs = read_marked_ports(s, model, TN_SOURCE_ATTR(marker, TN_ATTR_SIGNATURE_INPUTS, LIST), entry->inputs,
+                                    &entry->input_count);
+  entry->outputs = read_marked_ports(s, model, TN_SOURCE_ATTR(marker, TN_ATTR_SIGNATURE_OUTPUTS, LIST), entry->outputs,
+                                     &entry->output_count);
+  return entry->inputs && entry->outputs ? TN_OK : tn_failure(s);
+}
+
+tn_status tn_model_read_markers(tn_scope *s, tn_model *model) {
+  const tn_source_node *nodes = model->source.graph.nodes;
+  uint32_t first = tn_model_find_marker(model, NULL);
+  if (first == TN_NO_NODE) return TN_OK;
+  if (!model->is_saved_model) {
+    tn_string key = tn_source_string(&nodes[first], TN_ATTR_SIGNATURE);
+    tn_model_entry entry = {.key = tn_arena_text(s, &model->arena, key.bytes, key.length)};
+    TN_TRY(entry.key ? TN_PUSH(s, &model->signatures, entry) : tn_failure(s));
+  }
+  for (size_t i = 0; i < model->signatures.count; i++) {
+    uint32_t marker = tn_model_find_marker(model, model->signatures.items[i].key);
+    if (marker != TN_NO_NODE) TN_TRY(apply_marker(s, model, &nodes[marker], &model->signatures.items[i]));
+  }
+  return TN_OK;
 }

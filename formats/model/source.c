@@ -218,7 +218,8 @@ static tn_status decode_into(tn_scope *s, tn_arena *arena, tn_bytes bytes, tn_sh
   const TnPb__FunctionSignature *signature = sheet->signature = function->signature;
   if (!signature) return refuse_damage(s, "signature");
   TN_TRY(make_room_for_nodes(s, arena, sheet, signature->n_input_arg + function->n_node_def));
-  for (size_t i = 0; i < signature->n_input_arg; i++) TN_TRY(append_node(s, sheet, signature->input_arg[i]->name, NULL));
+  for (size_t i = 0; i < signature->n_input_arg; i++)
+    TN_TRY(append_node(s, sheet, signature->input_arg[i]->name, NULL));
   for (size_t i = 0; i < function->n_node_def; i++)
     TN_TRY(append_node(s, sheet, function->node_def[i]->name, function->node_def[i]));
   TN_TRY(link_nodes(s, arena, sheet));
@@ -273,8 +274,8 @@ static size_t claimed_bytes(const TnPb__Tensor *proto) {
 tn_tensor *tn_source_tensor(tn_scope *s, tn_source *source, const TnPb__Tensor *proto) {
   size_t claimed = claimed_bytes(proto), limit = s->context->options.max_bytes;
   if (claimed > limit - TN_MIN(limit, atomic_load(&source->constant_bytes))) {
-    tn_fail(s, TN_LIMIT_EXCEEDED, "a constant of %zu bytes takes the model's constants past the limit of %zu (max_bytes)",
-            claimed, limit);
+    tn_fail(s, TN_LIMIT_EXCEEDED,
+            "a constant of %zu bytes takes the model's constants past the limit of %zu (max_bytes)", claimed, limit);
     return NULL;
   }
   tn_tensor *tensor = tn_tensor_from_proto(s, proto, source->store);

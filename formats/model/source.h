@@ -7,6 +7,7 @@
 #include "formats/file.h"
 #include "formats/proto.h"
 #include "formats/proto/graph.pb-c.h"
+#include <string.h>
 
 #define TN_NO_NODE UINT32_MAX
 
@@ -19,6 +20,7 @@
 #define TN_ATTR_HOST_OUTPUTS "_Tout"
 #define TN_ATTR_OUTPUT_NAMES "_output_names"
 #define TN_ATTR_INITIAL_VALUE "_initial_value"
+#define TN_ATTR_EXACT_PREFIX "_float64_"
 #define TN_ATTR_INITIALIZER "_initializer"
 #define TN_ATTR_SIGNATURE "_signature"
 #define TN_ATTR_SIGNATURE_INPUTS "_inputs"
@@ -66,7 +68,7 @@ typedef struct tn_source {
   struct tn_store {
     tn_object object;
     tn_arena arena;
-  } *store; /* counted apart, because constants point into it */
+  } * store; /* counted apart, because constants point into it */
   tn_sheet graph;
   TN_VECTOR(tn_sheet) functions;
   tn_table function_names;
@@ -108,6 +110,14 @@ tn_string tn_source_string(const tn_source_node *node, const char *name);
 
 static inline tn_string tn_string_of(ProtobufCBinaryData data) {
   return (tn_string){data.len, data.len ? (const char *)data.data : ""};
+}
+
+static inline bool tn_string_is(tn_string string, const char *text) {
+  return string.length == strlen(text) && !memcmp(string.bytes, text, string.length);
+}
+
+static inline bool tn_ends_with(const char *text, const char *ending) {
+  return strlen(text) >= strlen(ending) && !strcmp(text + strlen(text) - strlen(ending), ending);
 }
 
 bool tn_source_is(const tn_source_node *node, const char *op_type);

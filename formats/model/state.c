@@ -6,15 +6,11 @@
 /* TensorFlow's shared_name for a variable that is shared with no other. */
 #define ANONYMOUS "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
-static bool spells(tn_string string, const char *text) {
-  return string.length == strlen(text) && !memcmp(string.bytes, text, string.length);
-}
-
 static void append_key(tn_text *key, const tn_sheet *sheet, const tn_source_node *node) {
   tn_string container = tn_source_string(node, "container"), shared = tn_source_string(node, "shared_name");
   bool is_handle = tn_source_is(node, "VarHandleOp");
   tn_text_printf(key, "%zu:%.*s", container.length, (int)container.length, container.bytes);
-  if (spells(shared, ANONYMOUS))
+  if (tn_string_is(shared, ANONYMOUS))
     tn_text_printf(key, "^%zu/%s", sheet->number, node->name);
   else if (!shared.length && !is_handle)
     tn_text_printf(key, "%s", node->name);

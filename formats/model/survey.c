@@ -2,16 +2,12 @@
 #include "formats/model/model.h"
 #include <string.h>
 
-static bool spells(const char *text, tn_string string) {
-  return string.length && strlen(text) == string.length && !memcmp(text, string.bytes, string.length);
-}
-
 /* Higher is more specific; 0 is no match. */
 static int match_of(const char *target, const tn_source_node *node, const char *path) {
   if (!strcmp(target, path)) return 5;
   bool is_py_func = tn_source_is_py_func(node);
-  if (is_py_func && spells(target, tn_source_string(node, "token"))) return 4;
-  if (spells(target, tn_source_string(node, TN_ATTR_HOST_NAME))) return 3;
+  if (is_py_func && tn_string_is(tn_source_string(node, "token"), target)) return 4;
+  if (tn_string_is(tn_source_string(node, TN_ATTR_HOST_NAME), target)) return 3;
   if (!strcmp(target, node->op_type)) return 2;
   return is_py_func && !strcmp(target, "PyFunc");
 }
@@ -156,6 +152,11 @@ const tn_binding *tn_model_bindings(tn_model *model) {
   return bindings;
 }
 
+tn_status tn_stop_at_site(const tn_visit *visit, void *user) {
+  (void)user;
+  return visit->kind == TN_NODE_HOST || visit->kind == TN_NODE_MISSING ? TN_CANCELLED : TN_OK;
+}
+
 static tn_status stop_at_match(const tn_visit *visit, void *user) {
   (void)user;
   return visit->binding ? TN_CANCELLED : TN_OK;
@@ -239,6 +240,7 @@ static tn_status add_binding(tn_scope *s, tn_model *model, const char *target, c
 tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target, const tn_host *host) {
   TN_TRY(tn_model_require(s, model));
   if (!target || !host) return tn_fail_null(s, target ? "the host" : "the target");
+  if (!*target) return tn_fail(s, TN_INVALID_ARGUMENT, "the binding's target is empty");
   TN_TRY(require_match(s, model, target));
   pthread_mutex_lock(&model->lock);
   tn_status status = add_binding(s, model, target, host);

@@ -36,9 +36,10 @@ TN_API tn_model *tn_model_parse(tn_scope *s, const void *bytes, size_t length);
  * before is bound anew. The model retains the host. */
 TN_API tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target, const tn_host *host);
 
-/* The graph of a signature. Its inputs and outputs are sorted by their keys, which are the names of its ports. A NULL
- * key means "serving_default", or the only signature; for a GraphDef, it means all that leads from its placeholders, in
- * the file's order, to its ends. Fails, listing them all, if it needs unbound host nodes or missing ops. */
+/* The graph of a signature. Its inputs and outputs are sorted by their keys, which are the names of its ports; a graph
+ * that Tenon saved keeps its order. A NULL key means "serving_default", or the only signature; for a GraphDef, it means
+ * all that leads from its placeholders, in the file's order, to its ends. Fails, listing them all, if it needs unbound
+ * host nodes or missing ops. */
 TN_API tn_graph *tn_model_signature(tn_scope *s, tn_model *model, const char *key);
 
 /* A part of a model. A name is a key of the signature, or a tensor of the graph, as "node" or "node:1". */
@@ -121,7 +122,8 @@ TN_API tn_tensor *tn_model_dot(tn_scope *s, tn_model *model);
 /* Saves a graph; in a SavedModel, as the signature "serving_default", with its ports' names as the keys. */
 TN_API tn_status tn_graph_save(tn_scope *s, const tn_graph *graph, const char *path);
 
-/* Saves one graph for each key as the signatures of a SavedModel, sharing their variables. A GraphDef takes only one. */
+/* Saves one graph for each key as the signatures of a SavedModel, sharing their variables. A GraphDef takes only one.
+ */
 TN_API tn_status tn_graphs_save(tn_scope *s, tn_names keys, tn_graph *const *graphs, const char *path);
 
 /* Saves all signatures of a model as a SavedModel, or its default graph as a GraphDef. Nothing needs to be bound. */
