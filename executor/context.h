@@ -36,7 +36,8 @@ struct tn_context {
   pthread_rwlock_t registry_lock;
   TN_VECTOR(tn_op *) ops;
   tn_table op_names;
-  tn_arena op_memory; /* under the lock; what is deferred here runs when the context is freed */
+  tn_arena op_memory;        /* under the lock; what is deferred here runs when the context is freed */
+  struct tn_waiter *waiters; /* under the same lock: the threads that wait for another one to finish a trace */
 
   const tn_op *roles[TN_ROLE_COUNT];
   const tn_pass *passes; /* ends with NULL */

@@ -44,6 +44,7 @@ void tn_scope_free(tn_scope *s) {
   tn_workspace *work = s->work;
   tn_forget_plans(s, NULL);
   drop_everything(s);
+  for (size_t i = 0; i < TN_RECENT_TRACES; i++) tn_release(work->recent_traces[i]);
   tn_watchers_release(work->watchers);
   while (work->idle_children) {
     tn_scope *child = work->idle_children;

@@ -6,7 +6,7 @@
 #include "executor/object.h"
 #include "executor/text.h"
 
-enum { TN_SPARE_BLOCKS = 32, TN_RECENT_PLANS = 32, TN_RECENT_OPS = 64 };
+enum { TN_SPARE_BLOCKS = 32, TN_RECENT_PLANS = 32, TN_RECENT_OPS = 64, TN_RECENT_TRACES = 64 };
 
 /* What a scope shares with its children: the state of one thread. */
 typedef struct tn_workspace {
@@ -39,6 +39,7 @@ typedef struct tn_workspace {
     const char *literal;
     const tn_op *op;
   } recent_ops[TN_RECENT_OPS];
+  struct tn_entry *recent_traces[TN_RECENT_TRACES]; /* retained; each function has its place */
 } tn_workspace;
 
 enum { TN_INTERRUPT_CANCEL = 1, TN_INTERRUPT_DEADLINE = 2 };

@@ -1,3 +1,221 @@
+/* Iterators over a tensor's rows or a generator. */
+#include "executor/trace/trace.h"
 #include "ops/builtin.h"
+#include <tenon/iterator.h>
 
-tn_status tn_register_iterator_ops(tn_scope *s) { return tn_op_register_all(s, NULL, 0); }
+typedef struct iterator {
+  /* Its content is a variant that holds the element's spec, so that even a symbolic one cannot pass for a variable. */
+  tn_resource resource;
+  tn_tensor *rows; /* or NULL, with a generator */
+  atomic_size_t next_row;
+
+  tn_generator generator;
+  void *user;
+  tn_destructor destroy;
+  pthread_mutex_t lock; /* over what follows; not held while the generator runs */
+  pthread_cond_t is_free;
+  pthread_t runner;
+  bool is_running, has_ended;
+  tn_tensor *ahead; /* generated and not yet taken */
+} iterator;
+
+static void finish_iterator(tn_object *object) {
+  iterator *it = (iterator *)object;
+  tn_release(it->resource.content);
+  tn_release(it->rows);
+  tn_release(it->ahead);
+  pthread_cond_destroy(&it->is_free);
+  pthread_mutex_destroy(&it->lock);
+  if (it->destroy) it->destroy(it->user);
+}
+
+static const tn_class iterator_class = {.name = "iterator", .finish = finish_iterator};
+
+/* The spec of an iterator's elements; NULL for any other tensor, and where the graph does not say. */
+static const tn_tensor *element_of(const tn_tensor *handle) {
+  const tn_tensor *content = handle->dtype == TN_RESOURCE ? tn_tensor_content(handle) : NULL;
+  return content ? tn_tensor_content(content) : NULL;
+}
+
+static iterator *new_iterator(tn_scope *s) {
+  iterator *it = tn_object_new(s, &iterator_class, sizeof *it);
+  if (!it) return NULL;
+  it->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  it->is_free = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+  return it;
+}
+
+/* Takes over `it`. */
+static tn_tensor *publish(tn_scope *s, iterator *it, tn_dtype dtype, tn_shape shape) {
+  tn_tensor *element = tn_spec_new(s, dtype, shape, NULL, NULL);
+  it->resource.content = element ? tn_spec_new(s, TN_VARIANT, TN_SCALAR, NULL, element) : NULL;
+  tn_tensor *handle = it->resource.content ? tn_tensor_box(s, TN_RESOURCE, it) : NULL;
+  tn_release(element);
+  tn_release(it);
+  return tn_scope_keep(s, handle);
+}
+
+static tn_status check_source(tn_scope *s, const tn_tensor *source, bool is_rows) {
+  if (!s || !source) return tn_fail_null(s, is_rows ? "the tensor" : "the spec, or the generator,");
+  if (s->trace)
+    return tn_fail(s, TN_FAILED_PRECONDITION,
+                   "an iterator cannot be made while tracing, since all calls would share it; pass it as an argument");
+  if (source->dtype == TN_RESOURCE) return tn_fail(s, TN_UNSUPPORTED, "an iterator cannot give resources");
+  if (is_rows && !source->data) return tn_fail_not_concrete(s, source, 0);
+  if (is_rows && source->shape.rank == 0)
+    return tn_fail(s, TN_INVALID_ARGUMENT, "a scalar has no rows to iterate over");
+  return TN_OK;
+}
+
+static tn_shape row_shape(const tn_tensor *rows) { return (tn_shape){rows->shape.rank - 1, rows->shape.dims + 1}; }
+
+tn_tensor *tn_iterator_over_rows(tn_scope *s, const tn_tensor *tensor) {
+  iterator *it = check_source(s, tensor, true) ? NULL : new_iterator(s);
+  if (!it) return NULL;
+  it->rows = tn_retain(tensor);
+  return publish(s, it, tensor->dtype, row_shape(tensor));
+}
+
+tn_tensor *tn_iterator_new(tn_scope *s, const tn_tensor *spec, tn_generator generator, void *user,
+                           tn_destructor destroy) {
+  iterator *it = check_source(s, generator ? spec : NULL, false) ? NULL : new_iterator(s);
+  if (!it) {
+    if (destroy) destroy(user);
+    return NULL;
+  }
+  it->generator = generator;
+  it->user = user;
+  it->destroy = destroy;
+  return publish(s, it, spec->dtype, spec->shape);
+}
+
+/* Each of the next two says whether an element is left, and with `element` takes it; the caller then owns it. */
+
+static tn_status advance_rows(tn_call *call, iterator *it, bool *is_left, tn_tensor **element) {
+  size_t count = (size_t)it->rows->shape.dims[0], row = atomic_load(&it->next_row);
+  while (element && row < count && !atomic_compare_exchange_weak(&it->next_row, &row, row + 1)) {
+  }
+  *is_left = row < count;
+  if (!element || !*is_left) return TN_OK;
+  *element = tn_tensor_view(call->scope, it->rows, row * (it->rows->count / count), row_shape(it->rows));
+  return *element ? TN_OK : tn_call_status(call);
+}
+
+static tn_status generate(tn_call *call, const iterator *it, tn_tensor **element) {
+  tn_scope *child = tn_call_scope(call);
+  if (!child) return tn_call_status(call);
+  uint64_t serial = child->work->error_serial;
+  tn_tensor *given = NULL;
+  tn_status status = it->generator(child, &given, it->user);
+  if (status) return tn_fail_unexplained(child, status, serial, "the generator");
+  /* A NULL that comes of a failed call must not pass for the end. */
+  if (!given) return child->work->error_serial == serial ? TN_OK : tn_error_code(child);
+  if (!given->data) return tn_call_fail(call, TN_INVALID_ARGUMENT, "the generator gave a tensor that has no value");
+  const tn_tensor *spec = tn_tensor_content(it->resource.content);
+  if (given->dtype != spec->dtype || !tn_shape_covers(spec->shape, given->shape))
+    return tn_call_fail(call, TN_INVALID_ARGUMENT, "the generator gave %s%s, but its spec is %s%s",
+                        tn_dtype_name(given->dtype), TN_SHAPE_TEXT(given->shape), tn_dtype_name(spec->dtype),
+                        TN_SHAPE_TEXT(spec->shape));
+  *element = tn_retain(given);
+  return TN_OK;
+}
+
+static tn_status advance_generator(tn_call *call, iterator *it, bool *is_left, tn_tensor **element) {
+  pthread_mutex_lock(&it->lock);
+  if (it->is_running && pthread_equal(it->runner, pthread_self())) {
+    pthread_mutex_unlock(&it->lock);
+    return tn_call_fail(call, TN_FAILED_PRECONDITION, "a generator asks its own iterator for an element");
+  }
+  while (it->is_running) pthread_cond_wait(&it->is_free, &it->lock);
+  tn_status status = TN_OK;
+  if (!it->ahead && !it->has_ended) {
+    it->is_running = true;
+    it->runner = pthread_self();
+    pthread_mutex_unlock(&it->lock);
+    tn_tensor *generated = NULL;
+    status = generate(call, it, &generated);
+    pthread_mutex_lock(&it->lock);
+    it->is_running = false;
+    it->ahead = generated;
+    it->has_ended = !status && !generated;
+    pthread_cond_broadcast(&it->is_free);
+  }
+  *is_left = it->ahead != NULL;
+  if (element) {
+    *element = it->ahead;
+    it->ahead = NULL;
+  }
+  pthread_mutex_unlock(&it->lock);
+  return status;
+}
+
+static tn_status advance(tn_call *call, bool *is_left, tn_tensor **element) {
+  iterator *it = tn_tensor_unbox(call->inputs[0], &iterator_class);
+  if (!it) return tn_call_fail(call, TN_INVALID_ARGUMENT, "its input is a resource, but no iterator");
+  return it->rows ? advance_rows(call, it, is_left, element) : advance_generator(call, it, is_left, element);
+}
+
+static tn_status check_is_iterator(tn_call *call) {
+  if (!tn_tensor_content(call->inputs[0]) || element_of(call->inputs[0])) return TN_OK;
+  return tn_call_fail(call, TN_INVALID_ARGUMENT, "its input is a variable, not an iterator");
+}
+
+static tn_status check_next(tn_call *call) {
+  TN_TRY(check_is_iterator(call));
+  const tn_attr *shapes = tn_call_attr(call, "output_shapes");
+  if (call->output_count != 1 || shapes->count != 1)
+    return tn_call_fail(call, TN_UNSUPPORTED, "an element is one tensor, but there are %zu types and %zu shapes",
+                        call->output_count, shapes->count);
+  return tn_call_set_shape(call, 0, shapes->as.shapes[0]);
+}
+
+static tn_status run_next(tn_call *call) {
+  bool is_left = false;
+  tn_tensor *element = NULL;
+  TN_TRY(advance(call, &is_left, &element));
+  return is_left ? tn_call_give(call, 0, element) : tn_call_fail(call, TN_OUT_OF_RANGE, "the iterator is at its end");
+}
+
+static tn_status check_has_next(tn_call *call) {
+  TN_TRY(check_is_iterator(call));
+  return tn_call_set_shape(call, 0, TN_SCALAR);
+}
+
+static tn_status run_has_next(tn_call *call) { return advance(call, tn_call_output(call, 0), NULL); }
+
+static const tn_op_def ops[] = {
+    {.name = "IteratorGetNext",
+     .inputs = "iterator: resource",
+     .outputs = "components: output_types",
+     .attrs = "output_types: list(type), output_shapes: list(shape)",
+     .flags = TN_OP_STATEFUL | TN_OP_MAKES_OUTPUTS,
+     .check = check_next,
+     .kernel = run_next},
+    {.name = "IteratorHasNext",
+     .inputs = "iterator: resource",
+     .outputs = "has_next: bool",
+     .flags = TN_OP_STATEFUL,
+     .check = check_has_next,
+     .kernel = run_has_next},
+};
+
+tn_status tn_register_iterator_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }
+
+tn_tensor *tn_iterator_next(tn_scope *s, tn_tensor *handle) {
+  const tn_tensor *element = handle ? element_of(handle) : NULL;
+  if (s && element)
+    return tn_apply_literal(s, "IteratorGetNext", TN_LIST(handle),
+                            TN_ATTRS(tn_attr_list("output_types", TN_ATTR_TYPE, 1, &element->dtype),
+                                     tn_attr_list("output_shapes", TN_ATTR_SHAPE, 1, &element->shape)));
+  if (handle)
+    tn_fail(s, TN_INVALID_ARGUMENT, "tn_iterator_next needs an iterator, not a %s",
+            handle->dtype == TN_RESOURCE ? "variable" : "tensor");
+  else
+    tn_fail_null(s, "the iterator");
+  if (s) tn_trace_spoil(s);
+  return NULL;
+}
+
+tn_tensor *tn_iterator_has_next(tn_scope *s, tn_tensor *handle) {
+  return tn_apply_literal(s, "IteratorHasNext", TN_LIST(handle), TN_NO_ATTRS);
+}
