@@ -3,13 +3,6 @@
 #include "executor/trace/trace.h"
 #include <string.h>
 
-typedef struct tn_copying {
-  const tn_watchers *watchers;
-  uint64_t mask;
-  const char *path;    /* what goes before the names of this graph's nodes */
-  const char *current; /* the name of the node being copied */
-} tn_copying;
-
 typedef struct copier {
   tn_trace trace;
   tn_copying copying;
@@ -144,6 +137,7 @@ static tn_status copy_all(copier *c) {
 static tn_graph *copy_graph(tn_scope *s, const tn_graph *source, tn_copying copying) {
   copier c = {.copying = copying, .source = source};
   if (tn_trace_begin(s, &c.trace, source->name, NULL)) return NULL;
+  c.copying.source = source;
   c.trace.copying = &c.copying;
   tn_graph *graph = tn_trace_end(&c.trace, copy_all(&c));
   tn_arena_free(s->context, &c.arena);

@@ -10,6 +10,15 @@ typedef struct tn_captures {
   TN_VECTOR(tn_tensor *) values; /* retained */
 } tn_captures;
 
+/* The state of copying a graph for `traced` hooks. */
+typedef struct tn_copying {
+  const tn_graph *source;
+  const struct tn_watchers *watchers;
+  uint64_t mask;
+  const char *path;    /* what goes before the names of this graph's nodes */
+  const char *current; /* the name of the node being copied */
+} tn_copying;
+
 typedef struct tn_trace {
   tn_scope *scope; /* the child scope to run the body in */
   tn_graph *graph;
