@@ -1,0 +1,210 @@
+/* Replay: a callback that answers host calls from a recording. */
+#include "formats/recording/json.h"
+#include "formats/recording/pairing.h"
+#include <inttypes.h>
+#include <tenon/host.h>
+#include <tenon/model.h>
+
+typedef struct replayer {
+  tn_reader reader; /* retains its recording */
+  tn_replay_options options;
+  tn_pairing nodes; /* all that the recorder wanted */
+  tn_pairing calls; /* by node; unnamed ones by host */
+  TN_VECTOR(tn_tensor *) outputs;
+} replayer;
+
+static const char *text_attr(tn_attrs attrs, const char *name) {
+  const tn_attr *attr = tn_attrs_find(attrs, name);
+  return attr && attr->kind == TN_ATTR_STRING && !attr->is_list ? attr->as.string.bytes : NULL;
+}
+
+static const char *path_of(const replayer *r) { return r->reader.recording->info.path; }
+
+static bool replayer_wants(const char *op_type, const char *name, void *user) {
+  const replayer *r = user;
+  return strcmp(op_type, "HostCall") == 0 || (*name && tn_pairing_find(&r->nodes, op_type, name, 0));
+}
+
+static const char *vectors_name(tn_vectors vectors) {
+  return vectors == TN_VECTORS_AVX512 ? "AVX-512" : vectors == TN_VECTORS_AVX2 ? "AVX2" : "portable";
+}
+
+static tn_status refuse_elements(tn_scope *s, const replayer *r, size_t input, const tn_tensor *given,
+                                 const tn_tensor *recorded, tn_mismatch mismatch) {
+  tn_text text = {.context = s->context};
+  tn_text_printf(&text, "input %zu has ", input);
+  tn_json_element(&text, given, mismatch.first, true);
+  tn_text_printf(&text, " at element ");
+  tn_json_place(&text, given->shape, mismatch.first);
+  tn_text_printf(&text, ", where the recording has ");
+  tn_json_element(&text, recorded, mismatch.first, true);
+  tn_text_printf(&text, " (%zu of %zu differ)", mismatch.count, given->count);
+  if (tn_tensors_compare(given, recorded, 1e-3).count == 0)
+    tn_text_printf(&text,
+                   "; by at most %.3g, as rounding can on another CPU or with other options (recorded with %s vectors, "
+                   "running with %s), which a tolerance for the replay allows",
+                   mismatch.error, vectors_name(r->reader.recording->info.vectors),
+                   vectors_name(s->context->options.vectors));
+  tn_status status = tn_text_status(s, &text);
+  if (status == TN_OK) status = tn_fail(s, TN_CHECK_FAILED, "%s", tn_text_string(&text));
+  tn_text_free(&text);
+  return status;
+}
+
+static tn_status check_inputs(tn_scope *s, replayer *r, tn_list inputs, const tn_recorded_op *op) {
+  if (inputs.count != op->input_count)
+    return tn_fail(s, TN_CHECK_FAILED, "it has %zu inputs, where the recording has %zu", inputs.count, op->input_count);
+  for (size_t i = 0; i < inputs.count; i++) {
+    const tn_tensor *given = inputs.items[i];
+    const tn_recorded_value *value = op->inputs[i];
+    if (given->dtype != value->dtype || !tn_shape_equal(given->shape, value->shape))
+      return tn_fail(s, TN_CHECK_FAILED, "input %zu is %s %s, where the recording has %s %s", i,
+                     tn_dtype_name(given->dtype), TN_SHAPE_TEXT(given->shape), tn_dtype_name(value->dtype),
+                     TN_SHAPE_TEXT(value->shape));
+    if (tn_dtype_in(given->dtype, TN_OPAQUES)) continue;
+    const tn_tensor *recorded = tn_reader_tensor(s, &r->reader, value);
+    if (!recorded) return tn_failure(s);
+    tn_mismatch mismatch = tn_tensors_compare(given, recorded, r->options.tolerance);
+    if (mismatch.count) return refuse_elements(s, r, i, given, recorded, mismatch);
+  }
+  return TN_OK;
+}
+
+static const tn_class stub_class = {.name = "replayed handle"};
+
+/* A recording holds nothing of a handle but its type and shape. Only other replayed calls can be given this one. */
+static tn_tensor *stub_for(tn_scope *s, const tn_recorded_value *value) {
+  tn_tensor *stub = tn_scope_adopt(s, tn_tensor_new(s, value->dtype, value->shape));
+  tn_object *nothing = stub ? tn_object_new(s, &stub_class, sizeof *nothing) : NULL;
+  if (!nothing) return NULL;
+  for (size_t i = 0; i < stub->count; i++) ((tn_object **)stub->data)[i] = nothing;
+  tn_status status = tn_tensor_seal(s, stub);
+  tn_release(nothing);
+  return status == TN_OK ? stub : NULL;
+}
+
+static tn_status supply_outputs(tn_scope *s, replayer *r, const tn_event *event, const tn_recorded_op *op) {
+  if (op->status != TN_OK && op->output_count == 0)
+    return tn_fail(s, TN_HOST_FAILED, "it failed when it was recorded: %s", op->error);
+  TN_TRY(TN_MAKE_ROOM(s, &r->outputs, op->output_count));
+  for (size_t i = 0; i < op->output_count; i++) {
+    const tn_recorded_value *value = op->outputs[i];
+    r->outputs.items[i] =
+        tn_dtype_in(value->dtype, TN_OPAQUES) ? stub_for(s, value) : tn_reader_tensor(s, &r->reader, value);
+    if (!r->outputs.items[i]) return tn_failure(s);
+  }
+  return tn_event_set_outputs(event, (tn_list){op->output_count, r->outputs.items});
+}
+
+static tn_status answer(tn_scope *s, replayer *r, const tn_event *event, const tn_series *calls) {
+  size_t recorded = calls ? calls->positions.count : 0;
+  if (!calls || calls->taken >= recorded) {
+    const tn_recording_info *info = &r->reader.recording->info;
+    return tn_fail(s, TN_CHECK_FAILED, "the recording has %zu such call%s%s", recorded, recorded == 1 ? "" : "s",
+                   info->is_cut    ? ", and was cut short"
+                   : info->is_full ? ", and stopped at its size limit"
+                                   : "");
+  }
+  const tn_recorded_op *op = tn_reader_op(s, &r->reader, calls->positions.items[calls->taken], TN_KIND_OP);
+  if (!op) return tn_failure(s);
+  TN_TRY(check_inputs(s, r, tn_event_inputs(event), op));
+  return supply_outputs(s, r, event, op);
+}
+
+static tn_status on_before(const tn_event *event, void *user) {
+  replayer *r = user;
+  const char *name = tn_event_name(event), *host = text_attr(tn_event_attrs(event), "_host_name");
+  if (!host && !(*name && tn_pairing_find(&r->calls, "", name, 0))) return TN_OK;
+  tn_scope *s = tn_event_scope(event);
+  if (!s) return TN_OUT_OF_MEMORY;
+  tn_series *calls = tn_pairing_find(&r->calls, host ? host : "", name, 0);
+  if (answer(s, r, event, calls) != TN_OK)
+    return tn_fail_within(s, "call %zu of '%s' does not replay from '%s'", calls ? calls->taken + 1 : 1,
+                          *name ? name : host, path_of(r));
+  calls->taken++;
+  return TN_OK;
+}
+
+/* Planning makes nodes of these types, under names that a model may lack or give to another type. */
+static bool may_be_planned(const char *op_type) {
+  static const char *const types[] = {"Const", "Placeholder", "Identity", "NoOp", "EnsureShape"};
+  for (size_t i = 0; i < TN_COUNT_OF(types); i++)
+    if (strcmp(op_type, types[i]) == 0) return true;
+  return false;
+}
+
+static tn_status fit_node(tn_scope *s, const replayer *r, tn_model *model, const tn_node_record *node) {
+  const char *prototype = text_attr(node->attrs, "_prototype");
+  (void)may_be_planned;
+  if (prototype && tn_model_bind(s, model, node->name, tn_host_declare(s, prototype)) != TN_OK)
+    return tn_fail_within(s, tn_error_code(s) == TN_NOT_FOUND ? "the recording '%s' is of another model" : "replaying '%s'", path_of(r));
+  return TN_OK;
+}
+
+static tn_status read_nodes(tn_scope *s, replayer *r, tn_model *model) {
+  for (tn_node_record node;;) {
+    TN_TRY(tn_reader_next_node(s, &r->reader, &node));
+    if (!node.position) return TN_OK;
+    if (!*node.name || tn_pairing_find(&r->nodes, "", node.name, 0)) continue;
+    if (!tn_pairing_add(s, &r->nodes, "", node.name, 0)) return tn_failure(s);
+    if (model && node.graph_name) TN_TRY(fit_node(s, r, model, &node));
+  }
+}
+
+static tn_status read_calls(tn_scope *s, replayer *r) {
+  for (const tn_recorded_op *op;;) {
+    TN_TRY(tn_reader_next(s, &r->reader, &op));
+    if (!op) return TN_OK;
+    const char *host = text_attr(op->attrs, "_host_name");
+    if (!host || op->call < r->options.first_call || (r->options.one_thread && op->thread != r->options.thread))
+      continue;
+    tn_series *calls = tn_pairing_add(s, &r->calls, host, op->name, 0);
+    TN_TRY(calls ? TN_PUSH(s, &calls->positions, r->reader.op_position) : tn_failure(s));
+  }
+}
+
+static tn_status prepare(tn_scope *s, replayer *r, tn_model *model, const tn_replay_options *options) {
+  if (options)
+    TN_TRY(tn_struct_read(s, &r->options, sizeof r->options, sizeof r->options, options, "tn_replay_options"));
+  if (!(r->options.tolerance >= 0))
+    return tn_fail(s, TN_INVALID_ARGUMENT, "the tolerance is %g, but must be 0 or more", r->options.tolerance);
+  if (r->reader.recording->info.level != TN_RECORD_VALUES)
+    return tn_fail(s, TN_FAILED_PRECONDITION, "the recording '%s' holds no values, so it cannot be replayed",
+                   path_of(r));
+  TN_TRY(read_nodes(s, r, model));
+  tn_reader_free(&r->reader);
+  return read_calls(s, r);
+}
+
+static void free_replayer(void *user) {
+  replayer *r = user;
+  const tn_recording *recording = r->reader.recording;
+  const tn_context *context = recording->object.context;
+  tn_reader_free(&r->reader);
+  tn_pairing_free(context, &r->nodes);
+  tn_pairing_free(context, &r->calls);
+  tn_free(context, r->outputs.items);
+  tn_free(context, r);
+  tn_release(recording);
+}
+
+tn_watcher *tn_replay(tn_scope *s, const tn_recording *recording, tn_model *model, const tn_replay_options *options) {
+  if (!s || !recording) {
+    tn_fail_null(s, "recording");
+    return NULL;
+  }
+  replayer *r = tn_allocate_zeroed(s, 1, sizeof *r);
+  if (!r) return NULL;
+  r->reader.recording = tn_retain(recording);
+  if (prepare(s, r, model, options) != TN_OK) {
+    free_replayer(r);
+    return NULL;
+  }
+  tn_callback callback = TN_CALLBACK_INIT;
+  callback.flags = recording->info.flags & (TN_CALLBACK_AS_PLANNED | TN_CALLBACK_OPEN_ENGINES);
+  callback.wants = replayer_wants;
+  callback.before = on_before;
+  callback.user = r;
+  callback.destroy = free_replayer;
+  return tn_callback_add(s, &callback);
+}
