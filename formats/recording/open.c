@@ -97,13 +97,13 @@ static tn_status note_op(survey *v, uint64_t position, uint64_t offset, const fo
   tn_cursor cursor = {.at = found->start + 1, .end = found->start + TN_MIN(found->length, sizeof found->start)};
   tn_take_number(&cursor);
   uint64_t index = has_ended ? tn_take_at_most(&cursor, INT64_MAX) : 0;
-  struct tn_begun_op op = {.position = position, .thread = tn_take_number(&cursor)};
+  tn_begun_op op = {.position = position, .thread = tn_take_number(&cursor)};
   op.depth = tn_take_number(&cursor);
   if (cursor.status != TN_OK || (has_ended && index < v->next_index)) return damaged(v, offset, "an op is malformed");
 
   size_t kept = 0;
   for (size_t i = 0; i < recording->running.count; i++) {
-    struct tn_begun_op other = recording->running.items[i];
+    tn_begun_op other = recording->running.items[i];
     if (other.thread != op.thread || other.depth < op.depth) recording->running.items[kept++] = other;
   }
   recording->running.count = kept;

@@ -15,6 +15,10 @@ typedef struct tn_extent {
   uint64_t offset;     /* of `begin` in the file */
 } tn_extent;
 
+typedef struct tn_begun_op {
+  uint64_t position, thread, depth;
+} tn_begun_op;
+
 typedef struct tn_node_record {
   uint64_t position;
   const char *op_type, *name, *graph_name;
@@ -50,7 +54,7 @@ struct tn_recording {
   uint64_t size;
   tn_extent extents[TN_SEGMENTS]; /* oldest first */
   size_t extent_count;
-  TN_VECTOR(struct tn_begun_op { uint64_t position, thread, depth; }) running;
+  TN_VECTOR(tn_begun_op) running;
   tn_arena memory;
   tn_reader reader;
 };
