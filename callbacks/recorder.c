@@ -97,22 +97,15 @@ static tn_status on_after(const tn_event *event, void *user) {
   return add_note(t->scope, t->recorder, &note);
 }
 
-/* The scope's error stands, whatever becomes of this record. */
 static tn_status add_failure(tap *t, const tn_event *event, tn_note *note) {
-  tn_saved_error saved;
-  tn_error_save(t->scope, &saved);
   note->status = tn_event_status(event);
-  note->error = saved.text.length && !saved.text.failed ? tn_text_string(&saved.text) : saved.short_error;
-  add_note(t->scope, t->recorder, note);
-  tn_error_restore(t->scope, &saved);
-  return TN_OK;
+  note->error = tn_error_message(t->scope);
+  return add_note(t->scope, t->recorder, note);
 }
 
-/* An op that ran, and was then failed by another callback's check, keeps its outputs. */
+/* An op that ran, and was then failed by another callback's check, has its outputs. */
 static tn_status on_failed(const tn_event *event, void *user) {
   tn_note note = note_of_end(user, event);
-  for (size_t i = 0; i < note.outputs.count; i++)
-    if (!tn_tensor_data(note.outputs.items[i])) note.outputs = TN_NO_TENSORS;
   return add_failure(user, event, &note);
 }
 

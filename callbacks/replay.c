@@ -5,6 +5,8 @@
 #include <tenon/host.h>
 #include <tenon/model.h>
 
+enum { NODES_ALL_CHECKED = 512 };
+
 typedef struct replayer {
   tn_reader reader; /* retains its recording */
   tn_replay_options options;
@@ -133,11 +135,25 @@ static bool may_be_planned(const char *op_type) {
   return false;
 }
 
+static tn_status check_node(tn_scope *s, const replayer *r, tn_model *model, const tn_node_record *node) {
+  const char *op_type = tn_model_node_type(s, model, node->name);
+  if (!op_type && tn_error_code(s) != TN_NOT_FOUND) return tn_failure(s);
+  /* A fused step has its last node's name, and a type of its own. */
+  bool is_as_planned = r->reader.recording->info.flags & TN_CALLBACK_AS_PLANNED;
+  if (op_type && (is_as_planned || strcmp(op_type, node->op_type) == 0)) return TN_OK;
+  return tn_fail(s, TN_INVALID_ARGUMENT, "the recording '%s' is of another model: it has the %s node '%s', which %s%s",
+                 path_of(r), node->op_type, node->name, op_type ? "in this model is of type " : "this model lacks",
+                 op_type ? op_type : "");
+}
+
+/* Looking a node up inside a function takes a walk through that function, so only a sample of many nodes is checked. */
 static tn_status fit_node(tn_scope *s, const replayer *r, tn_model *model, const tn_node_record *node) {
   const char *prototype = text_attr(node->attrs, "_prototype");
-  (void)may_be_planned;
+  size_t count = r->nodes.series.count;
+  bool is_sampled = count <= NODES_ALL_CHECKED || count % (count / NODES_ALL_CHECKED * 8) == 0;
+  if (prototype || (is_sampled && !may_be_planned(node->op_type))) TN_TRY(check_node(s, r, model, node));
   if (prototype && tn_model_bind(s, model, node->name, tn_host_declare(s, prototype)) != TN_OK)
-    return tn_fail_within(s, tn_error_code(s) == TN_NOT_FOUND ? "the recording '%s' is of another model" : "replaying '%s'", path_of(r));
+    return tn_fail_within(s, "binding '%s' from the recording '%s'", node->name, path_of(r));
   return TN_OK;
 }
 
