@@ -1,4 +1,4 @@
-/* What recording and numerics checks cost. MODELS names a folder with kws_ds_cnn_s.pb, for the rows that need it. */
+/* What recording and numerics checks cost. MODELS names a folder with public/kws_ds_cnn_s.pb, for its rows. */
 #include "support/bench.h"
 #include <fcntl.h>
 #include <stdio.h>
@@ -127,10 +127,10 @@ static void bench_model(tn_scope *s) {
   char path[4096];
   bench_heading("recording kws_ds_cnn_s.pb as planned");
   if (!getenv("MODELS")) {
-    puts("  set MODELS to a folder that holds it");
+    puts("  set MODELS to a folder that has it in public/");
     return;
   }
-  snprintf(path, sizeof path, "%s/kws_ds_cnn_s.pb", getenv("MODELS"));
+  snprintf(path, sizeof path, "%s/public/kws_ds_cnn_s.pb", getenv("MODELS"));
   job model = {.input = ramp(s, TN_FLOAT32, TN_SHAPE(1, 49, 10)), .bytes_each = 2048};
   tn_model_query query = TN_MODEL_QUERY_INIT;
   query.inputs = TN_NAMES("Mfcc");
