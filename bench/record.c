@@ -106,7 +106,8 @@ static void bench_small_ops(tn_scope *s) {
   report_added("structure, eager", eager, (tn_recorder_options){.level = TN_RECORD_STRUCTURE}, 1, 4);
   report_added("structure, keeping the last 1 MB", graph,
                (tn_recorder_options){.level = TN_RECORD_STRUCTURE, .keep_last = true, .max_bytes = 1 << 20}, CHAIN, 4);
-  report_added("structure and times", graph, (tn_recorder_options){.level = TN_RECORD_STRUCTURE, .times = true}, CHAIN, 0);
+  report_added("structure and times", graph, (tn_recorder_options){.level = TN_RECORD_STRUCTURE, .times = true}, CHAIN,
+               0);
   report_added("health", graph, (tn_recorder_options){.level = TN_RECORD_HEALTH}, CHAIN, 0);
   report_added("values", graph, (tn_recorder_options){.level = TN_RECORD_VALUES}, CHAIN, 0);
   report_ratio("a graph whose nodes the filter leaves out", graph, (tn_recorder_options){.wants = wants_nothing}, 1.03);
@@ -205,7 +206,8 @@ static void bench_large_values(tn_scope *s, int64_t kilobytes) {
   tn_tensor *x = ramp(s, TN_FLOAT32, TN_SHAPE(kilobytes * 256));
   char path[sizeof folder + 8], name[64];
   snprintf(path, sizeof path, "%s/plain", folder);
-  bytes_job bytes = {.tensor = x, .length = (size_t)kilobytes << 10, .descriptor = open(path, O_WRONLY | O_CREAT, 0600)};
+  bytes_job bytes = {
+      .tensor = x, .length = (size_t)kilobytes << 10, .descriptor = open(path, O_WRONLY | O_CREAT, 0600)};
   tn_recorder_options options = TN_RECORDER_OPTIONS_INIT;
   job recorded = job_like((job){.op_type = "Size", .input = x, .bytes_each = bytes.length}, &options);
   snprintf(name, sizeof name, "recording a value of %d KB", (int)kilobytes);

@@ -30,7 +30,7 @@ static void explain(const checker *c, tn_numerics_report *report, bool nan, size
   const char *what = nan ? "a NaN" : "an infinity", *op_type = tn_event_op_type(report->event);
   size_t input, input_place;
   report->was_handed = find_in(c, inputs, nan, &input, &input_place);
-  const char *verb = report->was_handed                     ? "was handed"
+  const char *verb = report->was_handed                    ? "was handed"
                      : strcmp(op_type, "Placeholder") == 0 ? "was fed"
                      : strcmp(op_type, "Const") == 0       ? "holds"
                                                            : "made";

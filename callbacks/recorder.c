@@ -186,8 +186,8 @@ static tn_status finish_file(tn_scope *s, tn_recorder *recorder) {
   if (!tn_log_finish(log, recorder->writer.op_total)) return tn_file_fail(s, "finish the recording", log->path);
   if (log->temporary) TN_TRY(tn_log_publish(s, log));
   if (!recorder->lost) return TN_OK;
-  return tn_fail(s, recorder->loss, "the recording '%s' lacks %" PRIu64 " op%s that could not be written (%s)", log->path,
-                 recorder->lost, recorder->lost == 1 ? "" : "s", tn_status_name(recorder->loss));
+  return tn_fail(s, recorder->loss, "the recording '%s' lacks %" PRIu64 " op%s that could not be written (%s)",
+                 log->path, recorder->lost, recorder->lost == 1 ? "" : "s", tn_status_name(recorder->loss));
 }
 
 tn_status tn_recorder_close(tn_scope *s, tn_recorder *recorder) {

@@ -81,8 +81,9 @@ const cli_command diff_command = {
     .least_operands = 2,
     .most_operands = 2,
     .summary = "Name the first op that differs between two recordings.",
-    .details = "Ops are paired by name and occurrence. Floats agree within T * (1 + their magnitude), integers within T,\n"
-               "and NaN equals NaN. The exit status is 1 if an op differs or has no partner.",
+    .details =
+        "Ops are paired by name and occurrence. Floats agree within T * (1 + their magnitude), integers within T,\n"
+        "and NaN equals NaN. The exit status is 1 if an op differs or has no partner.",
     .example = "tenon diff before.tnr after.tnr --tolerance 1e-5",
     .tables = {diff_options},
     .run = run_diff,

@@ -16,7 +16,8 @@ const cli_option watch_options[] = {
     {"--record-level", "values|health|structure", CLI_CHOICE, &given.level,
      .help = "how much to record of each value (values)"},
     {"--record-times", NULL, CLI_FLAG, &given.times, .help = "record when each op ran, and for how long"},
-    {"--record-limit", "BYTES", CLI_INTEGER, &given.limit, .help = "keep the recording within this size", .least = 4096},
+    {"--record-limit", "BYTES", CLI_INTEGER, &given.limit, .help = "keep the recording within this size",
+     .least = 4096},
     {"--record-keep", "first|last", CLI_CHOICE, &given.keep, .help = "which ops to keep within that size (first)"},
     {"--replay", "FILE", CLI_TEXT, &options.replay, .help = "give host calls their recorded outputs"},
     {"--replay-from", "CALL", CLI_INTEGER, &given.first_call, .help = "start at this recorded call", .least = 1},
@@ -38,7 +39,9 @@ static pattern name_pattern, type_pattern;
 static bool has_matched;
 static tn_recorder *recorder;
 
-static bool matches(const pattern *p, const char *text) { return !p->is_set || regexec(&p->regex, text, 0, NULL, 0) == 0; }
+static bool matches(const pattern *p, const char *text) {
+  return !p->is_set || regexec(&p->regex, text, 0, NULL, 0) == 0;
+}
 
 static bool is_watched(const char *op_type, const char *name, void *user) {
   (void)user;

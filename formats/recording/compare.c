@@ -60,7 +60,8 @@ static tn_status compare_data(comparer *c, const char *side, size_t which, const
   const tn_tensor *x = tn_reader_tensor(c->s, &c->first, a), *y = x ? tn_reader_tensor(c->s, &c->second, b) : NULL;
   if (!y) return tn_failure(c->s);
   tn_mismatch mismatch = tn_tensors_compare(x, y, c->tolerance);
-  if (mismatch.count && c->error == 0) describe_element(&c->earliest, side, which, x, y, mismatch.first, mismatch.count);
+  if (mismatch.count && c->error == 0)
+    describe_element(&c->earliest, side, which, x, y, mismatch.first, mismatch.count);
   if (is_worst(c, mismatch.error)) describe_element(&c->worst, side, which, x, y, mismatch.worst, mismatch.count);
   return TN_OK;
 }

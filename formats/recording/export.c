@@ -102,8 +102,9 @@ static tn_status write_array(tn_scope *s, tn_reader *reader, const char *folder,
   tn_status status = tn_text_status(s, &path);
   if (status == TN_OK) status = tn_npy_save(s, tn_reader_tensor(s, reader, value), tn_text_string(&path));
   if (status == TN_OK) {
-    tn_text_printf(&index->text, "{\"file\": \"%s\", \"index\": %" PRIu64 ", \"op_type\": ",
-                   tn_text_string(&path) + folder_length, op->index);
+    tn_text_printf(&index->text,
+                   "{\"file\": \"%s\", \"index\": %" PRIu64 ", \"op_type\": ", tn_text_string(&path) + folder_length,
+                   op->index);
     tn_json_text(&index->text, op->op_type);
     tn_text_printf(&index->text, ", \"name\": ");
     tn_json_text(&index->text, op->name);

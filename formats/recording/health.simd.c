@@ -1,5 +1,5 @@
-#include "executor/half.h"
 #include "formats/recording/health.h"
+#include "executor/half.h"
 #include <math.h>
 
 enum {
@@ -56,8 +56,10 @@ static void tally_one(double x, tn_tally *tally) {
   TN_INLINE void name##_merge(vector low, vector high, masks negatives, masks zeros, tn_tally *tally) {                \
     real least = low[0], most = high[0];                                                                               \
     int64_t negative = 0, zero = 0;                                                                                    \
-    _Pragma("omp simd reduction(min : least) reduction(max : most) reduction(+ : negative, zero)") for (               \
-        int lane = 0; lane < name##_lanes; lane++) {                                                                   \
+    _Pragma("omp simd reduction(min : least) reduction(max : most) reduction(+ : negative, zero)") for (int lane = 0;  \
+                                                                                                        lane <         \
+                                                                                                        name##_lanes;  \
+                                                                                                        lane++) {      \
       least = TN_MIN(least, low[lane]);                                                                                \
       most = TN_MAX(most, high[lane]);                                                                                 \
       negative += negatives[lane];                                                                                     \
@@ -165,8 +167,11 @@ static void tally_bfloat16(const void *data, size_t count, tn_tally *tally) { ta
       integer low = numbers[0], high = numbers[0];                                                                     \
       sum_type sum = 0;                                                                                                \
       counter zeros = 0, positives = 0;                                                                                \
-      _Pragma("omp simd reduction(min : low) reduction(max : high) reduction(+ : sum, zeros, positives)") for (        \
-          size_t i = 0; i < length; i++) {                                                                             \
+      _Pragma(                                                                                                         \
+          "omp simd reduction(min : low) reduction(max : high) reduction(+ : sum, zeros, positives)") for (size_t i =  \
+                                                                                                               0;      \
+                                                                                                           i < length; \
+                                                                                                           i++) {      \
         integer x = numbers[i];                                                                                        \
         low = TN_MIN(low, x);                                                                                          \
         high = TN_MAX(high, x);                                                                                        \

@@ -185,7 +185,8 @@ static tn_status begin_segment(tn_scope *s, tn_log *log, uint64_t position) {
     tn_segment_record record;
     uint64_t zero;
   } start = {0, record, 0};
-  uint64_t offset = position - lapped, head = tn_record_head(position, sizeof record, tn_crc32c(0, &record, sizeof record));
+  uint64_t offset = position - lapped,
+           head = tn_record_head(position, sizeof record, tn_crc32c(0, &record, sizeof record));
   TN_TRY(reserve(s, log, offset + sizeof start));
   /* The first of these writes ends the old segment before anything in it changes. */
   if (!write_at(log, &start, sizeof start, offset) || !write_at(log, &head, sizeof head, offset))

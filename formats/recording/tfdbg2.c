@@ -11,10 +11,12 @@
 enum { SOURCE_FILES, STACK_FRAMES, GRAPHS, EXECUTION, TRACES, METADATA, FILE_COUNT };
 
 /* A reader takes one set from a folder, so an export has fixed names and replaces the one before. */
-static const char *const file_names[FILE_COUNT] = {
-    "tfdbg_events.0.tenon.source_files", "tfdbg_events.0.tenon.stack_frames",
-    "tfdbg_events.0.tenon.graphs",       "tfdbg_events.0.tenon.execution",
-    "tfdbg_events.0.tenon.graph_execution_traces", "tfdbg_events.0.tenon.metadata"};
+static const char *const file_names[FILE_COUNT] = {"tfdbg_events.0.tenon.source_files",
+                                                   "tfdbg_events.0.tenon.stack_frames",
+                                                   "tfdbg_events.0.tenon.graphs",
+                                                   "tfdbg_events.0.tenon.execution",
+                                                   "tfdbg_events.0.tenon.graph_execution_traces",
+                                                   "tfdbg_events.0.tenon.metadata"};
 
 enum { MODE_FULL_HEALTH = 4, MODE_SHAPE = 5, SHAPE_DIMS = 6, MOST_FIGURES = 11 };
 
@@ -174,7 +176,8 @@ static tn_status write_traces(exporter *e, const tn_recorded_op *op) {
 
 static tn_status write_events(exporter *e, const char *folder) {
   const tn_recording_info *info = &e->reader->recording->info;
-  for (int file = 0; file < FILE_COUNT; file++) TN_TRY(tn_output_begin(e->s, &e->files[file], folder, file_names[file]));
+  for (int file = 0; file < FILE_COUNT; file++)
+    TN_TRY(tn_output_begin(e->s, &e->files[file], folder, file_names[file]));
   double start = e->now = (double)info->start_time * 1e-9;
   TnPb__DebugMetadata metadata = TN_PB__DEBUG_METADATA__INIT;
   metadata.tensorflow_version = "Tenon " TN_VERSION;

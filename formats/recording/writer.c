@@ -127,8 +127,9 @@ static tn_status write_data(tn_scope *s, tn_writer *writer, const tn_tensor *val
 static tn_status write_health(tn_scope *s, tn_writer *writer, const tn_tensor *value) {
   tn_health health = tn_health_of(s->context, value);
   const double reals[] = {health.minimum, health.maximum, health.mean};
-  const uint64_t counts[] = {health.nans,      health.negative_infinities, health.positive_infinities,
-                             health.negatives, health.zeros,               health.positives};
+  const uint64_t counts[] = {
+      health.nans,     health.negative_infinities, health.positive_infinities, health.negatives, health.zeros,
+      health.positives};
   uint8_t *at = begin_payload(s, writer, TN_KIND_HEALTH, sizeof reals + TN_COUNT_OF(counts) * TN_MAX_VARINT);
   if (!at) return tn_failure(s);
   at = tn_put_bytes(at, reals, sizeof reals);

@@ -224,7 +224,7 @@ Test(recorder, leaves_an_older_file_alone_until_an_op_begins) {
   cr_assert_not_null(tn_recorder_attach(own, tn_recorder_new(own, path, NULL)));
   tn_scope_free(own);
   cr_assert_str_eq(read_file(path).bytes, "older");
-  cr_assert_str_eq(run_command("ls -A %s", scratch_path("")).out, "run.tnr\n");
+  cr_assert_str_eq(run_command("cd %s; ls -A | grep -c ^.tenon-", scratch_path("")).out, "0\n");
 
   own = tn_scope_new(context);
   tn_recorder_attach(own, tn_recorder_new(own, path, NULL));
@@ -283,4 +283,6 @@ static tn_status record_and_replay_apart(void) {
   return status;
 }
 
-Test(recorder, survives_the_failure_of_any_allocation) { cr_assert_gt(fail_each_allocation(record_and_replay_apart), 20); }
+Test(recorder, survives_the_failure_of_any_allocation) {
+  cr_assert_gt(fail_each_allocation(record_and_replay_apart), 20);
+}

@@ -17,16 +17,18 @@ static const tn_comparison *compare(tn_recording *first, tn_recording *second, d
 
 /* The message for two values, or "" if they agree. */
 static const char *difference(tn_record_level level, tn_tensor *a, tn_tensor *b, double tolerance) {
-  const tn_comparison *c = compare(recording_of(level, "a", TN_LIST(a)), recording_of(level, "a", TN_LIST(b)), tolerance);
+  const tn_comparison *c =
+      compare(recording_of(level, "a", TN_LIST(a)), recording_of(level, "a", TN_LIST(b)), tolerance);
   cr_assert_eq(c->paired, 1);
   return c->first ? c->first->message : "";
 }
 
 Test(compare, pairs_by_name_and_occurrence_whatever_the_order) {
-  tn_recording *first =
-      recording_of(TN_RECORD_VALUES, "abacbx", TN_LIST(number(1), number(2), number(3), number(4), number(5), number(0)));
-  tn_recording *second = recording_of(
-      TN_RECORD_VALUES, "cbbaaaa", TN_LIST(number(9), number(2), number(5), number(1), number(3.5), number(0), number(0)));
+  tn_recording *first = recording_of(TN_RECORD_VALUES, "abacbx",
+                                     TN_LIST(number(1), number(2), number(3), number(4), number(5), number(0)));
+  tn_recording *second =
+      recording_of(TN_RECORD_VALUES, "cbbaaaa",
+                   TN_LIST(number(9), number(2), number(5), number(1), number(3.5), number(0), number(0)));
   const tn_comparison *c = compare(first, second, 0);
   cr_assert(c->paired == 5 && c->differing == 2 && c->level == TN_RECORD_VALUES);
   cr_assert(strcmp(c->first->name, "a") == 0 && c->first->occurrence == 1 && c->first->index == 2);
@@ -37,7 +39,8 @@ Test(compare, pairs_by_name_and_occurrence_whatever_the_order) {
 }
 
 Test(compare, gives_the_first_element_and_the_worst) {
-  tn_tensor *a = tensor_of(TN_FLOAT32, TN_SHAPE(2, 2), NAN, 1, 2, 3), *b = tensor_of(TN_FLOAT32, TN_SHAPE(2, 2), -NAN, 1.25, 2, 9);
+  tn_tensor *a = tensor_of(TN_FLOAT32, TN_SHAPE(2, 2), NAN, 1, 2, 3),
+            *b = tensor_of(TN_FLOAT32, TN_SHAPE(2, 2), -NAN, 1.25, 2, 9);
   const tn_comparison *c =
       compare(recording_of(TN_RECORD_VALUES, "a", TN_LIST(a)), recording_of(TN_RECORD_VALUES, "a", TN_LIST(b)), 0);
   cr_assert_str_eq(c->first->message, "output 0, element [0, 1]: 1 against 1.25 (2 of 4 differ)");

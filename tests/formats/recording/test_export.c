@@ -41,9 +41,11 @@ Test(export, npy_files_stay_in_their_folder) {
   assert_ok(tn_recording_export(s, odd_recording(OPTIONS()), TN_EXPORT_NPY, scratch_path("deep/arrays")));
   assert_same(tn_npy_load(s, scratch_path("deep/arrays/000000_____a______.in0.npy")),
               tensor_of(TN_FLOAT32, TN_SHAPE(2), -4, 1));
-  assert_same(tn_npy_load(s, scratch_path("deep/arrays/000002_root.0.npy")), tensor_of(TN_FLOAT32, TN_SHAPE(2), 2, NAN));
-  assert_holds(read_file(scratch_path("deep/arrays/index.jsonl")).bytes,
-               "{\"file\": \"000002_root.0.npy\", \"index\": 2, \"op_type\": \"Sqrt\", \"name\": \"root\", \"output\": 0}");
+  assert_same(tn_npy_load(s, scratch_path("deep/arrays/000002_root.0.npy")),
+              tensor_of(TN_FLOAT32, TN_SHAPE(2), 2, NAN));
+  assert_holds(
+      read_file(scratch_path("deep/arrays/index.jsonl")).bytes,
+      "{\"file\": \"000002_root.0.npy\", \"index\": 2, \"op_type\": \"Sqrt\", \"name\": \"root\", \"output\": 0}");
   cr_assert_str_eq(run_command("ls -A %s", scratch_path("deep")).out, "arrays\n");
   tn_recording *healths = odd_recording(OPTIONS(.level = TN_RECORD_HEALTH));
   assert_error(tn_recording_export(s, healths, TN_EXPORT_NPY, scratch_path("none")) != TN_OK, "no values");

@@ -48,8 +48,9 @@ Test(reading, version_1_reads_as_it_did) {
   cr_assert_eq(tn_recording_describe(fixture)->format_version, 1);
   char *old = all_json(fixture), *now = all_json(tn_recording_parse(s, fresh.bytes, fresh.length));
   cr_assert_str_eq(old, now);
-  assert_holds(old, "\"attrs\": {\"i\": -9223372036854775808, \"f\": 0.1, \"b\": true, \"s\": \"text\", \"t\": \"int8\", "
-                    "\"d\": [null, 3], \"v\": {\"dtype\": \"float32\", \"shape\": []}, \"l\": [1, -2]}");
+  assert_holds(old,
+               "\"attrs\": {\"i\": -9223372036854775808, \"f\": 0.1, \"b\": true, \"s\": \"text\", \"t\": \"int8\", "
+               "\"d\": [null, 3], \"v\": {\"dtype\": \"float32\", \"shape\": []}, \"l\": [1, -2]}");
   assert_holds(old, "\"from\": {\"index\": 0, \"name\": \"\", \"output\": 0}");
   assert_holds(old, "\"values\": [2, \"nan\"]");
   assert_holds(old, "\"values\": [\"word\"]");
@@ -193,4 +194,6 @@ static tn_status read_compare_and_export(void) {
   return status;
 }
 
-Test(reading, survives_the_failure_of_any_allocation) { cr_assert_gt(fail_each_allocation(read_compare_and_export), 30); }
+Test(reading, survives_the_failure_of_any_allocation) {
+  cr_assert_gt(fail_each_allocation(read_compare_and_export), 30);
+}
