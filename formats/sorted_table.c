@@ -4,7 +4,7 @@
 
 #define MAGIC UINT64_C(0xdb4775248b80fb57)
 
-enum { FOOTER_BYTES = 48, RAW_BLOCK = 0, MOST_GROWTH = 64 };
+enum { FOOTER_BYTES = 48, RAW_BLOCK = 0, SNAPPY_BLOCK = 1, MOST_GROWTH = 128 };
 
 int tn_compare_keys(tn_string a, tn_string b) {
   int order = a.length && b.length ? memcmp(a.bytes, b.bytes, TN_MIN(a.length, b.length)) : 0;
@@ -22,17 +22,54 @@ static tn_status refuse(const reader *r, const char *fault) {
   return tn_fail(r->s, TN_DATA_LOSS, "it is damaged: %s", fault);
 }
 
+/* Snappy is a run of literals, and of copies from what came before. Each starts with a byte that tells which. */
+static bool expand_snappy(tn_bytes bytes, uint8_t *out, size_t size) {
+  size_t done = 0;
+  for (uint64_t tag, length, distance; tn_take_fixed(&bytes, 1, &tag); done += length) {
+    length = tag >> 2;
+    if (tag % 4 == 0) {
+      tn_bytes literal;
+      if (length >= 60 && !tn_take_fixed(&bytes, length - 59, &length)) return false;
+      if (++length > size - done || !tn_take_bytes(&bytes, length, &literal)) return false;
+      memcpy(out + done, literal.at, length);
+      continue;
+    }
+    if (!tn_take_fixed(&bytes, tag % 4 == 3 ? 4 : tag % 4, &distance)) return false;
+    if (tag % 4 == 1) distance |= tag >> 5 << 8;
+    length = tag % 4 == 1 ? length % 8 + 4 : length + 1;
+    if (distance == 0 || distance > done || length > size - done) return false;
+    for (size_t i = done; i < done + length; i++) out[i] = out[i - distance];
+  }
+  return done == size;
+}
+
+static tn_status expand_block(reader *r, uint8_t compression, tn_bytes *block) {
+  if (compression == RAW_BLOCK) return TN_OK;
+  if (compression != SNAPPY_BLOCK) return refuse(r, "a block has an unknown compression");
+  uint64_t size;
+  if (!tn_take_varint(block, &size) || size > r->budget) return refuse(r, "a compressed block claims too many bytes");
+  r->budget -= size;
+  uint8_t *bytes = tn_arena_allocate(r->s, r->arena, size, 1);
+  if (!bytes) return tn_failure(r->s);
+  if (!expand_snappy(*block, bytes, size)) return refuse(r, "a compressed block is malformed");
+  *block = (tn_bytes){bytes, bytes + size};
+  return TN_OK;
+}
+
 /* The entries of the block whose handle is next in `handle`. */
 static tn_status open_block(reader *r, tn_bytes *handle, tn_bytes *entries) {
   uint64_t offset, size, checksum, restarts;
   tn_bytes rest = r->file, skipped, block;
-  if (!tn_take_varint(handle, &offset) || !tn_take_varint(handle, &size) || size < 4 || size > r->budget ||
+  if (!tn_take_varint(handle, &offset) || !tn_take_varint(handle, &size) || size > r->budget ||
       !tn_take_bytes(&rest, offset, &skipped) || !tn_take_bytes(&rest, size + 1, &block) ||
       !tn_take_fixed(&rest, 4, &checksum))
     return refuse(r, "a block lies outside the file");
   r->budget -= size;
   if (checksum != tn_crc32c_mask(tn_crc32c(0, block.at, size + 1))) return refuse(r, "a block's checksum is wrong");
-  if (block.at[size] != RAW_BLOCK) return tn_fail(r->s, TN_UNSUPPORTED, "it is compressed, which is not supported");
+  uint8_t compression = *--block.end;
+  TN_TRY(expand_block(r, compression, &block));
+  size = tn_bytes_left(block);
+  if (size < 4) return refuse(r, "a block is too short");
   tn_take_fixed(&(tn_bytes){block.at + size - 4, block.at + size}, 4, &restarts);
   if (restarts > size / 4 - 1) return refuse(r, "a block has too many restarts");
   *entries = (tn_bytes){block.at, block.at + size - 4 * (restarts + 1)};

@@ -36,7 +36,7 @@ static origin trace_back(restorer *r, const frame *f, const tn_link *link) {
       link = &f->call->links[link->node];
       f = f->caller;
     } else {
-      return (origin){f, node, tn_source_output_of(&f->reading, link)};
+      return (origin){f, node, link->index}; /* each op that matters here has one output arg */
     }
   }
   return (origin){0};
