@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { COUNT = 3 << 14 }; /* an input and an output fit a second-level cache */
+#define THOUSANDS (COUNT / 1000.)
 
 static tn_scope *s;
 static float numbers[COUNT];
@@ -78,14 +79,14 @@ static bench_side plan(planned *work, tn_body body) {
   bench_require(s, work->graph);
   const tn_tensor *spec = tn_graph_outputs(work->graph).items[0].spec;
   work->output = (tn_buffer){tn_tensor_count(spec) * tn_dtype_size(tn_tensor_dtype(spec)), results};
-  return (bench_side){call_plan, work, COUNT};
+  return (bench_side){call_plan, work, THOUSANDS};
 }
 
 static void against_copy(const char *op_type, tn_shape shape, const char *detail, tn_tensor *constant) {
   planned work = {.op_type = op_type, .input = floats(shape), .constant = constant};
   char name[96], shape_text[48];
   snprintf(name, sizeof name, "%s %s %s", op_type, tn_shape_format(shape, shape_text, sizeof shape_text), detail);
-  bench_compare(name, plan(&work, lone_op), "memcpy", (bench_side){copy, NULL, COUNT}, 0);
+  bench_compare(name, plan(&work, lone_op), "memcpy", (bench_side){copy, NULL, THOUSANDS}, 0);
 }
 
 static float sigmoid(float x) { return 1 / (1 + expf(-x)); }
@@ -95,16 +96,17 @@ int main(void) {
   s = tn_scope_new(context);
   for (size_t i = 0; i < COUNT; i++) numbers[i] = (float)(i * 7919 % 1009 + 1) / 256;
 
-  bench_heading("Functions of float32, per element");
+  bench_heading("Functions of float32, per thousand elements");
   function functions[] = {
       {"Exp", "expf", expf}, {"Log", "logf", logf},    {"Tanh", "tanhf", tanhf}, {"Sigmoid", "with expf", sigmoid},
       {"Erf", "erff", erff}, {"Erfc", "erfcf", erfcf}, {"Sin", "sinf", sinf}};
   for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
     planned work = {.op_type = functions[i].op_type, .input = floats(TN_SHAPE(COUNT))};
-    bench_compare(work.op_type, plan(&work, lone_op), functions[i].name, (bench_side){map, &functions[i], COUNT}, 0);
+    bench_compare(work.op_type, plan(&work, lone_op), functions[i].name, (bench_side){map, &functions[i], THOUSANDS},
+                  0);
   }
 
-  bench_heading("Broadcasts and reductions of float32, per element");
+  bench_heading("Broadcasts and reductions of float32, per thousand elements");
   against_copy("Relu", TN_SHAPE(COUNT), "", NULL);
   against_copy("AddV2", TN_SHAPE(COUNT), "with its like", floats(TN_SHAPE(COUNT)));
   against_copy("Less", TN_SHAPE(COUNT), "with a scalar", floats(TN_SCALAR));
@@ -121,12 +123,13 @@ int main(void) {
   against_copy("Max", TN_SHAPE(COUNT / 64, 64), "along rows", axis(1));
   against_copy("Mean", TN_SHAPE(1, 8, 8, COUNT / 64), "over an image", axes(TN_SHAPE(1, 2)));
   against_copy("ArgMax", TN_SHAPE(COUNT / 128, 128), "along rows", axis(1));
+  against_copy("Softmax", TN_SHAPE(COUNT / 2, 2), "", NULL);
   against_copy("Softmax", TN_SHAPE(COUNT / 12, 12), "", NULL);
   against_copy("Softmax", TN_SHAPE(COUNT / 128, 128), "", NULL);
 
   planned chain = {.input = floats(TN_SHAPE(COUNT / 24, 24)), .constant = floats(TN_SHAPE(24))};
   bench_compare("a fused chain of five ops", plan(&chain, hard_swish), "op by op",
-                (bench_side){hard_swish_eagerly, &chain, COUNT}, 0);
+                (bench_side){hard_swish_eagerly, &chain, THOUSANDS}, 0);
 
   tn_scope_free(s);
   tn_context_free(context);

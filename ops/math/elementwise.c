@@ -44,6 +44,12 @@ static size_t extra_cost(tn_operation operation) {
 size_t tn_program_apply(tn_program *program, tn_operation operation, const size_t *operands, double constant) {
   size_t arity = tn_operation_arity(operation), widened[3];
   tn_dtype dtype = program->values[operands[arity - 1]].dtype, wide = dtype;
+  if ((operation == TN_FLOOR_DIVIDE || operation == TN_TRUNCATE_DIVIDE) &&
+      (dtype == TN_FLOAT16 || dtype == TN_BFLOAT16)) {
+    /* The quotient is rounded to the narrow type first, which can carry it to the next whole number. */
+    size_t quotient = tn_program_apply(program, TN_DIVIDE, operands, 0);
+    return tn_program_apply(program, operation == TN_FLOOR_DIVIDE ? TN_FLOOR : TN_TRUNCATE, &quotient, 0);
+  }
   tn_loop loop;
   while (!(loop = *tn_loop_entry(program->context, operation, wide, SIZE_MAX))) wide = tn_wider_dtype(wide);
   for (size_t i = 0; i < arity; i++)

@@ -1,6 +1,6 @@
 /* Float32 loops along an axis: reductions, the positions of extremes, and softmax. */
+#include "ops/math/define.h"
 #include "ops/math/functions.h"
-#include "ops/math/loops.h"
 
 #if TN_LANES == 16
 #define LANE_NUMBERS ((tn_ints){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
@@ -52,16 +52,21 @@ TN_INLINE tn_floats load_padded(const float *from, size_t count, float padding) 
   return tn_blend(LANE_NUMBERS < (int32_t)count, tn_load_first(from, count), tn_splat(padding));
 }
 
-/* The fold of the first `count` lanes, in each of them. The others must be neutral. */
-TN_INLINE tn_floats fold_lanes(int fold, tn_floats x, size_t count) {
-  x = combine(fold, x, exchange(x, 1));
-  x = combine(fold, x, exchange(x, 2));
-  if (TN_LANES > 4 && count > 4) x = combine(fold, x, exchange(x, 4));
-  if (TN_LANES > 8 && count > 8) x = combine(fold, x, exchange(x, 8));
-  return x;
+/* The fold of all lanes. */
+TN_INLINE float fold_lanes(int fold, tn_floats x) {
+#pragma GCC unroll 4
+  for (int distance = 1; distance < TN_LANES; distance *= 2) x = combine(fold, x, exchange(x, distance));
+  return x[0];
 }
 
-TN_INLINE float fold_row(int fold, size_t length, const float *row) {
+/* One step of fold_lanes for two vectors at once, whose results then take turns in runs of `distance` lanes. */
+TN_INLINE tn_floats fold_pair(int fold, tn_floats a, tn_floats b, int distance) {
+  tn_ints is_second = (LANE_NUMBERS & distance) != 0;
+  return combine(fold, tn_blend(is_second, exchange(b, distance), a), tn_blend(is_second, b, exchange(a, distance)));
+}
+
+/* Folds a row into one vector. */
+TN_INLINE tn_floats fold_vectors(int fold, size_t length, const float *row) {
   tn_floats a = tn_splat(neutral(fold));
   size_t i = 0;
   if (length >= 4 * TN_LANES) {
@@ -76,40 +81,61 @@ TN_INLINE float fold_row(int fold, size_t length, const float *row) {
   }
   for (; i + TN_LANES <= length; i += TN_LANES) a = combine(fold, a, tn_load(row + i));
   if (i < length) a = combine(fold, a, load_padded(row + i, length - i, neutral(fold)));
-  return fold_lanes(fold, a, length)[0];
+  return a;
 }
 
-/* The elements at `from` that are `stride` apart. */
-TN_INLINE tn_floats load_strided(const float *from, size_t stride) {
-#if TN_LANES == 16
-  return _mm512_i32gather_ps((__m512i)(LANE_NUMBERS * (int32_t)stride), from, 4);
-#elif TN_LANES == 8
-  return (tn_floats){from[0],          from[stride],     from[2 * stride], from[3 * stride],
-                     from[4 * stride], from[5 * stride], from[6 * stride], from[7 * stride]};
-#else
-  return (tn_floats){from[0], from[stride], from[2 * stride], from[3 * stride]};
-#endif
+TN_INLINE float fold_row(int fold, size_t length, const float *row) {
+  return fold_lanes(fold, fold_vectors(fold, length, row));
 }
 
-/* Very short rows get a lane each. */
-TN_INLINE void fold_short_rows(int fold, size_t count, size_t length, const float *in, float *out) {
-  for (; count >= TN_LANES; count -= TN_LANES, in += TN_LANES * length, out += TN_LANES) {
-    tn_floats totals = load_strided(in, length);
-    for (size_t j = 1; j < length; j++) totals = combine(fold, totals, load_strided(in + j, length));
-    tn_store(out, totals);
+/* With a constant `length`, the compiler gives each row a lane. */
+TN_INLINE void fold_tiny_rows(int fold, size_t count, size_t length, const float *restrict in, float *restrict out) {
+  for (size_t i = 0; i < count; i++) {
+    float total = in[i * length];
+    for (size_t j = 1; j < length; j++) {
+      float x = in[i * length + j];
+      total = fold == TN_FOLD_SUM       ? total + x
+              : fold == TN_FOLD_PRODUCT ? total * x
+              : fold == TN_FOLD_MAX     ? LARGER(total, x)
+                                        : SMALLER(total, x);
+    }
+    out[i] = total;
   }
-  for (; count--; in += length) {
-    tn_floats total = tn_splat(in[0]);
-    for (size_t j = 1; j < length; j++) total = combine(fold, total, tn_splat(in[j]));
-    *out++ = total[0];
+}
+
+/* Folds as many rows as there are lanes, each to the same bits as fold_row, with one shuffle step for each. */
+TN_INLINE tn_floats fold_row_group(int fold, size_t length, const float *in) {
+  tn_floats totals[TN_LANES];
+  if (length < TN_LANES) {
+#pragma GCC unroll 16
+    for (int i = 0; i < TN_LANES; i++) {
+      totals[i] = load_padded(in + i * length, length, neutral(fold));
+      if (fold == TN_FOLD_SUM) totals[i] += ZEROS; /* a sum starts from 0, and so is never -0 */
+    }
+  } else {
+#pragma GCC unroll 1
+    for (int i = 0; i < TN_LANES; i++) totals[i] = fold_vectors(fold, length, in + i * length);
   }
+#pragma GCC unroll 4
+  for (int distance = 1; distance < TN_LANES; distance *= 2)
+#pragma GCC unroll 8
+    for (int i = 0; i < TN_LANES; i += 2 * distance)
+      totals[i] = fold_pair(fold, totals[i], totals[i + distance], distance);
+  return totals[0];
 }
 
 TN_INLINE void fold_rows(int fold, size_t count, size_t length, const float *in, float *out) {
-  if (length && length < 8)
-    fold_short_rows(fold, count, length, in, out);
-  else
-    for (size_t i = 0; i < count; i++) out[i] = fold_row(fold, length, in + i * length);
+  if (length == 2) {
+    fold_tiny_rows(fold, count, 2, in, out);
+  } else if (length == 3) {
+    fold_tiny_rows(fold, count, 3, in, out);
+  } else if (length == 4) {
+    fold_tiny_rows(fold, count, 4, in, out);
+  } else {
+    size_t i = 0;
+    for (; i + TN_LANES <= count; i += TN_LANES) tn_store(out + i, fold_row_group(fold, length, in + i * length));
+    for (; i < count; i++) out[i] = fold_row(fold, length, in + i * length);
+  }
 }
 
 TN_INLINE tn_floats load_lanes(const float *from, size_t lanes) {
@@ -176,26 +202,30 @@ TN_INLINE size_t locate(int fold, size_t length, const float *row) {
 static size_t locate_max(size_t length, const float *row) { return locate(LAX_MAX, length, row); }
 static size_t locate_min(size_t length, const float *row) { return locate(LAX_MIN, length, row); }
 
-/* A NaN among the logits needs no care: it reaches the sum, and so every result of its row. */
+enum { SHORT_ROW = 64, SOFTMAX_BLOCK = 1024 };
+
+/* Short rows would leave lanes idle, so a block of them is treated as one run of elements. */
 static void short_softmax(size_t count, size_t length, bool logarithm, const float *in, float *out) {
-  /* Few rows at a time, all read before any is written: a load must wait for a partial store that it overlaps. */
-  enum { GROUP = 8 };
-  tn_ints is_padding = LANE_NUMBERS >= (int32_t)length;
-  for (size_t first = 0; first < count; first += GROUP) {
-    size_t rows = TN_MIN(GROUP, count - first);
-    tn_floats results[GROUP];
-    for (size_t i = 0; i < rows; i++) {
-      tn_floats x = load_padded(in + (first + i) * length, length, -INFINITY);
-      results[i] = zero_where(is_padding, x - fold_lanes(LAX_MAX, x, length));
-    }
-    for (size_t i = 0; i < rows; i++) {
-      tn_floats powers = zero_where(is_padding, bounded_exp(results[i]));
-      tn_floats sum = tn_blend(is_padding, tn_splat(1), fold_lanes(TN_FOLD_SUM, powers, length));
-      tn_store_first(out + (first + i) * length, logarithm ? results[i] - vector_log(sum) : powers / sum, length);
-    }
+  const tn_vector_loops *vector = &TN_SIMD_NAME(tn_math_loops);
+  const tn_loop *loops = vector->operations;
+  _Alignas(TN_ALIGNMENT) float per_row[SOFTMAX_BLOCK], per_element[SOFTMAX_BLOCK + 16];
+  size_t block = SOFTMAX_BLOCK / length & ~(size_t)15;
+  for (size_t first = 0; first < count; first += block) {
+    size_t rows = TN_MIN(block, count - first), elements = rows * length;
+    float *powers = logarithm ? per_element : out;
+    max_rows(rows, length, in, per_row);
+    vector->spread(rows, length, per_row, per_element);
+    loops[TN_SUBTRACT](elements, out, in, per_element, NULL, 0);
+    loops[TN_EXP](elements, powers, out, NULL, NULL, 0);
+    sum_rows(rows, length, powers, per_row);
+    loops[logarithm ? TN_LOG : TN_RECIPROCAL](rows, per_row, per_row, NULL, NULL, 0);
+    vector->spread(rows, length, per_row, per_element);
+    loops[logarithm ? TN_SUBTRACT : TN_MULTIPLY](elements, out, out, per_element, NULL, 0);
+    in += elements, out += elements;
   }
 }
 
+/* A NaN among the logits needs no care: it reaches the sum, and so every result of its row. */
 static void long_softmax(size_t length, bool logarithm, const float *in, float *out) {
   enum { RUN = 64 * TN_LANES }; /* elements that are summed as floats */
   float top = fold_row(LAX_MAX, length, in);
@@ -209,7 +239,7 @@ static void long_softmax(size_t length, bool logarithm, const float *in, float *
       tn_store(out + i, logarithm ? shifted : powers);
       sums += powers;
     }
-    sum += fold_lanes(TN_FOLD_SUM, sums, TN_LANES)[0];
+    sum += fold_lanes(TN_FOLD_SUM, sums);
   }
   if (logarithm) {
     tn_floats log_sum = vector_log(tn_splat((float)sum));
@@ -223,7 +253,7 @@ static void long_softmax(size_t length, bool logarithm, const float *in, float *
 }
 
 static void softmax(size_t count, size_t length, bool logarithm, const void *in, void *out) {
-  if (length <= TN_LANES)
+  if (length <= SHORT_ROW)
     short_softmax(count, length, logarithm, in, out);
   else
     for (size_t i = 0; i < count; i++)

@@ -155,20 +155,26 @@ LOOP(to_float16) {
 }
 #endif
 
+typedef int32_t __attribute__((may_alias)) any_word;
+
+/* With a constant `times`, the compiler makes shuffles of this. */
+TN_INLINE void spread_few(size_t count, size_t times, const any_word *restrict from, any_word *restrict to) {
+  for (size_t i = 0; i < count; i++)
+    for (size_t j = 0; j < times; j++) to[i * times + j] = from[i];
+}
+
 static void spread(size_t count, size_t times, const void *in, void *out) {
-  typedef int32_t four_ints __attribute__((vector_size(16)));
-  const char *from = in;
-  char *to = out;
-  for (size_t i = 0; i < count; i++, from += 4, to += 4 * times) {
-    int32_t bits;
-    memcpy(&bits, from, sizeof bits);
-    if (times <= 4) { /* wider stores would mostly straddle cache lines */
-      four_ints copies = (four_ints){0} + bits;
-      memcpy(to, &copies, sizeof copies);
-      continue;
+  const any_word *from = in;
+  any_word *to = out;
+  switch (times) {
+  case 2: spread_few(count, 2, from, to); break;
+  case 3: spread_few(count, 3, from, to); break;
+  case 4: spread_few(count, 4, from, to); break;
+  default:
+    for (size_t i = 0; i < count; i++, to += times) {
+      tn_ints copies = (tn_ints){0} + from[i];
+      for (size_t j = 0; j < times; j += TN_LANES) memcpy(to + j, &copies, sizeof copies);
     }
-    tn_ints copies = (tn_ints){0} + bits;
-    for (size_t j = 0; j < times; j += TN_LANES) memcpy(to + 4 * j, &copies, sizeof copies);
   }
 }
 

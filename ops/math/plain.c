@@ -98,6 +98,7 @@ static double clip(double x, double low, double high) {
 UNARY(abs_f64, double, double, fabs(x))
 UNARY(ceil_f64, double, double, ceil(x))
 UNARY(floor_f64, double, double, floor(x))
+UNARY(truncate_f64, double, double, trunc(x))
 UNARY(round_f64, double, double, rint(x))
 UNARY(sign_f64, double, double, x != x ? x : (x > 0) - (x < 0))
 UNARY(erf_f64, double, double, erf(x))
@@ -281,6 +282,7 @@ const tn_loop tn_plain_loops[TN_OPERATION_COUNT][TN_DTYPE_LIMIT] = {
     [TN_SQUARE] = {ANALYTIC(square), BITS(square)},
     [TN_TAN] = {ANALYTIC(tan)},
     [TN_TANH] = {ANALYTIC(tanh)},
+    [TN_TRUNCATE] = {F64(truncate)},
 
     [TN_ADD] = {FLOATS(add), BITS(add), COMPLEXES(add), [TN_STRING] = pair_strings},
     [TN_AND] = {BITS(and), [TN_BOOL] = and_bool},

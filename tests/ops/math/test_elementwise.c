@@ -107,6 +107,10 @@ Test(elementwise, integer_division_rounds_as_each_op_says) {
   assert_same(apply("Mod", ints(7, -7), ints(-2, 2)), ints(1, -1));
   assert_same(apply("FloorMod", floats(7, -7, 1), floats(-2, 2, 0)), floats(-1, 1, NAN));
   assert_same(apply("TruncateDiv", floats(7, -7), floats(2)), floats(3, -3));
+  assert_same(apply("FloorDiv", vector_of(TN_BFLOAT16, 1.140625), vector_of(TN_BFLOAT16, 0.126953125)),
+              vector_of(TN_BFLOAT16, 9));
+  assert_same(apply("TruncateDiv", vector_of(TN_FLOAT16, -1.412), vector_of(TN_FLOAT16, 0.2825)),
+              vector_of(TN_FLOAT16, -5));
   tn_tensor *greatest = tn_tensor_copy(s, TN_UINT64, TN_SHAPE(1), &(uint64_t){UINT64_MAX});
   assert_same(apply("FloorDiv", vector_of(TN_UINT64, 5), greatest), vector_of(TN_UINT64, 0));
 }

@@ -198,9 +198,9 @@ static void check_lines(void) {
 Test(reduce, scans_and_positions_agree_with_plain_loops) { on_each_context(check_lines); }
 
 static void check_softmax(void) {
-  static const size_t lengths[] = {1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 100, 2500};
-  enum { ROWS = 11 };
-  static double shares[ROWS * 2500], logarithms[ROWS * 2500];
+  static const size_t lengths[] = {1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 64, 65, 100, 1100};
+  enum { ROWS = 35 };
+  static double shares[ROWS * 1100], logarithms[ROWS * 1100];
   for (size_t i = 0; i < 2 * COUNT_OF(lengths); i++) {
     size_t length = lengths[i / 2];
     tn_dtype dtype = i % 2 ? TN_FLOAT32 : TN_FLOAT64;
