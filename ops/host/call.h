@@ -46,6 +46,9 @@ struct tn_host {
   const tn_closure *closures;
   const tn_op *op;
   tn_attrs attrs; /* which every call has; they borrow from the host */
+  /* HostCall as declared for this host alone, with the host as its user data. It needs no attrs, so an eager call that
+   * no callback sees has none to verify. */
+  tn_op own_op;
   const tn_host_direct *direct;
   bool is_plain;  /* it is direct, and each parameter is nothing but an input or a closure */
   bool is_simple; /* no argument is staged, and there are no strings, lengths, checks or handles */

@@ -186,14 +186,14 @@ static tn_status check_batch(tn_call *call, tn_host *host, bool takes_shortcuts)
 }
 
 static bool is_plain_scalar_call(const tn_call *call, const tn_host *host) {
-  const tn_prototype *prototype = &host->prototype;
   for (size_t i = 0; i < call->input_count; i++)
     if (call->inputs[i]->shape.rank != 0 || call->inputs[i]->dtype != host->inputs.items[i]->dtype) return false;
-  return tn_call_output_dtype(call, 0) == tn_ctypes[prototype->result->type.ctype].dtype;
+  return !call->use->attrs.count || tn_call_output_dtype(call, 0) == host->outputs.items[0]->dtype;
 }
 
 tn_status tn_host_check(tn_call *call) {
-  tn_host *host = (tn_host *)tn_host_of(call->use->attrs);
+  const tn_op_use *use = call->use;
+  tn_host *host = use->attrs.count ? (tn_host *)tn_host_of(use->attrs) : use->op->def.user;
   if (!host || host->prototype.is_kernel)
     return tn_call_fail(call, TN_FAILED_PRECONDITION, "no host function is bound to it; use tn_host_call or a binding");
   if (call->input_count != host->prototype.input_count) return fail_count(call, &host->prototype, true);

@@ -76,6 +76,26 @@ static tn_status make_attrs(tn_scope *s, tn_host *host) {
   return host->attrs.items ? TN_OK : tn_failure(s);
 }
 
+static tn_status make_own_op(tn_scope *s, tn_host *host) {
+  size_t input_count = host->inputs.count, output_count = host->outputs.count;
+  tn_arg_def *args = tn_arena_allocate(s, &host->arena, input_count + output_count, sizeof *args);
+  if (!args) return tn_failure(s);
+  for (size_t i = 0; i < input_count + output_count; i++)
+    args[i] = (tn_arg_def){.name = "",
+                           .dtypes = TN_ALL_DTYPES,
+                           .dtype = i < input_count ? TN_NO_DTYPE : host->outputs.items[i - input_count]->dtype,
+                           .type_source = -1};
+  host->own_op = (tn_op){.def = host->op->def,
+                         .input_count = input_count,
+                         .output_count = output_count,
+                         .inputs = args,
+                         .outputs = args + input_count,
+                         .list_input = -1,
+                         .is_simple = true};
+  host->own_op.def.user = host;
+  return TN_OK;
+}
+
 static tn_status read_prototype(tn_scope *s, tn_host *host, const char *text) {
   if (!text) return tn_fail_null(s, "the prototype");
   const tn_prototype *prototype = &host->prototype;
@@ -83,6 +103,7 @@ static tn_status read_prototype(tn_scope *s, tn_host *host, const char *text) {
   if (!(host->op = tn_registry_require(s, prototype->is_kernel ? TN_HOST_KERNEL_OP : TN_HOST_OP))) return tn_failure(s);
   if (!prototype->is_kernel) {
     TN_TRY(describe(s, host));
+    TN_TRY(make_own_op(s, host));
     tn_host_find_shortcuts(host);
   }
   return make_attrs(s, host);
@@ -190,11 +211,10 @@ tn_host *tn_host_declare(tn_scope *s, const char *prototype) {
 
 static tn_status issue_with_attrs(tn_scope *s, const tn_host *host, tn_list inputs, tn_attrs attrs, size_t output_count,
                                   tn_tensor **outputs) {
-  if (attrs.count && !attrs.items) return tn_fail_null(s, "the list of attrs");
   for (size_t i = 0; i < attrs.count; i++) TN_TRY(tn_attr_validate(s, &attrs.items[i]));
   tn_dtype only_type;
   tn_declared_types types =
-      tn_host_kernel_types(attrs, inputs.count && inputs.items ? inputs.items[0] : NULL, &only_type);
+      tn_host_kernel_types(attrs, inputs.count ? inputs.items[0] : NULL, &only_type);
   tn_arena *arena = &s->work->temporary;
   char *mark = arena->next;
   tn_op_use use = {host->op, TN_HOST_OP, NULL, {0}};
@@ -204,25 +224,37 @@ static tn_status issue_with_attrs(tn_scope *s, const tn_host *host, tn_list inpu
   return status;
 }
 
-tn_status tn_host_call(tn_scope *s, const tn_host *host, tn_list inputs, tn_attrs attrs, size_t output_count,
-                       tn_tensor **outputs) {
-  if (TN_LIKELY(s && host && host->object.context == s->context && !attrs.count && !host->prototype.is_kernel))
-    return tn_issue(s, &(tn_op_use){host->op, TN_HOST_OP, NULL, host->attrs}, inputs, output_count, outputs);
-  for (size_t i = 0; outputs && i < output_count; i++) outputs[i] = NULL;
-  if (!s) return TN_OUT_OF_MEMORY;
-  if (!host)
+static tn_status issue_in_full(tn_scope *s, const tn_host *host, tn_list inputs, tn_attrs attrs, size_t output_count,
+                               tn_tensor **outputs) {
+  if (!s || !host)
     tn_fail_null(s, "the host");
+  else if ((output_count && !outputs) || (inputs.count && !inputs.items) || (attrs.count && !attrs.items))
+    tn_fail(s, TN_INVALID_ARGUMENT, "an array of inputs, attrs or outputs is NULL");
   else if (host->object.context != s->context)
     tn_fail(s, TN_INVALID_ARGUMENT, "the host %s belongs to another context", host->prototype.name);
   else if (issue_with_attrs(s, host, inputs, attrs, output_count, outputs) == TN_OK)
     return TN_OK;
-  /* Issuing no op keeps the error, and fails the trace if there is one. */
+  /* Issuing no op keeps the error, clears the outputs, and fails the trace if there is one. */
   return tn_issue(s, &(tn_op_use){0}, inputs, output_count, outputs);
 }
 
+static inline tn_status issue(tn_scope *s, const tn_host *host, tn_list inputs, tn_attrs attrs, size_t output_count,
+                              tn_tensor **outputs) {
+  if (TN_LIKELY(s && host && host->object.context == s->context && !attrs.count && !s->trace && !s->work->watchers &&
+                host->own_op.is_simple && inputs.count == host->inputs.count && (inputs.items || !inputs.count) && outputs))
+    return tn_issue(s, &(tn_op_use){&host->own_op, TN_HOST_OP, NULL, {0}}, inputs, output_count, outputs);
+  return issue_in_full(s, host, inputs, attrs, output_count, outputs);
+}
+
+tn_status tn_host_call(tn_scope *s, const tn_host *host, tn_list inputs, tn_attrs attrs, size_t output_count,
+                       tn_tensor **outputs) {
+  tn_tensor *no_outputs;
+  return issue(s, host, inputs, attrs, output_count, output_count ? outputs : &no_outputs);
+}
+
 tn_tensor *tn_host_apply(tn_scope *s, const tn_host *host, tn_list inputs) {
-  tn_tensor *output = NULL;
-  tn_host_call(s, host, inputs, TN_NO_ATTRS, 1, &output);
+  tn_tensor *output;
+  issue(s, host, inputs, TN_NO_ATTRS, 1, &output);
   return output;
 }
 
