@@ -74,7 +74,8 @@ static void call_plan(size_t times, void *user) {
   double room[2];
   tn_buffer result = {tn_dtype_size(tn_tensor_dtype(work->inputs[0])), room};
   for (size_t i = 0; i < times; i++)
-    bench_require(work->s, !tn_graph_call_into(work->s, work->graph, (tn_list){work->input_count, work->inputs}, 1, &result));
+    bench_require(work->s,
+                  !tn_graph_call_into(work->s, work->graph, (tn_list){work->input_count, work->inputs}, 1, &result));
 }
 
 static void compare_in_plan(const char *name, job work, double target) {
@@ -124,7 +125,8 @@ static void compare_batch(const char *name, job work, const char *baseline_name,
   double count = (double)tn_tensor_count(work.inputs[0]);
   work.results = calloc((size_t)count + 1, 16);
   bench_require(work.s, work.results);
-  bench_compare(name, (bench_side){call_eagerly, &work, count}, baseline_name, (bench_side){baseline, &work, count}, target);
+  bench_compare(name, (bench_side){call_eagerly, &work, count}, baseline_name, (bench_side){baseline, &work, count},
+                target);
   free_job(&work);
 }
 
@@ -173,7 +175,8 @@ static void compare_threads(tn_scope *alone) {
 static void compare_scalars(tn_scope *s) {
   compare_eagerly("eager scalar host call", new_job(s, PLUS, TN_LIST(SCALAR(TN_INT32), SCALAR(TN_INT32))), 4);
   compare_eagerly("  with an output by address", new_job(s, FREXP, TN_LIST(SCALAR(TN_FLOAT64))), 4);
-  compare_in_plan("scalar host call in a warm plan", new_job(s, PLUS, TN_LIST(SCALAR(TN_INT32), SCALAR(TN_INT32))), 0.4);
+  compare_in_plan("scalar host call in a warm plan", new_job(s, PLUS, TN_LIST(SCALAR(TN_INT32), SCALAR(TN_INT32))),
+                  0.4);
   compare_in_plan("  of an uncommon signature",
                   new_job(s, SCALE, TN_LIST(SCALAR(TN_INT16), SCALAR(TN_UINT8), SCALAR(TN_FLOAT64))), 2);
   compare_in_plan("  with an output by address", new_job(s, FREXP, TN_LIST(SCALAR(TN_FLOAT64))), 2);
@@ -181,17 +184,21 @@ static void compare_scalars(tn_scope *s) {
 }
 
 static void compare_batches(tn_scope *s) {
-  compare_batch("erff over a million floats", new_job(s, "float erff(float x)", TN_CODE(erff), TN_LIST(ramp(s, TN_FLOAT32, MILLION))),
-                "C loop", loop_floats, 1.1);
-  compare_batch("x / 2 over a million floats", new_job(s, "float halve(float x)", TN_CODE(halve), TN_LIST(ramp(s, TN_FLOAT32, MILLION))),
-                "C loop", loop_floats, 1.1);
+  compare_batch("erff over a million floats",
+                new_job(s, "float erff(float x)", TN_CODE(erff), TN_LIST(ramp(s, TN_FLOAT32, MILLION))), "C loop",
+                loop_floats, 1.1);
+  compare_batch("x / 2 over a million floats",
+                new_job(s, "float halve(float x)", TN_CODE(halve), TN_LIST(ramp(s, TN_FLOAT32, MILLION))), "C loop",
+                loop_floats, 1.1);
   tn_tensor *x = ramp(s, TN_FLOAT64, MILLION);
-  compare_batch("hypot over a million pairs", new_job(s, "double hypot(double a, double b)", TN_CODE(hypot), TN_LIST(x, x)),
-                "C loop", loop_double_pairs, 1.1);
+  compare_batch("hypot over a million pairs",
+                new_job(s, "double hypot(double a, double b)", TN_CODE(hypot), TN_LIST(x, x)), "C loop",
+                loop_double_pairs, 1.1);
 
-  compare_with_ffi("a batch of mixed scalars",
-                   new_job(s, SCALE, TN_LIST(ramp(s, TN_INT16, ROWS), ramp(s, TN_UINT8, ROWS), ramp(s, TN_FLOAT64, ROWS))),
-                   &ffi_type_sint16, (ffi_type *[]){&ffi_type_sint16, &ffi_type_uint8, &ffi_type_double});
+  compare_with_ffi(
+      "a batch of mixed scalars",
+      new_job(s, SCALE, TN_LIST(ramp(s, TN_INT16, ROWS), ramp(s, TN_UINT8, ROWS), ramp(s, TN_FLOAT64, ROWS))),
+      &ffi_type_sint16, (ffi_type *[]){&ffi_type_sint16, &ffi_type_uint8, &ffi_type_double});
   ffi_type quotient = {.type = FFI_TYPE_STRUCT, .elements = (ffi_type *[]){&ffi_type_sint, &ffi_type_sint, NULL}};
   x = ramp(s, TN_INT32, ROWS);
   compare_with_ffi("a batch that returns structs", new_job(s, DIV, TN_LIST(x, x)), &quotient,

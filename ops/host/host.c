@@ -213,8 +213,7 @@ static tn_status issue_with_attrs(tn_scope *s, const tn_host *host, tn_list inpu
                                   tn_tensor **outputs) {
   for (size_t i = 0; i < attrs.count; i++) TN_TRY(tn_attr_validate(s, &attrs.items[i]));
   tn_dtype only_type;
-  tn_declared_types types =
-      tn_host_kernel_types(attrs, inputs.count ? inputs.items[0] : NULL, &only_type);
+  tn_declared_types types = tn_host_kernel_types(attrs, inputs.count ? inputs.items[0] : NULL, &only_type);
   tn_arena *arena = &s->work->temporary;
   char *mark = arena->next;
   tn_op_use use = {host->op, TN_HOST_OP, NULL, {0}};
@@ -241,7 +240,8 @@ static tn_status issue_in_full(tn_scope *s, const tn_host *host, tn_list inputs,
 static inline tn_status issue(tn_scope *s, const tn_host *host, tn_list inputs, tn_attrs attrs, size_t output_count,
                               tn_tensor **outputs) {
   if (TN_LIKELY(s && host && host->object.context == s->context && !attrs.count && !s->trace && !s->work->watchers &&
-                host->own_op.is_simple && inputs.count == host->inputs.count && (inputs.items || !inputs.count) && outputs))
+                host->own_op.is_simple && inputs.count == host->inputs.count && (inputs.items || !inputs.count) &&
+                outputs))
     return tn_issue(s, &(tn_op_use){&host->own_op, TN_HOST_OP, NULL, {0}}, inputs, output_count, outputs);
   return issue_in_full(s, host, inputs, attrs, output_count, outputs);
 }

@@ -28,8 +28,9 @@ Test(batch, leading_dimensions_broadcast_as_in_numpy) {
     reopen_context((tn_context_options){.threads = threads});
     seed_random(threads);
     for (int round = 0; round < 400; round++) {
-      tn_host *host = open_host(NULL, round % 2 ? "stateless double mix(double a, double b, double c)"
-                                                : "stateless double mix_by_address(const double &, double, const double &)");
+      tn_host *host =
+          open_host(NULL, round % 2 ? "stateless double mix(double a, double b, double c)"
+                                    : "stateless double mix_by_address(const double &, double, const double &)");
       int64_t full[4], expected[4] = {1, 1, 1, 1};
       int rank = 0;
       for (int axis = 0; axis < 4; axis++) full[axis] = (int64_t)random_below(round % 8 ? 4 : 5) + (round % 8 != 0);
@@ -89,7 +90,8 @@ Test(batch, a_stateful_function_runs_once_per_position_in_order) {
 
 Test(batch, a_traced_counter_with_no_outputs_runs_on_every_call) {
   int counter = 0;
-  tn_graph *graph = trace_host(tn_host_new(s, "void count(void *counter)", TN_CODE(count), &counter, NULL), TN_NO_TENSORS);
+  tn_graph *graph =
+      trace_host(tn_host_new(s, "void count(void *counter)", TN_CODE(count), &counter, NULL), TN_NO_TENSORS);
   for (int i = 0; i < 3; i++) assert_ok(tn_graph_call(s, graph, TN_NO_TENSORS, 0, NULL));
   cr_assert_eq(counter, 3);
 }
@@ -128,14 +130,16 @@ Test(batch, threads_give_the_same_strings_and_the_first_failure) {
   tn_tensor *x = tn_tensor_copy(s, TN_INT32, TN_SHAPE(5000), numbers);
   assert_error(tn_host_call(s, open_host(LIBC, "stateless status int abs(int x)"), TN_LIST(x), TN_NO_ATTRS, 0, NULL),
                "position [1234]");
-  tn_tensor *text = apply(LIBC, "stateless int snprintf(char text[return <= 16], size_t = 16, const char * = \"%d\", ..., int x)", x);
+  tn_tensor *text =
+      apply(LIBC, "stateless int snprintf(char text[return <= 16], size_t = 16, const char * = \"%d\", ..., int x)", x);
   assert_same(apply(LIBC, "stateless int atoi(const char *text)", text), x);
 }
 
 static float multiply_inside(void *shared_context, float x) {
   enum { N = 256 };
   tn_scope *own = tn_scope_new(shared_context);
-  tn_tensor *a = tn_add(own, tn_tensor_copy(own, TN_FLOAT32, TN_SHAPE(N, N), NULL), tn_tensor_scalar(own, TN_FLOAT32, x));
+  tn_tensor *a =
+      tn_add(own, tn_tensor_copy(own, TN_FLOAT32, TN_SHAPE(N, N), NULL), tn_tensor_scalar(own, TN_FLOAT32, x));
   float result = (float)tn_tensor_number(tn_matmul(own, a, a), 0) / N;
   tn_scope_free(own);
   return result;
@@ -143,8 +147,10 @@ static float multiply_inside(void *shared_context, float x) {
 
 Test(batch, a_function_on_a_worker_may_run_large_ops) {
   reopen_context((tn_context_options){.threads = 2});
-  tn_host *host = tn_host_new(s, "stateless float square(void *context, float x)", TN_CODE(multiply_inside), context, NULL);
-  assert_same(tn_host_apply(s, host, TN_LIST(f32(TN_SHAPE(6), 1, 2, 3, 4, 5, 6))), f32(TN_SHAPE(6), 1, 4, 9, 16, 25, 36));
+  tn_host *host =
+      tn_host_new(s, "stateless float square(void *context, float x)", TN_CODE(multiply_inside), context, NULL);
+  assert_same(tn_host_apply(s, host, TN_LIST(f32(TN_SHAPE(6), 1, 2, 3, 4, 5, 6))),
+              f32(TN_SHAPE(6), 1, 4, 9, 16, 25, 36));
 }
 
 Test(batch, a_million_calls_keep_memory_flat) {
@@ -159,7 +165,8 @@ Test(batch, a_million_calls_keep_memory_flat) {
 }
 
 Test(batch, a_warm_plan_allocates_nothing) {
-  static const char *const prototypes[] = {"float fabsf(float x)", "double fabs(double x)", "float frexpf(float x, int &e)"};
+  static const char *const prototypes[] = {"float fabsf(float x)", "double fabs(double x)",
+                                           "float frexpf(float x, int &e)"};
   for (size_t i = 0; i < 6; i++) {
     tn_tensor *x = i % 2 ? f32(TN_SCALAR, -0.5) : f32(TN_SHAPE(2), -0.5, 0.5);
     tn_host *host = open_host(LIBM, prototypes[i / 2]);

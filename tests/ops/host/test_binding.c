@@ -55,7 +55,8 @@ Test(binding, a_built_in_op_lends_its_default_attrs) {
 Test(binding, outputs_answer_to_their_names) {
   tn_tensor *x = f64(TN_SCALAR, 1);
   uint32_t output;
-  const tn_node *node = tn_graph_find(bind(open_host(LIBM, "double frexp(double, int &e)"), "Split2", TN_NO_ATTRS, NULL, x), "node");
+  const tn_node *node =
+      tn_graph_find(bind(open_host(LIBM, "double frexp(double, int &e)"), "Split2", TN_NO_ATTRS, NULL, x), "node");
   assert_ok(tn_host_find_output(s, node, "e", 0, &output));
   cr_assert_eq(output, 1);
   assert_error(tn_host_find_output(s, node, "exponent", 0, &output), "'exponent:0'", "'return', 'e'");
@@ -105,7 +106,8 @@ Test(binding, a_kernel_sees_whole_tensors_attrs_and_its_user_data) {
   tn_host *host = tn_host_from_kernel(s, "stateless scaled_rank", scaled_rank, &scale, NULL);
   cr_assert(tn_host_is_kernel(host) && tn_host_is_stateless(host));
   tn_tensor *x = f32(TN_SHAPE(1, 1), 0), *y;
-  assert_ok(tn_host_call(s, host, TN_LIST(x), TN_ATTRS(tn_attr_int("offset", 5), tn_attr_type("Tout", TN_INT32)), 1, &y));
+  assert_ok(
+      tn_host_call(s, host, TN_LIST(x), TN_ATTRS(tn_attr_int("offset", 5), tn_attr_type("Tout", TN_INT32)), 1, &y));
   assert_same(y, i32(TN_SCALAR, 205));
   tn_graph *graph = bind(host, "Rank2", TN_ATTRS(tn_attr_int("offset", 1)), DECLARED(TN_INT32), x);
   assert_same(tn_graph_apply(s, graph, TN_LIST(x)), i32(TN_SCALAR, 201));
@@ -120,10 +122,12 @@ Test(binding, a_plugin_adds_its_ops_once) {
   assert_ok(tn_plugin_load(s, EXAMPLE_PLUGIN));
   assert_ok(tn_plugin_load(s, EXAMPLE_PLUGIN));
   tn_tensor *x = f32(TN_SHAPE(6), 0, 2, 0, 6, 4, 8);
-  assert_same(tn_op_apply(s, "MovingAverage", TN_LIST(x), TN_ATTRS(tn_attr_int("window", 2))), f32(TN_SHAPE(5), 1, 1, 3, 5, 6));
+  assert_same(tn_op_apply(s, "MovingAverage", TN_LIST(x), TN_ATTRS(tn_attr_int("window", 2))),
+              f32(TN_SHAPE(5), 1, 1, 3, 5, 6));
   assert_error(!tn_op_apply(s, "MovingAverage", TN_LIST(x), TN_ATTRS(tn_attr_int("window", 7))), "MovingAverage", "7");
   assert_same(tn_op_apply(s, "FindPeaks", TN_LIST(x), TN_NO_ATTRS), tensor_of(TN_INT64, TN_SHAPE(2), 1, 3));
-  assert_same(tn_op_apply(s, "FindPeaks", TN_LIST(x), TN_ATTRS(tn_attr_float("height", 3))), tensor_of(TN_INT64, TN_SHAPE(1), 3));
+  assert_same(tn_op_apply(s, "FindPeaks", TN_LIST(x), TN_ATTRS(tn_attr_float("height", 3))),
+              tensor_of(TN_INT64, TN_SHAPE(1), 3));
 }
 
 Test(binding, a_bad_plugin_is_refused_by_name) {

@@ -37,7 +37,8 @@ Test(guards, a_stateless_function_must_repeat_itself) {
 }
 
 Test(guards, sound_functions_give_their_results) {
-  assert_same(apply(NULL, "stateless void write_at(inout float x[n], int index)", f32(TN_SHAPE(2), 1, 2), i32(TN_SHAPE(2), 0, 1)),
+  assert_same(apply(NULL, "stateless void write_at(inout float x[n], int index)", f32(TN_SHAPE(2), 1, 2),
+                    i32(TN_SHAPE(2), 0, 1)),
               f32(TN_SHAPE(2, 2), 7, 2, 1, 7));
   assert_same(apply(LIBC, "stateless const char *strchr(const char *s, int c = 'n')", texts("tenon", "long tenon")),
               texts("non", "ng tenon"));

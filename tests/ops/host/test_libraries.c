@@ -30,15 +30,17 @@ Test(libraries, lapack_solves_and_finds_eigenvalues) {
 
 Test(libraries, gsl_takes_structs_and_handles) {
   tn_tensor *parts[2];
-  tn_host *gamma = open_host(GSL, "status int gsl_sf_gamma_e(const double x, struct { double val; double err; } &result)");
+  tn_host *gamma =
+      open_host(GSL, "status int gsl_sf_gamma_e(const double x, struct { double val; double err; } &result)");
   assert_ok(tn_host_call(s, gamma, TN_LIST(f64(TN_SHAPE(2), 4, 5)), TN_NO_ATTRS, 2, parts));
   assert_close(parts[0], f64(TN_SHAPE(2), 6, 24), 1e-12);
   assert_same(apply(GSL, "struct { double dat[2]; } gsl_complex_mul_real(struct { double dat[2]; } a, double x)",
                     f64(TN_SHAPE(2), 1, 2), f64(TN_SHAPE(2), 2, 3)),
               f64(TN_SHAPE(2, 2), 2, 4, 3, 6));
-  assert_close(apply(GSL, "status int gsl_fft_real_transform(inout double x[n], size_t stride = 1, size_t n, "
-                          "void *table = gsl_fft_real_wavetable_alloc(size_t n) ~ gsl_fft_real_wavetable_free, "
-                          "void *work = gsl_fft_real_workspace_alloc(size_t n) ~ gsl_fft_real_workspace_free)",
+  assert_close(apply(GSL,
+                     "status int gsl_fft_real_transform(inout double x[n], size_t stride = 1, size_t n, "
+                     "void *table = gsl_fft_real_wavetable_alloc(size_t n) ~ gsl_fft_real_wavetable_free, "
+                     "void *work = gsl_fft_real_workspace_alloc(size_t n) ~ gsl_fft_real_workspace_free)",
                      f64(TN_SHAPE(4), 1, 2, 3, 4)),
                f64(TN_SHAPE(4), 10, -2, 2, -2), 1e-12);
 }
@@ -53,7 +55,8 @@ Test(libraries, fftw_plans_suit_every_position) {
       "double x[n], double complex y[n/2+1], unsigned flags = 0) ~ fftw_destroy_plan, scratch inout double x[n], "
       "double complex y[n/2+1])",
       /* Planned for the very addresses. */
-      "stateless void fftw_execute(void *plan = fftw_plan_dft_r2c_1d(int n, const double x[n], double complex y[n/2+1], "
+      "stateless void fftw_execute(void *plan = fftw_plan_dft_r2c_1d(int n, const double x[n], double complex "
+      "y[n/2+1], "
       "unsigned flags = 64) ~ fftw_destroy_plan, unused const double x[n], unused double complex y[n/2+1])"};
   enum { ROWS = 6, N = 15 };
   reopen_context((tn_context_options){.threads = 2});
@@ -67,13 +70,16 @@ Test(libraries, fftw_plans_suit_every_position) {
         spectra[row][k][1] += tn_tensor_number(x, row * N + t) * __builtin_sin(angle);
       }
   for (size_t i = 0; i < sizeof prototypes / sizeof *prototypes; i++)
-    assert_close(apply(FFTW, prototypes[i], x), tn_tensor_copy(s, TN_COMPLEX128, TN_SHAPE(ROWS, N / 2 + 1), spectra), 1e-12);
+    assert_close(apply(FFTW, prototypes[i], x), tn_tensor_copy(s, TN_COMPLEX128, TN_SHAPE(ROWS, N / 2 + 1), spectra),
+                 1e-12);
 }
 
 Test(libraries, zlib_packs_and_unpacks_strings) {
   tn_tensor *words = texts("", "tenon tenon tenon tenon tenon", "mortise");
-  tn_tensor *packed = apply("libz.so.1", "status int compress(char out[m <= n + n / 100 + 64], unsigned long &m, "
-                                         "const char text[n], unsigned long n)", words);
+  tn_tensor *packed = apply("libz.so.1",
+                            "status int compress(char out[m <= n + n / 100 + 64], unsigned long &m, "
+                            "const char text[n], unsigned long n)",
+                            words);
   tn_host *unpack = open_host("libz.so.1", "status int uncompress(char out[m <= 100], unsigned long &m, "
                                            "const char packed[n], unsigned long n)");
   assert_same(tn_host_apply(s, unpack, TN_LIST(packed)), words);
@@ -91,7 +97,8 @@ Test(libraries, the_working_directory_is_never_searched) {
   static const char *const paths[] = {"", ":", ".", "/nowhere:."};
   for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
     command_result result = run_command("cd " BUILD_DIR "/examples/plugin && LD_LIBRARY_PATH=%s ../../tenon call "
-                                        "libsignal.so running_total 1", paths[i]);
+                                        "libsignal.so running_total 1",
+                                        paths[i]);
     cr_assert(result.status == 1 && strstr(result.err, "working directory is never searched"), "%s", result.err);
   }
   command_result result = run_command("cd " BUILD_DIR "/examples/plugin && LD_LIBRARY_PATH=.:$PWD ../../tenon call "
@@ -102,8 +109,9 @@ Test(libraries, the_working_directory_is_never_searched) {
 static tn_status open_and_call_many_forms(void) {
   tn_tensor *words = texts("tenon", "mortise");
   tn_host *copy = tn_host_open(s, LIBC, "stateless owned(free) char *strndup(const char text[n], size_t n)");
-  tn_host *print = tn_host_open(s, LIBC, "int snprintf(char text[return <= 99], size_t = 99, const char * = \"%Lg\", ..., "
-                                         "long double x, unused struct { int a[2]; } &b, void *h = malloc(size_t = 8) ~ free)");
+  tn_host *print = tn_host_open(s, LIBC,
+                                "int snprintf(char text[return <= 99], size_t = 99, const char * = \"%Lg\", ..., "
+                                "long double x, unused struct { int a[2]; } &b, void *h = malloc(size_t = 8) ~ free)");
   if (!words || !copy || !print) return tn_error_code(s);
   tn_tensor *copied = tn_host_apply(s, copy, TN_LIST(words));
   tn_tensor *x = tn_tensor_scalar(s, TN_FLOAT32, 1.5), *expected = tn_tensor_text(s, "1.5");

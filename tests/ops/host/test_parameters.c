@@ -49,10 +49,19 @@ Test(parameters, formulas_follow_c) {
   static const struct {
     const char *formula;
     int64_t value;
-  } cases[] = {{"2 + 3 * n", 23},      {"(2 + 3) * n", 35},  {"-n / 2", -3},        {"n - 2 - 1", 4},
-               {"64 | 2 + 1", 67},     {"0x10 + 010", 24},   {"min(n, 3) + max(1, n, 9)", 12},
-               {"1U << 6", 64},        {"'A' + 1L", 66},     {"n / 2.0 * 4", 14},   {"strlen(\"a\\tb\")", 3},
-               {"n % 4 + true", 4},    {"@absent(n + 1)", 8}};
+  } cases[] = {{"2 + 3 * n", 23},
+               {"(2 + 3) * n", 35},
+               {"-n / 2", -3},
+               {"n - 2 - 1", 4},
+               {"64 | 2 + 1", 67},
+               {"0x10 + 010", 24},
+               {"min(n, 3) + max(1, n, 9)", 12},
+               {"1U << 6", 64},
+               {"'A' + 1L", 66},
+               {"n / 2.0 * 4", 14},
+               {"strlen(\"a\\tb\")", 3},
+               {"n % 4 + true", 4},
+               {"@absent(n + 1)", 8}};
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
     char prototype[128];
     snprintf(prototype, sizeof prototype, "int64_t echo(int64_t v = %s, unused const float x[n])", cases[i].formula);
@@ -96,7 +105,8 @@ Test(parameters, an_input_may_give_an_extent) {
 }
 
 Test(parameters, checked_values_must_hold) {
-  tn_host *host = open_host(NULL, "int64_t echo(int axis == 0, unused const float x[n], unused const long size[2] == {n, -1})");
+  tn_host *host =
+      open_host(NULL, "int64_t echo(int axis == 0, unused const float x[n], unused const long size[2] == {n, -1})");
   tn_tensor *x = f32(TN_SHAPE(2), 1, 2), *zero = i32(TN_SCALAR, 0);
   assert_made(tn_host_apply(s, host, TN_LIST(zero, x, i32(TN_SHAPE(2), 2, -1))));
   assert_error(!tn_host_apply(s, host, TN_LIST(zero, x, i32(TN_SHAPE(2, 2), 2, -1, 9, -1))), "'size' holds 9", "2");
@@ -144,7 +154,8 @@ void fill_and_shorten(int32_t *y, int rows, short *m) {
 
 Test(parameters, a_reported_length_cuts_the_output) {
   tn_host *host = open_host(NULL, "long keep_positive(size_t n, const float x[n], float kept[return <= n])");
-  assert_same(tn_host_apply(s, host, TN_LIST(f32(TN_SHAPE(2, 3), 1, -2, 3, -4, 5, 6))), f32(TN_SHAPE(2, 2), 1, 3, 5, 6));
+  assert_same(tn_host_apply(s, host, TN_LIST(f32(TN_SHAPE(2, 3), 1, -2, 3, -4, 5, 6))),
+              f32(TN_SHAPE(2, 2), 1, 3, 5, 6));
   assert_shape(tn_host_apply(s, host, TN_LIST(f32(TN_SHAPE(1), -1))), "[0]");
   assert_shape(tn_host_apply(s, host, TN_LIST(tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(0, 3), NULL))), "[0, 0]");
   assert_error(!tn_host_apply(s, host, TN_LIST(f32(TN_SHAPE(2, 2), 1, 2, 1, -2))), "position [1]", "'kept'", "ragged");
@@ -181,7 +192,8 @@ Test(parameters, bad_strings_are_refused) {
   assert_error(!apply(LIBC, "size_t strlen(const char *text)", bytes_of("a\0b", 3)), "'text'", "NUL");
   assert_error(!apply(LIBC, "const char *strchr(const char *s, int c = 'n')", words), "position [1]", "NULL");
   assert_error(!apply(LIBC, "int toupper(char c)", words), "5 bytes");
-  assert_error(!apply(LIBC, "int memcmp(const char a[n], const char b[n], size_t n)", words, texts("mitre")), "'b' has 5");
+  assert_error(!apply(LIBC, "int memcmp(const char a[n], const char b[n], size_t n)", words, texts("mitre")),
+               "'b' has 5");
   assert_error(!apply(LIBC, "void memcpy(uint8_t out[n], const char in[n], size_t n)", words), "'out'", "ragged");
 }
 
@@ -212,8 +224,9 @@ void amplify(sample *x, const int *by) {
 }
 
 Test(parameters, each_field_of_a_struct_is_a_tensor) {
-  tn_host *host = open_host(NULL, "void amplify(inout struct { char name[6]; struct { int8_t channel; float gains[2]; } "
-                                  "source; long double level; } &x, const int &by)");
+  tn_host *host =
+      open_host(NULL, "void amplify(inout struct { char name[6]; struct { int8_t channel; float gains[2]; } "
+                      "source; long double level; } &x, const int &by)");
   tn_tensor *outputs[4];
   tn_list inputs = TN_LIST(texts("left", "center"), tensor_of(TN_INT8, TN_SCALAR, 4), f32(TN_SHAPE(2), 1, 2),
                            f64(TN_SHAPE(2), 0.5, 1.5), i32(TN_SCALAR, 3));
@@ -242,12 +255,14 @@ Test(parameters, a_status_fails_the_op_with_its_code_and_position) {
   }
   tn_host *host = open_host(NULL, "status int echo(int x)");
   assert_ok(tn_host_call(s, host, TN_LIST(i32(TN_SCALAR, 0)), TN_NO_ATTRS, 0, NULL));
-  assert_error(tn_host_call(s, host, TN_LIST(i32(TN_SCALAR, -7)), TN_NO_ATTRS, 0, NULL), "echo: returned the status -7");
+  assert_error(tn_host_call(s, host, TN_LIST(i32(TN_SCALAR, -7)), TN_NO_ATTRS, 0, NULL),
+               "echo: returned the status -7");
 }
 
 Test(parameters, variadic_arguments_are_promoted) {
-  assert_same(apply(LIBC, "int snprintf(char text[return <= 64], size_t size = 64, const char *format = \"%g %d\", ..., "
-                          "float x, short i)",
+  assert_same(apply(LIBC,
+                    "int snprintf(char text[return <= 64], size_t size = 64, const char *format = \"%g %d\", ..., "
+                    "float x, short i)",
                     f32(TN_SCALAR, 1.5), tensor_of(TN_INT16, TN_SCALAR, -2)),
               tn_tensor_text(s, "1.5 -2"));
 }
@@ -256,9 +271,11 @@ Test(parameters, inputs_are_widened_only_where_nothing_is_lost) {
   assert_same(apply(LIBM, "double fabs(double x)", f32(TN_SHAPE(2), -0.1, 2)), f64(TN_SHAPE(2), 0.1f, 2));
   assert_same(apply(LIBM, "float fabsf(float x)", tensor_of(TN_FLOAT16, TN_SCALAR, -1.5)), f32(TN_SCALAR, 1.5));
   assert_same(apply(LIBM, "long double fabsl(long double x)", i32(TN_SCALAR, INT32_MIN)), f64(TN_SCALAR, 0x1p31));
-  assert_same(apply(NULL, "long echo(long x)", tensor_of(TN_UINT32, TN_SCALAR, 4e9)), tensor_of(TN_INT64, TN_SCALAR, 4e9));
-  assert_same(apply(LIBM, "double cimag(double complex z)", tn_tensor_copy(s, TN_COMPLEX64, TN_SCALAR, (float[]){1, 2})),
-              f64(TN_SCALAR, 2));
+  assert_same(apply(NULL, "long echo(long x)", tensor_of(TN_UINT32, TN_SCALAR, 4e9)),
+              tensor_of(TN_INT64, TN_SCALAR, 4e9));
+  assert_same(
+      apply(LIBM, "double cimag(double complex z)", tn_tensor_copy(s, TN_COMPLEX64, TN_SCALAR, (float[]){1, 2})),
+      f64(TN_SCALAR, 2));
   assert_same(apply(LIBM, "long double complex csqrtl(long double complex z)", f32(TN_SCALAR, -4)),
               tn_tensor_copy(s, TN_COMPLEX128, TN_SCALAR, (double[]){0, 2}));
   assert_error(!apply(LIBM, "float fabsf(float x)", f64(TN_SCALAR, 1)), "'x' is float64", "float32");

@@ -9,7 +9,8 @@ static void describe_ports(FILE *text, tn_list ports) {
   for (size_t i = 0; i < ports.count; i++) {
     tn_shape shape = tn_tensor_shape(ports.items[i]);
     fprintf(text, "%s%s:%s%s", i ? " " : "", tn_tensor_name(ports.items[i]),
-            tn_dtype_name(tn_tensor_dtype(ports.items[i])), shape.rank ? tn_shape_format(shape, (char[64]){0}, 64) : "");
+            tn_dtype_name(tn_tensor_dtype(ports.items[i])),
+            shape.rank ? tn_shape_format(shape, (char[64]){0}, 64) : "");
   }
 }
 
@@ -54,14 +55,26 @@ Test(prototype, each_form_is_an_input_an_output_or_neither) {
 }
 
 Test(prototype, every_spelling_of_a_type_is_known) {
-  static const char *const cases[][2] = {
-      {"long unsigned int long", "uint64"}, {"signed", "int32"},          {"unsigned", "uint32"},
-      {"short int signed", "int16"},        {"char unsigned", "uint8"},   {"signed char", "int8"},
-      {"char", "string"},                   {"_Bool", "bool"},            {"double long", "float64"},
-      {"_Complex float", "complex64"},      {"double complex", "complex128"}, {"long double _Complex", "complex128"},
-      {"size_t", "uint64"},                 {"ptrdiff_t", "int64"},       {"uint_least16_t", "uint16"},
-      {"int_fast8_t", "int8"},              {"uintptr_t", "uint64"},      {"enum colour", "int32"},
-      {"unsigned const short", "uint16"},   {"volatile float const", "float32"}};
+  static const char *const cases[][2] = {{"long unsigned int long", "uint64"},
+                                         {"signed", "int32"},
+                                         {"unsigned", "uint32"},
+                                         {"short int signed", "int16"},
+                                         {"char unsigned", "uint8"},
+                                         {"signed char", "int8"},
+                                         {"char", "string"},
+                                         {"_Bool", "bool"},
+                                         {"double long", "float64"},
+                                         {"_Complex float", "complex64"},
+                                         {"double complex", "complex128"},
+                                         {"long double _Complex", "complex128"},
+                                         {"size_t", "uint64"},
+                                         {"ptrdiff_t", "int64"},
+                                         {"uint_least16_t", "uint16"},
+                                         {"int_fast8_t", "int8"},
+                                         {"uintptr_t", "uint64"},
+                                         {"enum colour", "int32"},
+                                         {"unsigned const short", "uint16"},
+                                         {"volatile float const", "float32"}};
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
     char prototype[80], expected[80];
     snprintf(prototype, sizeof prototype, "%s f(%s x)", cases[i][0], cases[i][0]);
@@ -166,9 +179,10 @@ Test(prototype, sizes_and_depths_are_limited) {
 }
 
 Test(prototype, damaged_ones_are_refused_or_read) {
-  static const char whole[] = "stateless status(>= 0) int f(scratch inout colmajor double a[n][max(n, @k(2))], size_t n, "
-                              "char out[return <= 4 * strlen(t)], const char *t, struct { int x[2]; } &r, void *h = "
-                              "make(int n, double a[n]) ~ free, unused const int l[1] == {n}, ..., char c = '\\n')";
+  static const char whole[] =
+      "stateless status(>= 0) int f(scratch inout colmajor double a[n][max(n, @k(2))], size_t n, "
+      "char out[return <= 4 * strlen(t)], const char *t, struct { int x[2]; } &r, void *h = "
+      "make(int n, double a[n]) ~ free, unused const int l[1] == {n}, ..., char c = '\\n')";
   assert_made(tn_host_declare(s, whole));
   seed_random(1);
   size_t accepted = 0;
@@ -189,7 +203,8 @@ Test(prototype, damaged_ones_are_refused_or_read) {
 
 Test(prototype, a_saved_one_is_compared_by_meaning) {
   tn_host *host = tn_host_declare(s, "void f(int n, const float x[n], float y[2 * n], unsigned flags = 64 | 2)");
-  assert_ok(tn_host_match_prototype(s, host, "stateless void g(int32_t k, const float a[k], float b[k+k], uint32_t = 66);"));
+  assert_ok(
+      tn_host_match_prototype(s, host, "stateless void g(int32_t k, const float a[k], float b[k+k], uint32_t = 66);"));
   static const char *const others[][2] = {
       {"void f(int n, const float x[n], float y[3 * n], unsigned flags = 66)", "'y'"},
       {"void f(int n, const float x[n], float y[min(2 * n, 1000)], unsigned flags = 66)", "'y'"},

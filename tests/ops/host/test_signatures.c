@@ -19,7 +19,8 @@ double sixth_argument(long a, long b, long c, long d, long e, double x, struct t
 
 Test(signatures, a_mixed_struct_in_the_last_register_spares_the_first_float) {
   tn_tensor *one = i32(TN_SCALAR, 1);
-  assert_same(apply(NULL, "double sixth_argument(long, long, long, long, long, double x, struct { long i; double d; } t)",
+  assert_same(apply(NULL,
+                    "double sixth_argument(long, long, long, long, long, double x, struct { long i; double d; } t)",
                     one, one, one, one, one, f64(TN_SCALAR, 2.5), i32(TN_SCALAR, 7), f64(TN_SCALAR, 9)),
               f64(TN_SCALAR, 2.5));
 }
@@ -41,9 +42,12 @@ Test(signatures, narrow_results_write_only_their_own_bytes) {
     uint64_t room[3];
     memset(room, 0x5a, sizeof room);
     tn_buffer buffer = {3 * tn_dtype_size(cases[i].dtype), room + 1};
-    assert_ok(tn_graph_call_into(s, trace_host(open_host(NULL, cases[i].prototype), TN_LIST(x)), TN_LIST(x), 1, &buffer));
-    assert_same(tn_tensor_copy(s, cases[i].dtype, TN_SHAPE(3), room + 1), tensor_from(cases[i].dtype, TN_SHAPE(3), cases[i].values));
-    for (size_t at = 0; at < sizeof room; at++) cr_assert((at >= 8 && at < 8 + buffer.bytes) || ((uint8_t *)room)[at] == 0x5a);
+    assert_ok(
+        tn_graph_call_into(s, trace_host(open_host(NULL, cases[i].prototype), TN_LIST(x)), TN_LIST(x), 1, &buffer));
+    assert_same(tn_tensor_copy(s, cases[i].dtype, TN_SHAPE(3), room + 1),
+                tensor_from(cases[i].dtype, TN_SHAPE(3), cases[i].values));
+    for (size_t at = 0; at < sizeof room; at++)
+      cr_assert((at >= 8 && at < 8 + buffer.bytes) || ((uint8_t *)room)[at] == 0x5a);
   }
 }
 
@@ -154,7 +158,8 @@ static void write_function(FILE *source, int number, random_function *function) 
   random_type types[MOST_ARGUMENTS + 1]; /* the result is the last */
   for (int i = 0; i <= count; i++) {
     /* C leaves va_start undefined after a parameter that would be promoted. */
-    types[i] = i == fixed - 1 && i < count ? draw_type(1, false) : draw_type(is_rich ? ALL_TYPES : REGISTER_TYPES, is_rich);
+    types[i] =
+        i == fixed - 1 && i < count ? draw_type(1, false) : draw_type(is_rich ? ALL_TYPES : REGISTER_TYPES, is_rich);
     if (i == fixed - 1 && i < count) types[i].fields[0] = &scalar_types[2 * random_below(2)];
     fputs("typedef ", source);
     write_type(source, &types[i]);
@@ -221,12 +226,13 @@ Test(signatures, random_functions_get_what_the_compiler_would_pass) {
   static random_function functions[FUNCTIONS];
   const char *source_path = scratch_path("random.c"), *library = scratch_path("random.so");
   FILE *source = fopen(source_path, "w");
-  fputs("#include <complex.h>\n#include <stdarg.h>\n#include <stdbool.h>\n#include <stdint.h>\n#include <string.h>\n"
-        "static void take(uint64_t *hash, double complex z) {\n"
-        "  uint64_t bits[2];\n  memcpy(bits, (double[]){creal(z) + 0., cimag(z) + 0.}, sizeof bits);\n"
-        "  for (int i = 0; i < 2; i++) *hash = (*hash ^ bits[i] ^ *hash >> 29) * 0x9e3779b97f4a7c15u;\n}\n"
-        "static double complex give(uint64_t *hash) { take(hash, 1); return (*hash >> 57) + (*hash >> 40 & 255) * I; }\n",
-        source);
+  fputs(
+      "#include <complex.h>\n#include <stdarg.h>\n#include <stdbool.h>\n#include <stdint.h>\n#include <string.h>\n"
+      "static void take(uint64_t *hash, double complex z) {\n"
+      "  uint64_t bits[2];\n  memcpy(bits, (double[]){creal(z) + 0., cimag(z) + 0.}, sizeof bits);\n"
+      "  for (int i = 0; i < 2; i++) *hash = (*hash ^ bits[i] ^ *hash >> 29) * 0x9e3779b97f4a7c15u;\n}\n"
+      "static double complex give(uint64_t *hash) { take(hash, 1); return (*hash >> 57) + (*hash >> 40 & 255) * I; }\n",
+      source);
   const char *seed = getenv("TENON_TEST_SEED");
   seed_random(seed ? strtoull(seed, NULL, 10) : 1);
   for (int i = 0; i < FUNCTIONS; i++) write_function(source, i, &functions[i]);
