@@ -73,7 +73,9 @@ void close_context(void) {
   free_context();
   free_test_files();
   if (!live_blocks) return;
-  cr_assert_fail("%zu blocks of %zu bytes in all were never freed", (size_t)live_blocks, (size_t)live_bytes);
+  /* A failed assertion in a teardown would not fail the run; a crash does. */
+  fprintf(stderr, "%zu blocks of %zu bytes in all were never freed\n", (size_t)live_blocks, (size_t)live_bytes);
+  abort();
 }
 
 /* Returns whether the allocation was reached. */
