@@ -58,7 +58,8 @@ static tn_status do_nothing(const tn_event *event, void *user) {
 }
 
 static job traced(job j, tn_body body, int size) {
-  bench_require(j.s, j.graph = tn_graph_trace(j.s, "bench", body, &size, TN_LIST(j.x), 1));
+  j.graph = tn_graph_trace(j.s, "bench", body, &size, TN_LIST(j.x), 1);
+  bench_require(j.s, j.graph);
   return j;
 }
 
@@ -85,10 +86,12 @@ int main(void) {
   job adds = traced(eager, chain, CHAIN), one_add = traced(eager, chain, 1), turns = traced(eager, loop, TURNS);
 
   bench_heading("The executor");
-  bench_compare("eager scalar add, with its share of the reset", (bench_side){add_eagerly, &eager, OPS_PER_RESET}, "F", bench_f, 2);
+  bench_compare("eager scalar add, with its share of the reset", (bench_side){add_eagerly, &eager, OPS_PER_RESET}, "F",
+                bench_f, 2);
   bench_compare("scalar op in a warm plan, not fused", (bench_side){call_graph, &adds, CHAIN}, "F", bench_f, 0.7);
   bench_compare("call of a graph of one op, with the reset", (bench_side){call_graph, &one_add, 1}, "F", bench_f, 0);
-  bench_compare("turn of a scalar While (one comparison, two adds)", (bench_side){call_graph, &turns, TURNS}, "F", bench_f, 5);
+  bench_compare("turn of a scalar While (one comparison, two adds)", (bench_side){call_graph, &turns, TURNS}, "F",
+                bench_f, 5);
   report_callback("an empty after callback, added per op of a plan", call_graph, adds, watched, CHAIN);
   report_callback("an empty after callback, added per eager op", add_eagerly, eager, watched, OPS_PER_RESET);
   report_growth("a warm plan of 10,000 nodes", eager, chain, CHAIN);

@@ -73,7 +73,7 @@ static inline tn_status declare(tn_call *call, size_t output, tn_shape shape, co
 tn_status tn_call_set_shape(tn_call *call, size_t output, tn_shape shape) { return declare(call, output, shape, NULL); }
 
 tn_status tn_call_set_like(tn_call *call, size_t output, const tn_tensor *like) {
-  return declare(call, output, like->shape, like->dtype == TN_RESOURCE ? tn_tensor_content(like) : NULL);
+  return declare(call, output, like->shape, tn_dtype_in(like->dtype, TN_OPAQUES) ? tn_tensor_content(like) : NULL);
 }
 
 tn_status tn_call_forward(tn_call *call, size_t output, size_t input, tn_shape shape) {

@@ -177,5 +177,5 @@ tn_status tn_op_name_next(tn_scope *s, const char *name) {
   text->failed = false;
   tn_text_append(text, name, strlen(name));
   s->work->has_next_name = !text->failed && *name;
-  return tn_text_status(s, text);
+  return tn_text_status(s, text) ? tn_trace_spoil(s) : TN_OK;
 }

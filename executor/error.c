@@ -49,8 +49,10 @@ tn_status tn_fail(tn_scope *s, tn_status code, const char *format, ...) {
 }
 
 tn_status tn_fail_null(tn_scope *s, const char *what) {
-  if (tn_error_code(s)) return tn_error_code(s);
-  return tn_fail(s, TN_INVALID_ARGUMENT, "%s is NULL", what);
+  if (!s) return TN_OUT_OF_MEMORY;
+  if (!s->work->error_code) return tn_fail(s, TN_INVALID_ARGUMENT, "%s is NULL", what);
+  s->work->error_serial++; /* the old error explains this failure too */
+  return s->work->error_code;
 }
 
 tn_status tn_fail_within(tn_scope *s, const char *format, ...) {

@@ -4,6 +4,14 @@
 
 enum { IDS_TAKEN_AT_ONCE = 1024 };
 
+tn_status tn_event_clean_up(tn_event *event, tn_status status) {
+  if (event->child) tn_scope_leave(event->child);
+  if (event->was_cut_short) status = tn_fail(event->scope, TN_OUT_OF_MEMORY, "out of memory for what a hook asked for");
+  event->child = NULL;
+  event->was_cut_short = false;
+  return status;
+}
+
 void tn_event_announce_failure(tn_event *event, tn_moment moment, uint64_t mask, tn_status status) {
   event->status = status;
   for (mask &= event->watchers->having[moment]; mask; mask &= mask - 1) {
@@ -27,9 +35,10 @@ tn_watcher *tn_event_watcher(const tn_event *event) { return event->watcher; }
 
 tn_attrs tn_event_attrs(const tn_event *event) {
   tn_attrs attrs = event->use->attrs;
-  /* A node's are complete; an eager op's are completed only for whoever asks, and stay as given if memory is short. */
-  if (!event->graph && event->is_verified)
-    tn_op_complete_attrs(event->scope, &event->scope->work->temporary, event->use, event->inputs, &attrs);
+  /* A node's are complete; an eager op's are completed only for whoever asks. */
+  if (!event->graph && event->is_verified &&
+      tn_op_complete_attrs(event->scope, &event->scope->work->temporary, event->use, event->inputs, &attrs))
+    ((tn_event *)event)->was_cut_short = true;
   return attrs;
 }
 
@@ -47,6 +56,7 @@ tn_list tn_event_outputs(const tn_event *event) {
     tn_release(specs[i]);
     if (status) specs = NULL;
   }
+  if (!specs) ((tn_event *)event)->was_cut_short = true;
   return (tn_list){specs ? event->output_count : 0, specs};
 }
 

@@ -57,9 +57,11 @@ struct tn_event {
   bool is_verified; /* of an eager op: it fits its declarations */
   tn_watcher *watcher;
   tn_scope *child;
+  bool was_cut_short; /* a getter ran out of memory, so the hook did not see all that it asked for */
 };
 
 void tn_watcher_finish(tn_watcher *watcher);
+tn_status tn_event_clean_up(tn_event *event, tn_status status);
 
 /* Runs one hook. Ops that it issues reach only later callbacks. */
 static inline tn_status tn_event_send(tn_event *event, tn_watcher *watcher, tn_hook hook) {
@@ -69,10 +71,7 @@ static inline tn_status tn_event_send(tn_event *event, tn_watcher *watcher, tn_h
   watcher->running_hooks++;
   event->watcher = watcher;
   tn_status status = hook(event, watcher->callback.user);
-  if (TN_UNLIKELY(event->child)) {
-    tn_scope_leave(event->child);
-    event->child = NULL;
-  }
+  if (TN_UNLIKELY(event->child || event->was_cut_short)) status = tn_event_clean_up(event, status);
   work->first_watcher = first_watcher;
   if (TN_UNLIKELY(status)) tn_fail_unexplained(event->scope, status, serial, "a callback");
   if (!--watcher->running_hooks && TN_UNLIKELY(watcher->is_removed)) tn_watcher_finish(watcher);

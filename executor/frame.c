@@ -123,6 +123,7 @@ tn_status tn_frame_run(tn_scope *s, tn_frame *frame, tn_tensor *const *inputs, t
   event.watchers = plan->watchers;
   event.inputs.items = gathered;
   event.child = NULL;
+  event.was_cut_short = false;
 
   for (const tn_step *step = plan->steps, *end = step + plan->step_count; step < end; step++) {
     tn_status status = tn_scope_poll(s);

@@ -26,7 +26,9 @@ HOOK(note_begin) { return note(user, "begin:", tn_event_name(event)), TN_OK; }
 HOOK(note_end) { return note(user, "end:", tn_status_name(tn_event_status(event))), TN_OK; }
 HOOK(note_failure) { return note(user, "failed:", tn_error_message(tn_event_scope(event))), TN_OK; }
 
-static bool wants_one(const char *op_type, const char *name, void *user) { return (void)op_type, !strcmp(name, ((diary *)user)->wanted); }
+static bool wants_one(const char *op_type, const char *name, void *user) {
+  return (void)op_type, !strcmp(name, ((diary *)user)->wanted);
+}
 static void count_destruction(void *user) { ((diary *)user)->destroyed++; }
 
 static tn_watcher *add(tn_callback callback) {
@@ -47,7 +49,9 @@ static tn_graph *trace(tn_body body, void *user) {
   return tn_graph_trace(s, "f", body, user, TN_LIST(tn_tensor_spec(s, TN_FLOAT32, TN_ANY_SHAPE, "x")), 1);
 }
 
-static double call(const tn_graph *graph, double x) { return tn_tensor_number(tn_graph_apply(s, graph, TN_LIST(number(s, x))), 0); }
+static double call(const tn_graph *graph, double x) {
+  return tn_tensor_number(tn_graph_apply(s, graph, TN_LIST(number(s, x))), 0);
+}
 
 HOOK(inspect_eager) {
   cr_assert_str_eq(tn_event_name(event), "mine");
@@ -74,7 +78,8 @@ Test(callback, one_added_later_sees_every_node_and_removing_it_brings_the_plain_
   diary d = {0}, planned = {0};
   tn_graph *graph = trace(sample, NULL);
   cr_assert_eq(call(graph, 1) + call(graph, 2), 4 + 7);
-  tn_watcher *watcher = add((tn_callback){.after = note_name, .begin = note_begin, .end = note_end, .user = &d, .destroy = count_destruction});
+  tn_watcher *watcher = add((tn_callback){
+      .after = note_name, .begin = note_begin, .end = note_end, .user = &d, .destroy = count_destruction});
   cr_assert_eq(call(graph, 3), 12);
   cr_assert_str_eq(d.text, "begin:f x Mul Const Const_1 three AddV2 end:ok");
   assert_ok(tn_callback_remove(s, watcher));
@@ -97,7 +102,9 @@ Test(callback, only_wanted_nodes_are_seen_and_other_scopes_see_none) {
 
 HOOK(set_to_ten) { return tn_event_set_outputs(event, TN_LIST(number(tn_event_scope(event), 10))); }
 HOOK(set_to_text) { return tn_event_set_outputs(event, TN_LIST(tn_tensor_text(tn_event_scope(event), ""))); }
-HOOK(set_to_vector) { return tn_event_set_outputs(event, TN_LIST(tn_tensor_copy(tn_event_scope(event), TN_FLOAT32, TN_SHAPE(2), NULL))); }
+HOOK(set_to_vector) {
+  return tn_event_set_outputs(event, TN_LIST(tn_tensor_copy(tn_event_scope(event), TN_FLOAT32, TN_SHAPE(2), NULL)));
+}
 
 Test(callback, hooks_replace_outputs_of_any_node) {
   tn_graph *graph = trace(sample, NULL);
@@ -219,7 +226,9 @@ HOOK(keep_output) {
   return TN_OK;
 }
 
-BODY(chain) { return out[0] = tn_negate(t, tn_op_apply(t, "Identity", TN_LIST(tn_negate(t, in.items[0])), TN_NO_ATTRS)), TN_OK; }
+BODY(chain) {
+  return out[0] = tn_negate(t, tn_op_apply(t, "Identity", TN_LIST(tn_negate(t, in.items[0])), TN_NO_ATTRS)), TN_OK;
+}
 
 Test(callback, kept_tensors_never_change_and_ids_are_never_used_again) {
   keeper k = {0};
@@ -261,7 +270,8 @@ Test(callback, traced_wraps_outputs_inside_bodies_once_for_all_shapes) {
 
 Test(callback, a_refused_callback_is_destroyed_and_the_rest_with_their_scope) {
   static diary d;
-  for (int i = 0; i < 64; i++) assert_made(add((tn_callback){.after = note_type, .user = &d, .destroy = count_destruction}));
+  for (int i = 0; i < 64; i++)
+    assert_made(add((tn_callback){.after = note_type, .user = &d, .destroy = count_destruction}));
   assert_error(!add((tn_callback){.user = &d, .destroy = count_destruction}), "64");
   cr_assert_eq(d.destroyed, 1);
   assert_made(tn_abs(s, number(s, 1)));

@@ -63,9 +63,14 @@ static tn_status run_counted(tn_call *call) {
 }
 
 static void register_counted(int *runs, unsigned flags) {
-  assert_ok(tn_op_register(s, &(tn_op_def){.size = sizeof(tn_op_def), .name = "Counted", .inputs = "x: float32",
-                                           .outputs = "y: float32", .flags = flags, .check = check_counted,
-                                           .kernel = run_counted, .user = runs}));
+  assert_ok(tn_op_register(s, &(tn_op_def){.size = sizeof(tn_op_def),
+                                           .name = "Counted",
+                                           .inputs = "x: float32",
+                                           .outputs = "y: float32",
+                                           .flags = flags,
+                                           .check = check_counted,
+                                           .kernel = run_counted,
+                                           .user = runs}));
 }
 
 static tn_tensor *counted(tn_scope *t, tn_tensor *x) { return tn_op_apply(t, "Counted", TN_LIST(x), TN_NO_ATTRS); }
@@ -82,7 +87,8 @@ static int runs_of_three_calls(unsigned flags) {
   static int runs;
   register_counted(&runs, flags);
   tn_graph *graph = trace(calls_another, trace(redundant, NULL, TN_SCALAR, 1), TN_SCALAR, 1);
-  for (int i = 0; i < 3; i++) cr_assert_eq(tn_tensor_number(tn_graph_apply(s, graph, TN_LIST(number(s, i))), 0), 2 * i + 5);
+  for (int i = 0; i < 3; i++)
+    cr_assert_eq(tn_tensor_number(tn_graph_apply(s, graph, TN_LIST(number(s, i))), 0), 2 * i + 5);
   return runs;
 }
 

@@ -16,14 +16,20 @@ static tn_status check_scale(tn_call *call) {
 static tn_status run_scale(tn_call *call) {
   const tn_tensor *x = tn_call_inputs(call).items[0];
   float *y = tn_call_output(call, 0);
-  for (size_t i = 0; i < tn_tensor_count(x); i++) y[i] = (float)(tn_tensor_number(x, i) * *(double *)tn_call_params(call, 0));
+  for (size_t i = 0; i < tn_tensor_count(x); i++)
+    y[i] = (float)(tn_tensor_number(x, i) * *(double *)tn_call_params(call, 0));
   return TN_OK;
 }
 
 static tn_op_def scale_def(void) {
-  return (tn_op_def){.size = sizeof(tn_op_def), .name = "Scale", .inputs = "x: T", .outputs = "y: float32",
+  return (tn_op_def){.size = sizeof(tn_op_def),
+                     .name = "Scale",
+                     .inputs = "x: T",
+                     .outputs = "y: float32",
                      .attrs = "T: {floats, int32}, factor: float = 2, sign: {'+', '-'} = '+', tags: list(int) = [1, 2]",
-                     .flags = TN_OP_BORROWS, .check = check_scale, .kernel = run_scale};
+                     .flags = TN_OP_BORROWS,
+                     .check = check_scale,
+                     .kernel = run_scale};
 }
 
 static tn_status add_op(tn_op_def def) {
@@ -42,7 +48,8 @@ Test(op, a_users_op_runs_eagerly_and_in_a_graph) {
   assert_ok(add_op(scale_def()));
   tn_tensor *x = tensor_of(TN_INT32, TN_SHAPE(2), 1, 2);
   assert_same(tn_op_apply(s, "Scale", TN_LIST(x), TN_NO_ATTRS), tensor_of(TN_FLOAT32, TN_SHAPE(2), 2, 4));
-  tn_graph *graph = tn_graph_trace(s, "f", scale_twice, NULL, TN_LIST(tn_tensor_spec(s, TN_INT32, TN_SHAPE(-1), "x")), 1);
+  tn_graph *graph =
+      tn_graph_trace(s, "f", scale_twice, NULL, TN_LIST(tn_tensor_spec(s, TN_INT32, TN_SHAPE(-1), "x")), 1);
   assert_shape(tn_graph_outputs(graph).items[0].spec, "[?]");
   assert_same(tn_graph_apply(s, graph, TN_LIST(x)), tensor_of(TN_FLOAT32, TN_SHAPE(2), -20, -40));
   tn_attrs attrs = tn_node_attrs(tn_graph_find(graph, "Scale"));
@@ -84,8 +91,12 @@ Test(op, a_bad_definition_is_refused_and_its_user_data_released) {
   int released = 0, count = 0;
   for (; count < (int)(sizeof faults / sizeof *faults); count++) {
     const char *const *fault = faults[count];
-    assert_error(add_op((tn_op_def){.name = "Bad", .inputs = fault[0], .outputs = fault[1], .attrs = fault[2],
-                                    .user = &released, .destroy = count_call}),
+    assert_error(add_op((tn_op_def){.name = "Bad",
+                                    .inputs = fault[0],
+                                    .outputs = fault[1],
+                                    .attrs = fault[2],
+                                    .user = &released,
+                                    .destroy = count_call}),
                  "'Bad'", fault[3]);
   }
   assert_error(add_op((tn_op_def){.name = "AddV2", .user = &released, .destroy = count_call}), "already");
@@ -97,7 +108,9 @@ Test(op, a_bad_definition_is_refused_and_its_user_data_released) {
 
 static tn_status run_silently_failing(tn_call *call) { return (void)call, TN_IO_ERROR; }
 static tn_status run_nothing(tn_call *call) { return (void)call, TN_OK; }
-static tn_status run_wrong_type(tn_call *call) { return tn_call_set_output(call, 0, tn_tensor_text(tn_call_scope(call), "")); }
+static tn_status run_wrong_type(tn_call *call) {
+  return tn_call_set_output(call, 0, tn_tensor_text(tn_call_scope(call), ""));
+}
 static tn_status run_itself(tn_call *call) {
   return tn_call_set_output(call, 0, tn_op_apply(tn_call_scope(call), "Endless", TN_NO_TENSORS, TN_NO_ATTRS));
 }

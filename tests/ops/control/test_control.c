@@ -18,7 +18,9 @@ static tn_graph *trace(tn_body body, void *user) {
   return tn_graph_trace(s, "f", body, user, TN_LIST(tn_tensor_spec(s, TN_FLOAT32, TN_SCALAR, "x")), 1);
 }
 
-static double call(const tn_graph *graph, double x) { return tn_tensor_number(tn_graph_apply(s, graph, TN_LIST(number(s, x))), 0); }
+static double call(const tn_graph *graph, double x) {
+  return tn_tensor_number(tn_graph_apply(s, graph, TN_LIST(number(s, x))), 0);
+}
 
 /* Runs a body eagerly and as a graph, which must agree. */
 static tn_tensor *both_ways(tn_body body, double x) {
@@ -91,7 +93,8 @@ Test(control, a_variable_passed_in_may_be_one_that_is_captured) {
 static void bump(void *variable) { tn_variable_add(s, variable, number(s, 1)); }
 
 BODY(bump_then_read) {
-  tn_host_call(t, tn_host_new(t, "void bump(void *variable)", TN_CODE(bump), user, NULL), TN_NO_TENSORS, TN_NO_ATTRS, 0, NULL);
+  tn_host_call(t, tn_host_new(t, "void bump(void *variable)", TN_CODE(bump), user, NULL), TN_NO_TENSORS, TN_NO_ATTRS, 0,
+               NULL);
   return out[0] = tn_variable_read(t, user), TN_OK;
 }
 
@@ -121,7 +124,8 @@ BODY(a_text) { return out[0] = tn_tensor_text(t, "text"), TN_OK; }
 
 BODY(branches) {
   tn_tensor *outer[] = {in.items[0], tn_add(t, in.items[0], number(t, 1))};
-  return tn_if(t, tn_less(t, outer[0], number(t, 0)), outer_negated, user ? a_text : outer_twice, outer, TN_NO_TENSORS, 1, out);
+  return tn_if(t, tn_less(t, outer[0], number(t, 0)), outer_negated, user ? a_text : outer_twice, outer, TN_NO_TENSORS,
+               1, out);
 }
 
 Test(control, branches_use_the_enclosing_tensors_and_may_differ_in_shape) {
@@ -135,8 +139,12 @@ BODY(one) { return out[0] = number(t, 1), TN_OK; }
 BODY(zero) { return out[0] = number(t, 0), TN_OK; }
 
 Test(control, what_counts_as_true) {
-  tn_tensor *conditions[] = {number(s, 0), number(s, NAN), tn_tensor_text(s, ""), tn_tensor_text(s, "0"),
-                             tn_tensor_copy(s, TN_BOOL, TN_SHAPE(0), NULL), tn_tensor_copy(s, TN_BOOL, TN_SHAPE(1), NULL)};
+  tn_tensor *conditions[] = {number(s, 0),
+                             number(s, NAN),
+                             tn_tensor_text(s, ""),
+                             tn_tensor_text(s, "0"),
+                             tn_tensor_copy(s, TN_BOOL, TN_SHAPE(0), NULL),
+                             tn_tensor_copy(s, TN_BOOL, TN_SHAPE(1), NULL)};
   for (int i = 0; i < 6; i++) {
     tn_tensor *result;
     assert_ok(tn_if(s, conditions[i], one, zero, NULL, TN_NO_TENSORS, 1, &result));
@@ -146,9 +154,11 @@ Test(control, what_counts_as_true) {
 
 Test(control, case_takes_the_last_branch_for_an_index_out_of_range) {
   tn_graph *bodies[] = {trace(one, NULL), trace(zero, NULL)};
-  tn_attrs attrs = TN_ATTRS(tn_attr_list("branches", TN_ATTR_GRAPH, 2, bodies), tn_attr_list("Tout", TN_ATTR_TYPE, 1, (tn_dtype[]){TN_FLOAT32}));
+  tn_attrs attrs = TN_ATTRS(tn_attr_list("branches", TN_ATTR_GRAPH, 2, bodies),
+                            tn_attr_list("Tout", TN_ATTR_TYPE, 1, (tn_dtype[]){TN_FLOAT32}));
   for (int i = -1; i < 3; i++)
-    assert_same(tn_op_apply(s, "Case", TN_LIST(tn_tensor_scalar(s, TN_INT32, i), number(s, 0)), attrs), number(s, i == 0));
+    assert_same(tn_op_apply(s, "Case", TN_LIST(tn_tensor_scalar(s, TN_INT32, i), number(s, 0)), attrs),
+                number(s, i == 0));
 }
 
 BODY(is_positive) { return out[0] = tn_greater(t, in.items[0], number(t, 0)), TN_OK; }
@@ -190,7 +200,8 @@ static bool wants_sub_or_while(const char *op_type, const char *name, void *user
 
 Test(control, callbacks_see_each_turn) {
   char text[256] = "";
-  tn_callback_add(s, &(tn_callback){.size = sizeof(tn_callback), .wants = wants_sub_or_while, .after = note_turn, .user = text});
+  tn_callback_add(
+      s, &(tn_callback){.size = sizeof(tn_callback), .wants = wants_sub_or_while, .after = note_turn, .user = text});
   both_ways(count_down, 2);
   cr_assert_str_eq(text, "@0 @1 While/body/Sub@0 While/body/Sub@1 While@-1 ");
 }
@@ -220,8 +231,10 @@ Test(control, an_endless_loop_can_be_cancelled_or_given_a_deadline) {
 Test(control, assertions_name_what_they_found) {
   tn_tensor *no = tn_tensor_scalar(s, TN_BOOL, 0), *x = tensor_of(TN_FLOAT32, TN_SHAPE(4), 1, 2, INFINITY, 4);
   assert_ok(tn_op_call(s, "Assert", TN_LIST(tn_tensor_scalar(s, TN_BOOL, 1), x), TN_NO_ATTRS, 0, NULL));
-  assert_error(tn_op_call(s, "Assert", TN_LIST(no, tn_tensor_text(s, "x is"), x), TN_NO_ATTRS, 0, NULL), "[x is] [1 2 inf...]");
-  assert_error(!tn_op_apply(s, "CheckNumerics", TN_LIST(x), TN_ATTRS(tn_attr_string("message", "loss"))), "loss", "element 2", "infinite");
+  assert_error(tn_op_call(s, "Assert", TN_LIST(no, tn_tensor_text(s, "x is"), x), TN_NO_ATTRS, 0, NULL),
+               "[x is] [1 2 inf...]");
+  assert_error(!tn_op_apply(s, "CheckNumerics", TN_LIST(x), TN_ATTRS(tn_attr_string("message", "loss"))), "loss",
+               "element 2", "infinite");
   assert_error(!tn_ensure_shape(s, x, TN_SHAPE(-1, 2)), "[?, 2]", "[4]");
 }
 
