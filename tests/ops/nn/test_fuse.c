@@ -1,0 +1,348 @@
+/* A body gives the same values in a plan, where it is fused, as eagerly, where it is not. */
+#include "tests/ops/nn/common.h"
+#include <math.h>
+#include <string.h>
+
+TENON_SUITE(fuse);
+
+/* What a body draws its choices from, so that it is the same when run and when traced. */
+static uint64_t body_seed;
+static tn_scope *at; /* the scope of the running body */
+
+static tn_tensor *unary(const char *op_type, tn_tensor *x) { return tn_op_apply(at, op_type, TN_LIST(x), TN_NO_ATTRS); }
+
+static tn_tensor *binary(const char *op_type, tn_tensor *x, tn_tensor *y) {
+  return tn_op_apply(at, op_type, TN_LIST(x, y), TN_NO_ATTRS);
+}
+
+static tn_tensor *commuted(const char *op_type, tn_tensor *x, tn_tensor *y) {
+  return random_below(2) ? binary(op_type, x, y) : binary(op_type, y, x);
+}
+
+static tn_tensor *number(double value) { return tn_tensor_scalar(at, TN_FLOAT32, value); }
+
+/* Constants are made in the body's scope, since the suite's is busy while it traces. */
+static tn_tensor *constant(tn_shape shape, double low, double high) {
+  tn_scope *outer = s;
+  s = at;
+  tn_tensor *tensor = low == high ? small_integers(TN_FLOAT32, shape) : random_tensor(TN_FLOAT32, shape, low, high);
+  s = outer;
+  return tensor;
+}
+
+static tn_tensor *weights(tn_shape shape) { return constant(shape, 0, 0); }
+
+#define integers(shape, ...) tn_tensor_copy(at, TN_INT32, shape, (const int32_t[]){__VA_ARGS__})
+
+static int64_t channels_of(const tn_tensor *x) { return tn_tensor_shape(x).dims[tn_tensor_shape(x).rank - 1]; }
+
+static tn_tensor *per_channel(const tn_tensor *x, double low, double high) {
+  return constant(TN_SHAPE(channels_of(x)), low, high);
+}
+
+typedef tn_tensor *(*model)(tn_tensor *x);
+
+static tn_status run_model(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
+  at = scope;
+  seed_random(body_seed);
+  outputs[0] = (*(model *)user)(inputs.items[0]);
+  return TN_OK;
+}
+
+static tn_status count_step(const tn_event *event, void *user) {
+  static const char *const free_of_cost[] = {"Const", "Placeholder", "Reshape", "Squeeze", "ExpandDims", "Identity"};
+  for (size_t i = 0; i < COUNT_OF(free_of_cost); i++)
+    if (strcmp(tn_event_op_type(event), free_of_cost[i]) == 0) return TN_OK;
+  ++*(size_t *)user;
+  return TN_OK;
+}
+
+/* Compares the two ways, and returns the steps of the plan. */
+static size_t compare(model body, tn_tensor *x) {
+  body_seed = random_below(UINT32_MAX);
+  tn_tensor *expected;
+  run_model(s, TN_LIST(x), &expected, &body);
+  assert_made(expected);
+  tn_graph *graph = tn_graph_trace(s, "body", run_model, &body, TN_LIST(x), 1);
+  assert_close(tn_graph_apply(s, graph, TN_LIST(x)), expected, 2e-4);
+  size_t steps = 0;
+  tn_callback counter = TN_CALLBACK_INIT;
+  counter.flags = TN_CALLBACK_AS_PLANNED;
+  counter.after = count_step;
+  counter.user = &steps;
+  tn_watcher *watcher = tn_callback_add(s, &counter);
+  assert_close(tn_graph_apply(s, graph, TN_LIST(x)), expected, 2e-4);
+  assert_ok(tn_callback_remove(s, watcher));
+  return steps;
+}
+
+static tn_tensor *random_images(int64_t most) {
+  int64_t dims[] = {0, 0, 0, 0};
+  dims[0] = from_to(1, 2);
+  for (int i = 1; i < 3; i++) dims[i] = from_to(1, most);
+  dims[3] = from_to(1, one_of(4, 40));
+  tn_tensor *images = small_integers(TN_FLOAT32, (tn_shape){4, dims});
+  return random_below(3) ? images : spoiled(images);
+}
+
+static tn_tensor *random_product(tn_tensor *x, int64_t outputs) {
+  int64_t inputs = channels_of(x), taps = one_of(1, 3, 3, 2);
+  tn_shape shape = tn_tensor_shape(x);
+  if (outputs == inputs && random_below(3))
+    return tn_depthwise_conv2d(at, x, weights(TN_SHAPE(taps, taps, inputs, 1)), 1, TN_PADDING_SAME);
+  switch (random_below(5)) {
+  case 0: return tn_batch_matmul(at, x, weights(TN_SHAPE(inputs, outputs)));
+  case 1: {
+    tn_tensor *rows =
+        tn_op_apply(at, "MatMul", TN_LIST(tn_reshape(at, x, TN_SHAPE(-1, inputs)), weights(TN_SHAPE(outputs, inputs))),
+                    TN_ATTRS(tn_attr_bool("transpose_b", true)));
+    return tn_reshape(at, rows, TN_SHAPE(shape.dims[0], shape.dims[1], shape.dims[2], outputs));
+  }
+  default: return tn_conv2d(at, x, weights(TN_SHAPE(taps, taps, inputs, outputs)), 1, TN_PADDING_SAME);
+  }
+}
+
+static tn_tensor *batch_norm(tn_tensor *y, tn_tensor *variance) {
+  tn_tensor *inputs[] = {y, NULL, NULL, NULL, variance};
+  for (int i = 1; i < 4; i++) inputs[i] = per_channel(y, -1, 1);
+  return tn_op_apply(at, "FusedBatchNormV3", (tn_list){5, inputs}, TN_ATTRS(tn_attr_bool("is_training", false)));
+}
+
+static tn_tensor *random_affine(tn_tensor *y) {
+  switch (random_below(8)) {
+  case 0: return binary("BiasAdd", y, per_channel(y, -2, 2));
+  case 1: return commuted("AddV2", y, per_channel(y, -2, 2));
+  case 2: return commuted("Sub", y, per_channel(y, -2, 2));
+  case 3: return commuted("Mul", y, weights(TN_SHAPE(1, channels_of(y)))); /* some are zero */
+  case 4: return commuted("Mul", y, number(.5));
+  case 5: return binary("RealDiv", y, per_channel(y, 1, 2));
+  case 6: return unary("Neg", y);
+  default: return batch_norm(y, per_channel(y, .5, 2));
+  }
+}
+
+static tn_tensor *random_activation(tn_tensor *y) {
+  tn_tensor *slopes = per_channel(y, -1, 1);
+  switch (random_below(9)) {
+  case 0: return unary("Relu", y);
+  case 1: return unary("Relu6", y);
+  case 2: return unary("LeakyRelu", y);
+  case 3: return commuted("Maximum", commuted("Minimum", y, number(2)), number((double)one_of(-1, 3)));
+  case 4: return commuted("Maximum", y, commuted("Mul", y, number(.25)));
+  case 5: {
+    tn_tensor *negative = binary("Mul", commuted("Mul", slopes, binary("Sub", y, unary("Abs", y))), number(.5));
+    return commuted("Add", unary("Relu", y), negative);
+  }
+  case 6: {
+    tn_tensor *negative = commuted("Mul", slopes, unary("Relu", unary("Neg", y)));
+    return binary(random_below(2) ? "Sub" : "AddV2", unary("Relu", y), negative);
+  }
+  case 7: return commuted("AddV2", unary("Relu", y), commuted("Mul", slopes, commuted("Minimum", y, number(0))));
+  default: return y;
+  }
+}
+
+static tn_tensor *layer(tn_tensor *x) {
+  bool is_square = random_below(2);
+  tn_tensor *y = random_product(x, is_square ? channels_of(x) : from_to(1, one_of(4, 80)));
+  for (int64_t i = from_to(0, 3); i > 0; i--) y = random_affine(y);
+  if (is_square && random_below(2)) y = commuted("AddV2", y, x);
+  return random_activation(y);
+}
+
+static void one_layer(void) { cr_assert_eq(compare(layer, random_images(one_of(1, 5, 12))), 1); }
+
+Test(fuse, a_layer_is_one_step) { for_each_level(150, one_layer); }
+
+static void large_layer(void) { cr_assert_eq(compare(layer, small_integers(TN_FLOAT32, TN_SHAPE(1, 50, 45, 20))), 1); }
+
+Test(fuse, a_large_layer_is_one_step) { for_each_level(4, large_layer); }
+
+/* Steps in any order, on values that may have other readers. */
+static tn_tensor *tangle(tn_tensor *x) {
+  tn_tensor *values[8] = {x};
+  for (size_t i = 1; i < COUNT_OF(values); i++) {
+    tn_tensor *last = values[i - 1], *any = values[random_below(i)];
+    switch (i == 1 ? 0 : random_below(7)) {
+    case 0: values[i] = binary("Mul", random_product(any, channels_of(x)), number(1. / 64)); break;
+    case 1:
+    case 2: values[i] = random_affine(last); break;
+    case 3: values[i] = random_activation(last); break;
+    case 4: values[i] = commuted(random_below(3) ? "AddV2" : "Sub", last, any); break;
+    case 5: values[i] = commuted("AddV2", last, weights(TN_SHAPE(tn_tensor_shape(x).dims[2], 1))); break;
+    default: values[i] = commuted("Mul", last, weights(TN_SHAPE(tn_tensor_shape(x).dims[1], 1, channels_of(x))));
+    }
+  }
+  return values[COUNT_OF(values) - 1];
+}
+
+static void one_tangle(void) { cr_assert_gt(compare(tangle, random_images(4)), 0); }
+
+Test(fuse, keeps_the_values_of_any_tangle) { for_each_level(150, one_tangle); }
+
+static tn_tensor *pad(tn_tensor *x) {
+  int32_t margins[8] = {0};
+  int rank = tn_tensor_shape(x).rank;
+  for (int i = 2; i < 2 * rank - 2; i++) margins[i] = (int32_t)from_to(0, 3);
+  return binary("Pad", x, tn_tensor_copy(at, TN_INT32, TN_SHAPE(rank, 2), margins));
+}
+
+static tn_tensor *convolve(tn_tensor *x, int64_t height, int64_t width, int stride, tn_padding padding) {
+  tn_tensor *filter = weights(TN_SHAPE(height, width, channels_of(x), from_to(1, 3)));
+  tn_scope *outer = s;
+  s = at;
+  if (random_below(3) == 0) filter = spoiled(filter);
+  s = outer;
+  return (random_below(2) ? tn_conv2d : tn_depthwise_conv2d)(at, x, filter, stride, padding);
+}
+
+static tn_tensor *padded(tn_tensor *x) {
+  int stride = (int)from_to(1, 2);
+  return convolve(pad(x), 3, 3, stride, TN_PADDING_SAME);
+}
+
+/* As TensorFlow writes a dilation, over one axis or two. */
+static tn_tensor *dilated(tn_tensor *x) {
+  if (random_below(2)) x = tn_reshape(at, x, TN_SHAPE(tn_tensor_shape(x).dims[0], -1, channels_of(x)));
+  if (random_below(2)) x = pad(x);
+  int axes = tn_tensor_shape(x).rank - 2;
+  int32_t blocks[2], margins[4], crops[4] = {0};
+  int64_t taps[] = {1, 1};
+  for (int i = 0; i < axes; i++) {
+    blocks[i] = (int32_t)from_to(1, 4);
+    taps[i] = from_to(1, 3);
+    int32_t reach = blocks[i] * (int32_t)(taps[i] - 1), length = (int32_t)tn_tensor_shape(x).dims[i + 1] + reach;
+    crops[2 * i + 1] = (blocks[i] - length % blocks[i]) % blocks[i];
+    margins[2 * i] = (int32_t)from_to(0, reach);
+    margins[2 * i + 1] = reach - margins[2 * i] + crops[2 * i + 1];
+  }
+  tn_tensor *block = tn_tensor_copy(at, TN_INT32, TN_SHAPE(axes), blocks);
+  tn_tensor *y = tn_op_apply(at, "SpaceToBatchND",
+                             TN_LIST(x, block, tn_tensor_copy(at, TN_INT32, TN_SHAPE(axes, 2), margins)), TN_NO_ATTRS);
+  if (axes == 2) {
+    y = convolve(y, taps[0], taps[1], 1, TN_PADDING_VALID);
+  } else {
+    int32_t added = tn_tensor_shape(y).dims[1] == 1 ? 2 : (int32_t)from_to(1, 2);
+    y = convolve(binary("ExpandDims", y, integers(TN_SCALAR, added)), taps[added == 1], taps[added == 2], 1,
+                 TN_PADDING_VALID);
+    y = tn_op_apply(at, "Squeeze", TN_LIST(y), TN_ATTRS(tn_attr_ints("squeeze_dims", TN_SHAPE(added))));
+  }
+  y = tn_op_apply(at, "BatchToSpaceND", TN_LIST(y, block, tn_tensor_copy(at, TN_INT32, TN_SHAPE(axes, 2), crops)),
+                  TN_NO_ATTRS);
+  return unary("Relu", binary("BiasAdd", y, per_channel(y, -1, 1)));
+}
+
+static void one_window(void) {
+  cr_assert_eq(compare(padded, random_images(7)), 1);
+  cr_assert_eq(compare(dilated, small_integers(TN_FLOAT32, TN_SHAPE(2, 5, 7, 3))), 1);
+  cr_assert_gt(compare(dilated, random_images(4)), 0);
+}
+
+Test(fuse, pads_and_dilations_join_the_window) { for_each_level(50, one_window); }
+
+static tn_tensor *pointwise(tn_tensor *x) {
+  return tn_conv2d(at, x, weights(TN_SHAPE(1, 1, channels_of(x), 4)), 1, TN_PADDING_VALID);
+}
+
+static tn_tensor *infinite_scale(tn_tensor *x) {
+  return binary("Mul", binary("AddV2", pointwise(x), number(-1)), number(INFINITY));
+}
+static tn_tensor *division_by_zero(tn_tensor *x) {
+  return binary("RealDiv", binary("AddV2", pointwise(x), number(-1)), number(0));
+}
+static tn_tensor *vanishing_scale(tn_tensor *x) {
+  return binary("Mul", binary("Mul", pointwise(x), number(1e-30)), number(1e-30));
+}
+
+static tn_tensor *negative_variance(tn_tensor *x) {
+  tn_tensor *y = pointwise(x);
+  return batch_norm(y, per_channel(y, -2, -1));
+}
+
+static tn_tensor *bias_across_channels(tn_tensor *x) {
+  return binary("AddV2", tn_reshape(at, pointwise(x), TN_SHAPE(4, -1)), weights(TN_SHAPE(4, 1)));
+}
+
+static tn_tensor *pad_of_ones(tn_tensor *x) {
+  return pointwise(
+      tn_op_apply(at, "PadV2", TN_LIST(x, integers(TN_SHAPE(4, 2), 0, 0, 1, 1, 0, 0, 0, 0), number(1)), TN_NO_ATTRS));
+}
+
+static tn_tensor *pad_of_channels(tn_tensor *x) {
+  return pointwise(binary("Pad", x, integers(TN_SHAPE(4, 2), 0, 0, 0, 0, 0, 0, 1, 0)));
+}
+
+static tn_tensor *mean_of_a_batch_norm(tn_tensor *x) {
+  tn_tensor *y = pointwise(x), *ones = per_channel(y, 1, 2), *outputs[2];
+  tn_op_call(at, "FusedBatchNorm", TN_LIST(y, ones, ones, ones, ones), TN_ATTRS(tn_attr_bool("is_training", false)), 2,
+             outputs);
+  return binary("Pow", outputs[1], outputs[0]);
+}
+
+Test(fuse, leaves_alone_what_it_would_change) {
+  const model models[] = {infinite_scale,       division_by_zero, vanishing_scale, negative_variance,
+                          bias_across_channels, pad_of_ones,      pad_of_channels, mean_of_a_batch_norm};
+  for (size_t i = 0; i < COUNT_OF(models); i++)
+    cr_assert_geq(compare(models[i], small_integers(TN_FLOAT32, TN_SHAPE(1, 4, 4, 3))), 2, "model %zu", i);
+}
+
+static tn_tensor *network(tn_tensor *x) {
+  tn_tensor *y = tn_conv2d(at, binary("Pad", x, integers(TN_SHAPE(4, 2), 0, 0, 1, 1, 1, 1, 0, 0)),
+                           tn_tensor_copy(at, TN_FLOAT32, TN_SHAPE(3, 3, 1, 5), NULL), 1, TN_PADDING_VALID);
+  y = unary("Relu6", binary("Mul", binary("AddV2", y, number(4)), number(2)));
+  y = tn_op_apply(at, "ResizeBilinear", TN_LIST(tn_max_pool(at, y, 2, 2, TN_PADDING_SAME), integers(TN_SHAPE(2), 1, 2)),
+                  TN_NO_ATTRS);
+  return tn_matmul(at, tn_reshape(at, y, TN_SHAPE(1, 10)), tn_reshape(at, y, TN_SHAPE(10, 1)));
+}
+
+static tn_status note_sum(const tn_event *event, void *user) {
+  *(double *)user = tn_tensor_number(tn_event_outputs(event).items[0], 0);
+  return TN_OK;
+}
+
+static bool wants_sums(const char *op_type, const char *name, void *user) {
+  (void)name, (void)user;
+  return strcmp(op_type, "AddV2") == 0;
+}
+
+static tn_graph *trace_network(tn_tensor **x) {
+  *x = tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(1, 6, 6, 1), NULL);
+  return tn_graph_trace(s, "network", run_model, &(model){network}, TN_LIST(*x), 1);
+}
+
+Test(fuse, a_wanted_node_keeps_its_value) {
+  tn_tensor *x;
+  tn_graph *graph = trace_network(&x);
+  double seen = 0;
+  tn_callback watcher = TN_CALLBACK_INIT;
+  watcher.wants = wants_sums;
+  watcher.after = note_sum;
+  watcher.user = &seen;
+  assert_made(tn_callback_add(s, &watcher));
+  assert_same(tn_graph_apply(s, graph, TN_LIST(x)), tensor_of(TN_FLOAT32, TN_SHAPE(1, 1), 360));
+  cr_assert_eq(seen, 4);
+}
+
+Test(fuse, a_warm_call_allocates_nothing) {
+  tn_tensor *x;
+  tn_graph *graph = trace_network(&x);
+  float result = 0;
+  size_t before = 0;
+  for (int i = 0; i < 5; i++) {
+    if (i == 2) before = allocation_count();
+    assert_ok(tn_graph_call_into(s, graph, TN_LIST(x), 1, &(tn_buffer){sizeof result, &result}));
+  }
+  cr_assert_eq(allocation_count(), before);
+  cr_assert_eq(result, 360);
+}
+
+static tn_status trace_and_run(void) {
+  tn_tensor *x;
+  tn_graph *graph = trace_network(&x);
+  tn_tensor *y = tn_graph_apply(s, graph, TN_LIST(x));
+  if (!y) return tn_error_code(s);
+  cr_assert_eq(tn_tensor_number(y, 0), 360);
+  return TN_OK;
+}
+
+Test(fuse, survives_any_failed_allocation) { cr_assert_gt(fail_each_allocation(trace_and_run), 0); }
