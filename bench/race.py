@@ -20,6 +20,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -102,8 +103,7 @@ def freeze(tf: Any, options: argparse.Namespace, inputs: Arrays) -> Frozen:
     if options.model.is_file():
         graph_def = tf.GraphDef.FromString(options.model.read_bytes())
         return Frozen(graph_def, {n: tensor_name(n) for n in inputs}, {n: tensor_name(n) for n in options.output})
-    from tensorflow.python.framework import convert_to_constants  # type: ignore[import-untyped]
-
+    convert_to_constants = import_module("tensorflow.python.framework.convert_to_constants")
     with tf.Session(graph=tf.Graph()) as session:
         signature = tf.saved_model.load(session, ["serve"], str(options.model)).signature_def[options.signature]
 
@@ -119,10 +119,9 @@ def freeze(tf: Any, options: argparse.Namespace, inputs: Arrays) -> Frozen:
 
 
 def tensorflow_runner(session: Any, holders: list[Any], results: dict[str, Any], inputs: Arrays) -> Runner:
-    from tensorflow.core.protobuf.config_pb2 import CallableOptions  # type: ignore[import-untyped]
-
+    config_pb2 = import_module("tensorflow.core.protobuf.config_pb2")
     # Session.run spends tens of microseconds in Python, which would not be TensorFlow's kernels' fault.
-    names = CallableOptions(feed=[t.name for t in holders], fetch=[t.name for t in results.values()])
+    names = config_pb2.CallableOptions(feed=[t.name for t in holders], fetch=[t.name for t in results.values()])
     call, values = session._make_callable_from_options(names), list(inputs.values())
     return Runner("TensorFlow", dict(zip(results, call(*values))), lambda: median_seconds(lambda: call(*values)))
 
@@ -147,8 +146,7 @@ def tflite_runner(tf: Any, holders: list[Any], results: dict[str, Any], inputs: 
 
 def peer_runners(options: argparse.Namespace, inputs: Arrays) -> list[Runner]:
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS=str(int(options.onednn)))
-    import tensorflow.compat.v1 as tf  # type: ignore[import-untyped]  # it reads those settings as it loads
-
+    tf = import_module("tensorflow").compat.v1  # it reads those settings as it loads
     tf.logging.set_verbosity(tf.logging.ERROR)
     frozen = freeze(tf, options, inputs)
     with tf.Graph().as_default() as graph:

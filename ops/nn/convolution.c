@@ -154,7 +154,7 @@ static tn_status run_transposed(tn_call *call) {
   bool channels_first = params->window.channels_first;
   tn_dtype dtype = tn_working_dtype(call->inputs[1]->dtype);
   size_t size = tn_dtype_sizes[dtype];
-  size_t scratch_size = TN_MAX(tn_product_scratch_size(chunk), tn_product_scratch_size(&params->last));
+  size_t scratch_size = TN_MAX(tn_product_scratch_bytes(chunk), tn_product_scratch_bytes(&params->last));
   tn_product_data data = {0};
   const char *gradient = NULL;
   void *images = NULL, *scratch = NULL;

@@ -43,6 +43,24 @@ typedef struct tn_sums {
   size_t weight_run_step; /* for dots: between runs */
 } tn_sums;
 
+/* Squares of 2 x 2 outputs of a 3 x 3 window. Each is made from 16 products, one for each point of a 4 x 4 grid. */
+enum { TN_SQUARE_POINTS = 16 };
+
+typedef struct tn_square {
+  const float *corner;  /* of its 4 x 4 inputs */
+  size_t pixel;         /* its first output */
+  size_t rows, columns; /* 1 at an odd edge */
+} tn_square;
+
+typedef struct tn_squares {
+  const tn_square *items;
+  size_t count;
+  size_t channels;
+  size_t row_step;                /* in the image, in elements */
+  float *points;                  /* [point][square][channel] */
+  size_t point_step, square_step; /* the latter is whole vectors */
+} tn_squares;
+
 /* The channels of one pixel's pooling window, clipped to the image. */
 typedef struct tn_pool_patch {
   const void *corner;
@@ -66,6 +84,11 @@ typedef struct tn_nn_kernels {
   void (*rows)(const tn_block *block, const float *input, size_t depth, const float *weights);
   /* Whole output rows with at least `lanes` channels. Along x, the stride is 1 or 2 and there is no dilation. */
   void (*depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input, const float *weights);
+  /* As `pack`, from the 9 taps of [rows, count] weights to 16 points, which lie `point_step` apart. */
+  void (*pack_points)(float *to, const float *from, size_t rows, size_t count, size_t stride, size_t point_step);
+  /* From inputs to points; and from points to finished outputs, which is false if a sum was not finite. */
+  void (*spread_squares)(const tn_squares *squares);
+  bool (*gather_squares)(const tn_squares *squares, const tn_block *block);
   /* Applies the epilogue to `sums`, which is laid out as the output and may be it. */
   void (*finish)(const tn_block *block, const float *sums);
   /* Copies [rows, count] floats with the given stride into rows of whole vectors, padded with zeros. */

@@ -83,7 +83,7 @@ static tn_status run_matmul(tn_call *call) {
   matmul_job job = {.call = call, .params = params};
   if (params->transpose_a)
     job.transposed_bytes = tn_round_up(product->pixels * product->depth * tn_dtype_sizes[product->dtype], TN_ALIGNMENT);
-  job.thread_bytes = job.transposed_bytes + tn_product_scratch_size(product);
+  job.thread_bytes = job.transposed_bytes + tn_product_scratch_bytes(product);
   size_t threads = params->splits_pairs ? (size_t)call->scope->context->options.threads : 1;
   if (!(job.a = tn_stage_input(call, 0, product->dtype, false)) ||
       !(job.b = tn_stage_input(call, 1, product->dtype, false)) || !(job.c = tn_stage_output(call, false)) ||

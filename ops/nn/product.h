@@ -1,6 +1,6 @@
 /* One engine for convolutions and matrix products: a matrix product is a convolution with a window of one element, and
  * a depthwise convolution is one with a group per channel. Padding counts as zeros, so it turns an infinite weight into
- * NaN on every path. The order of each sum does not depend on the number of threads. */
+ * NaN on every path. While all is finite, the order of each sum does not depend on the number of threads. */
 #ifndef TENON_OPS_NN_PRODUCT_H
 #define TENON_OPS_NN_PRODUCT_H
 
@@ -11,6 +11,7 @@ typedef enum tn_product_method {
   TN_PRODUCT_GEMM,          /* patches gathered for ops/nn/gemm.h */
   TN_PRODUCT_ROWS,          /* a few rows against weights that are read once, where they lie */
   TN_PRODUCT_PANELS,        /* vectors along the output channels */
+  TN_PRODUCT_SQUARES,       /* panels on the Winograd transform of a 3 x 3 window */
   TN_PRODUCT_DOTS,          /* vectors along the sums: few output channels, or a few rows against transposed weights */
   TN_PRODUCT_DEPTHWISE,     /* vectors along the channels */
   TN_PRODUCT_DEPTHWISE_3X3, /* likewise, sliding along rows with no padded copy */
@@ -36,7 +37,7 @@ typedef struct tn_product {
   tn_box box;                     /* of one task */
   size_t box_count, parts;        /* each box is `parts` tasks, which share out its channels */
   size_t band_rows, band_columns; /* of the padded copy of one image of a box; 0 if the input is read in place */
-  size_t band_size;               /* elements of scratch memory for each thread */
+  size_t scratch_size;            /* elements of scratch memory for each thread */
   size_t packed_size;             /* floats of repacked weights; 0 if they are read in place */
 
   const float *packed; /* set by tn_product_prepare */
@@ -58,7 +59,7 @@ tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads);
 tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights);
 
 /* The bytes of aligned scratch memory that a run needs. */
-size_t tn_product_scratch_size(const tn_product *product);
+size_t tn_product_scratch_bytes(const tn_product *product);
 void tn_product_run(const tn_call *call, const tn_product *product, const tn_product_data *data, void *scratch);
 
 /* Runs with scratch memory from the call. */
@@ -76,6 +77,14 @@ static inline tn_runs tn_product_runs(const tn_product *product) {
   size_t rows = (size_t)window->y.taps, taps = (size_t)window->x.taps, channels = (size_t)window->channels;
   if (product->groups == 1 && window->x.dilation == 1) return (tn_runs){rows, 1, taps * channels};
   return (tn_runs){rows, taps, channels / product->groups};
+}
+
+/* Squares are transformed this many at a time. */
+enum { TN_SQUARE_CHUNK = TN_ROW_MULTIPLE };
+
+/* The floats from one point of a chunk to the next. The odd cache line keeps the points out of each other's sets. */
+static inline size_t tn_product_point_step(const tn_product *product, size_t channels) {
+  return TN_SQUARE_CHUNK * tn_round_up(channels, product->kernels->lanes) + TN_ALIGNMENT / sizeof(float);
 }
 
 /* The blocks of channels in each group that a kernel takes at a time: panels, or channels that share their dots. */

@@ -2,12 +2,14 @@
 #include "ops/nn/gemm.h"
 #include "ops/nn/ops.h"
 #include "ops/nn/product.h"
+#include <math.h>
 
 enum {
   FEW_ROWS = 3,
   BAND_FLOATS = 16 * 1024,    /* of input for one task, to stay in the second cache with its output */
   PATCH_ELEMENTS = 64 * 1024, /* gathered for one call of gemm */
   PANEL_FLOATS = 128 * 1024,  /* past which a panel leaves the second cache */
+  SQUARE_CHANNEL_PAIRS = 256 * 256,
   TASKS_PER_THREAD = 4,
   THREAD_STEPS = 32 * 1024 /* vector operations that repay waking a thread */
 };
@@ -81,6 +83,22 @@ static double dots_cost(const tn_product *product) {
   return per_channel * (double)(outputs <= 2 ? outputs : tn_round_up(outputs, TN_DOT_CHANNELS));
 }
 
+static bool suits_squares(const tn_window_axis *axis) {
+  return axis->taps == 3 && axis->stride == 1 && axis->dilation == 1;
+}
+
+/* The transformed weights are larger than the plain ones, and are fetched again for each chunk. */
+static double squares_cost(const tn_product *product) {
+  const tn_window *window = &product->window;
+  size_t inputs = (size_t)window->channels;
+  if (product->groups > 1 || !suits_squares(&window->y) || !suits_squares(&window->x) ||
+      product->pixels < 4 * TN_SQUARE_CHUNK || inputs * product->outputs > SQUARE_CHANNEL_PAIRS)
+    return INFINITY;
+  double squares = (double)(window->batch * ((window->y.output + 1) / 2) * ((window->x.output + 1) / 2));
+  double transforms = 80 * (double)(tn_nn_divide_up(inputs, product->kernels->lanes) + group_vectors(product));
+  return (1.2 * panel_cost(product) * TN_SQUARE_POINTS / 9 + transforms) * squares / (double)product->pixels;
+}
+
 /* Whether a padded copy of an image would dwarf both it and its patches, as with a vast dilation. */
 static bool is_mostly_padding(const tn_window *window) {
   const tn_window_axis *y = &window->y, *x = &window->x;
@@ -106,7 +124,9 @@ static tn_product_method choose_method(const tn_product *product) {
     if (is_large && (lanes == 4 || product->depth > PANEL_FLOATS / (product->kernels->panel_vectors * lanes)))
       return TN_PRODUCT_GEMM;
   }
-  return dots_cost(product) < panel_cost(product) ? TN_PRODUCT_DOTS : TN_PRODUCT_PANELS;
+  double dots = dots_cost(product), panels = panel_cost(product);
+  if (squares_cost(product) < TN_MIN(dots, panels)) return TN_PRODUCT_SQUARES;
+  return dots < panels ? TN_PRODUCT_DOTS : TN_PRODUCT_PANELS;
 }
 
 /* The largest box of at most about `pixels` outputs, evened out so that the last is no sliver. */
@@ -128,19 +148,31 @@ static size_t pixels_past_margin(const tn_window *window) {
   return rows ? rows * (size_t)x->output : (size_t)TN_MIN(x->output, (x->taps - 1) * x->dilation / x->stride);
 }
 
-static size_t task_pixels(const tn_product *product, bool has_band) {
+static bool needs_band(const tn_product *product) {
+  bool is_padded = tn_window_axis_is_padded(&product->window.y) || tn_window_axis_is_padded(&product->window.x);
+  switch (product->method) {
+  case TN_PRODUCT_PANELS:
+  case TN_PRODUCT_DOTS: return is_padded;
+  case TN_PRODUCT_SQUARES: return true;
+  case TN_PRODUCT_DEPTHWISE: return is_padded || product->outputs != product->groups;
+  default: return false;
+  }
+}
+
+static size_t task_pixels(const tn_product *product) {
   const tn_window *window = &product->window;
   size_t pixels = product->pixels;
   if (product->method == TN_PRODUCT_GEMM && !is_matrix(product)) {
     pixels = TN_MAX(PATCH_ELEMENTS / product->depth, 1);
-  } else if (has_band) {
+  } else if (needs_band(product)) {
     size_t channels = product->method == TN_PRODUCT_DEPTHWISE ? product->outputs : (size_t)window->channels;
     pixels = BAND_FLOATS / channels / (size_t)window->y.stride / (size_t)window->x.stride;
     pixels = TN_MAX(TN_MAX(pixels, 8 * TN_ROW_MULTIPLE), pixels_past_margin(window));
   }
   if (product->threads > 1 && product->method != TN_PRODUCT_ROWS)
     pixels = TN_MIN(pixels, TN_MAX(product->pixels / (product->threads * TASKS_PER_THREAD), 2 * TN_ROW_MULTIPLE));
-  return product->method == TN_PRODUCT_DEPTHWISE_3X3 ? TN_MAX(pixels, (size_t)window->x.output) : pixels;
+  bool takes_rows = product->method == TN_PRODUCT_DEPTHWISE_3X3 || product->method == TN_PRODUCT_SQUARES;
+  return takes_rows ? TN_MAX(pixels, (size_t)window->x.output) : pixels;
 }
 
 static size_t useful_threads(const tn_product *product, size_t threads) {
@@ -152,31 +184,42 @@ static size_t useful_threads(const tn_product *product, size_t threads) {
   return steps >= (double)threads * THREAD_STEPS ? threads : TN_MAX((size_t)(steps / THREAD_STEPS), 1);
 }
 
-static bool plan_tasks(tn_product *product) {
+static void plan_tasks(tn_product *product) {
   const tn_window *window = &product->window;
   tn_product_method method = product->method;
-  bool is_depthwise = method == TN_PRODUCT_DEPTHWISE,
-       has_blocks = method == TN_PRODUCT_PANELS || method == TN_PRODUCT_DOTS;
-  bool is_padded = tn_window_axis_is_padded(&window->y) || tn_window_axis_is_padded(&window->x);
-  bool has_band = ((has_blocks || is_depthwise) && is_padded) || (is_depthwise && product->outputs != product->groups);
-  tn_box box = product->box = box_of(window, task_pixels(product, has_band));
-  product->box_count = tn_nn_divide_up((size_t)window->batch, box.images) *
-                       tn_nn_divide_up((size_t)window->y.output, box.rows) *
-                       tn_nn_divide_up((size_t)window->x.output, box.columns);
+  tn_box *box = &product->box;
+  *box = box_of(window, task_pixels(product));
+  if (method == TN_PRODUCT_SQUARES && box->rows < (size_t)window->y.output) box->rows = tn_round_up(box->rows, 2);
+  product->box_count = tn_nn_divide_up((size_t)window->batch, box->images) *
+                       tn_nn_divide_up((size_t)window->y.output, box->rows) *
+                       tn_nn_divide_up((size_t)window->x.output, box->columns);
   product->parts = 1;
-  if (product->threads > 1 && method == TN_PRODUCT_ROWS)
+  if (product->threads == 1) return;
+  if (method == TN_PRODUCT_ROWS)
     product->parts = TN_MIN(product->threads, group_vectors(product));
-  else if (product->threads > 1 && has_blocks && product->box_count < 2 * product->threads)
+  else if ((method == TN_PRODUCT_PANELS || method == TN_PRODUCT_DOTS) && product->box_count < 2 * product->threads)
     product->parts = TN_MIN(product->threads, product->groups * tn_product_blocks(product));
+}
 
-  if (method == TN_PRODUCT_GEMM && !is_matrix(product))
-    return tn_size_multiply(box.images * box.rows * box.columns, product->depth, &product->band_size);
-  if (!has_band) return true;
-  product->band_rows = (size_t)tn_window_span(&window->y, (int64_t)box.rows);
-  product->band_columns = (size_t)tn_window_span(&window->x, (int64_t)box.columns);
-  size_t *size = &product->band_size, channels = is_depthwise ? product->outputs : (size_t)window->channels;
+static bool plan_scratch(tn_product *product) {
+  const tn_window *window = &product->window;
+  tn_box box = product->box;
+  size_t *size = &product->scratch_size;
+  if (product->method == TN_PRODUCT_GEMM && !is_matrix(product))
+    return tn_size_multiply(box.images * box.rows * box.columns, product->depth, size);
+  if (!needs_band(product)) return true;
+  size_t channels = product->method == TN_PRODUCT_DEPTHWISE ? product->outputs : (size_t)window->channels;
+  size_t side = 1, points = 0;
+  if (product->method == TN_PRODUCT_SQUARES) {
+    side = 2;
+    points = TN_SQUARE_POINTS *
+             (tn_product_point_step(product, channels) + tn_product_point_step(product, product->outputs));
+  }
+  product->band_rows = (size_t)tn_window_span(&window->y, (int64_t)tn_round_up(box.rows, side));
+  product->band_columns = (size_t)tn_window_span(&window->x, (int64_t)tn_round_up(box.columns, side));
   return tn_size_multiply(product->band_rows, product->band_columns, size) &&
-         tn_size_multiply(*size, box.images, size) && tn_size_multiply(*size, channels, size);
+         tn_size_multiply(*size, box.images, size) && tn_size_multiply(*size, channels, size) &&
+         tn_size_add(*size, points, size);
 }
 
 static bool plan_packing(tn_product *product) {
@@ -187,6 +230,8 @@ static bool plan_packing(tn_product *product) {
     if (fits && product->groups == 1 && tn_product_blocks(product) == 1) return true;
     return tn_size_multiply(product->groups * group_vectors(product) * lanes, product->depth, size);
   }
+  if (product->method == TN_PRODUCT_SQUARES)
+    return tn_size_multiply(TN_SQUARE_POINTS * group_vectors(product) * lanes, product->window.channels, size);
   if (product->method != TN_PRODUCT_DOTS) return true;
   if (is_matrix(product) && (product->is_transposed || product->outputs == 1)) return true;
   tn_runs runs = tn_product_runs(product);
@@ -212,7 +257,8 @@ tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads) {
     product->threads = useful_threads(product, threads);
     /* Far below overflow, so that the sizes can be rounded and added up freely. */
     const size_t limit = SIZE_MAX / 256 / (size_t)call->scope->context->options.threads;
-    if (plan_tasks(product) && plan_packing(product) && TN_MAX(product->band_size, product->packed_size) < limit) {
+    plan_tasks(product);
+    if (plan_scratch(product) && plan_packing(product) && TN_MAX(product->scratch_size, product->packed_size) < limit) {
       if (product->threads > 1) product->threads = threads; /* any of them may take a task */
       return TN_OK;
     }
@@ -238,6 +284,17 @@ static void pack_panels(const tn_product *product, const float *weights, float *
     }
 }
 
+/* Point by point, each as the panels of a [input channels, outputs] matrix. */
+static void pack_squares(const tn_product *product, const float *weights, float *packed) {
+  size_t inputs = (size_t)product->window.channels, blocks = tn_product_blocks(product);
+  for (size_t block = 0; block < blocks; block++) {
+    size_t start = tn_product_block_start(product, block), end = tn_product_block_start(product, block + 1);
+    product->kernels->pack_points(packed + start * inputs, weights + start, inputs,
+                                  TN_MIN(end, product->outputs) - start, product->outputs,
+                                  product->packed_size / TN_SQUARE_POINTS);
+  }
+}
+
 /* Channel by channel, with each run starting on a whole vector. */
 static void pack_dots(const tn_product *product, const float *weights, float *packed) {
   tn_runs runs = tn_product_runs(product);
@@ -250,6 +307,8 @@ static void pack_dots(const tn_product *product, const float *weights, float *pa
 void tn_product_pack(const tn_product *product, const float *weights, float *packed) {
   if (product->method == TN_PRODUCT_PANELS)
     pack_panels(product, weights, packed);
+  else if (product->method == TN_PRODUCT_SQUARES)
+    pack_squares(product, weights, packed);
   else
     pack_dots(product, weights, packed);
 }

@@ -26,16 +26,16 @@ typedef struct source {
   size_t image_step, row_step, pixel_step;
 } source;
 
-static size_t band_bytes(const tn_product *product) {
-  return tn_round_up(product->band_size * tn_dtype_sizes[product->dtype], TN_ALIGNMENT);
+static size_t thread_bytes(const tn_product *product) {
+  return tn_round_up(product->scratch_size * tn_dtype_sizes[product->dtype], TN_ALIGNMENT);
 }
 
 static size_t packing_bytes(const tn_product *product) {
   return product->packed ? 0 : tn_round_up(product->packed_size * sizeof(float), TN_ALIGNMENT);
 }
 
-size_t tn_product_scratch_size(const tn_product *product) {
-  return packing_bytes(product) + product->threads * band_bytes(product);
+size_t tn_product_scratch_bytes(const tn_product *product) {
+  return packing_bytes(product) + product->threads * thread_bytes(product);
 }
 
 static task task_at(const job *work, size_t index) {
@@ -150,7 +150,7 @@ static void run_chunk(const job *work, size_t part, tn_sums *sums) {
 static void run_tiles(const job *work, const task *at, float *band) {
   const tn_product *product = work->product;
   const tn_window *window = &product->window;
-  source input = product->band_size ? fill_band(work, at, band) : find_inputs(work, at);
+  source input = product->scratch_size ? fill_band(work, at, band) : find_inputs(work, at);
   tn_runs runs = tn_product_runs(product);
   const float *corners[LONG_CHUNK];
   tn_sums sums = {.block = at->block,
@@ -194,13 +194,84 @@ static void run_gemm(const job *work, const task *at, char *patches) {
                   .transpose_b = product->is_transposed};
   const char *input = data->input;
   for (size_t group = 0; group < product->groups; group++) {
-    if (product->band_size)
+    if (product->scratch_size)
       tn_window_gather(&product->window, input + group * inputs * size, size, inputs, first, gemm.rows, patches);
-    tn_gemm_run(&gemm, product->band_size ? patches : input + first * inputs * size,
+    tn_gemm_run(&gemm, product->scratch_size ? patches : input + first * inputs * size,
                 (const char *)data->weights + group * outputs * size,
                 (char *)data->output + (first * product->outputs + group * outputs) * size);
   }
   product->kernels->finish(&at->block, data->output);
+}
+
+/* One product for each point. The chunk's points lie in `scratch`, those of the inputs first. */
+static bool run_square_chunk(const job *work, const task *at, const source *input, const tn_square *items, size_t count,
+                             float *scratch) {
+  const tn_product *product = work->product;
+  const tn_nn_kernels *kernels = product->kernels;
+  size_t channels = input->pixel_step, outputs = product->outputs, blocks = tn_product_blocks(product);
+  tn_squares before = {items,
+                       count,
+                       channels,
+                       input->row_step,
+                       scratch,
+                       tn_product_point_step(product, channels),
+                       tn_round_up(channels, kernels->lanes)};
+  tn_squares after = {items,
+                      count,
+                      outputs,
+                      at->box.columns * outputs,
+                      scratch + TN_SQUARE_POINTS * before.point_step,
+                      tn_product_point_step(product, outputs),
+                      tn_round_up(outputs, kernels->lanes)};
+  kernels->spread_squares(&before);
+  const float *corners[TN_SQUARE_CHUNK];
+  for (size_t i = 0; i < count; i++) corners[i] = before.points + i * before.square_step;
+  tn_sums sums = {.block = {.stride = after.square_step, .pixels = count, .epilogue = &(tn_epilogue){0}},
+                  .corners = corners,
+                  .run_rows = 1,
+                  .run_columns = 1,
+                  .run_length = channels};
+  for (size_t block = 0; block < blocks; block++) {
+    size_t start = sums.block.first_channel = tn_product_block_start(product, block);
+    sums.weight_stride = sums.block.channels = tn_product_block_start(product, block + 1) - start;
+    for (size_t point = 0; point < TN_SQUARE_POINTS; point++) {
+      sums.offset = point * before.point_step;
+      sums.weights = work->packed + (point * after.square_step + start) * channels;
+      sums.block.output = after.points + point * after.point_step;
+      kernels->panel(&sums);
+    }
+  }
+  return kernels->gather_squares(&after, &at->block);
+}
+
+static bool run_finite_squares(const job *work, const task *at, float *scratch) {
+  const tn_product *product = work->product;
+  size_t points = tn_product_point_step(product, (size_t)product->window.channels) +
+                  tn_product_point_step(product, product->outputs);
+  source input = fill_band(work, at, scratch + TN_SQUARE_POINTS * points);
+  tn_square items[TN_SQUARE_CHUNK];
+  size_t count = 0, height = at->box.rows, width = at->box.columns;
+  for (size_t image = 0; image < at->box.images; image++)
+    for (size_t y = 0; y < height; y += 2)
+      for (size_t x = 0; x < width; x += 2) {
+        items[count++] = (tn_square){input.start + image * input.image_step + y * input.row_step + x * input.pixel_step,
+                                     (image * height + y) * width + x, TN_MIN(height - y, 2), TN_MIN(width - x, 2)};
+        if (count < TN_SQUARE_CHUNK) continue;
+        if (!run_square_chunk(work, at, &input, items, count, scratch)) return false;
+        count = 0;
+      }
+  return !count || run_square_chunk(work, at, &input, items, count, scratch);
+}
+
+/* The transforms subtract, and so would make NaN of an infinity. A box that meets one is done again by the definition.
+ */
+static void run_squares(const job *work, task *at, void *scratch) {
+  if (run_finite_squares(work, at, scratch)) return;
+  size_t end = at->block.first_pixel + at->block.pixels, most = work->product->scratch_size / work->product->depth;
+  for (; at->block.first_pixel < end; at->block.first_pixel += at->block.pixels) {
+    at->block.pixels = TN_MIN(most, end - at->block.first_pixel);
+    run_gemm(work, at, scratch);
+  }
 }
 
 static void run_rows(const job *work, task *at) {
@@ -217,11 +288,12 @@ static void run_rows(const job *work, task *at) {
 static void run_tasks(size_t begin, size_t end, size_t thread, void *user) {
   const job *work = user;
   const tn_product *product = work->product;
-  void *band = product->band_size ? work->bands + thread * band_bytes(product) : NULL;
+  void *band = product->scratch_size ? work->bands + thread * thread_bytes(product) : NULL;
   for (size_t index = begin; index < end; index++) {
     task at = task_at(work, index);
     switch (product->method) {
     case TN_PRODUCT_GEMM: run_gemm(work, &at, band); break;
+    case TN_PRODUCT_SQUARES: run_squares(work, &at, band); break;
     case TN_PRODUCT_ROWS: run_rows(work, &at); break;
     case TN_PRODUCT_DEPTHWISE_3X3:
       product->kernels->depthwise_3x3(&at.block, &product->window, work->data->input, work->data->weights);
@@ -257,7 +329,7 @@ void tn_product_run(const tn_call *call, const tn_product *product, const tn_pro
 }
 
 tn_status tn_product_compute(tn_call *call, const tn_product *product, const tn_product_data *data) {
-  size_t bytes = tn_product_scratch_size(product);
+  size_t bytes = tn_product_scratch_bytes(product);
   void *scratch = bytes ? tn_call_memory(call, bytes, 1) : NULL;
   if (bytes && !scratch) return tn_call_status(call);
   tn_product_run(call, product, data, scratch);

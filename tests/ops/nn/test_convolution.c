@@ -78,6 +78,19 @@ static void random_depthwise(void) {
 
 Test(convolution, depthwise_agrees_with_the_definition) { for_each_level(120, random_depthwise); }
 
+/* Large enough for Winograd's transform. */
+static void random_three_by_three(void) {
+  geometry window = random_geometry(false, true);
+  for (int i = 0; i < 2; i++)
+    *(i ? &window.y : &window.x) = (axis){.input = from_to(4, i ? 12 : 30), .taps = 3, .stride = 1, .dilation = 1};
+  complete_geometry(&window);
+  channels count = {.groups = 1, .inputs = from_to(10, 36)};
+  count.outputs = from_to(9, one_of(20, 70));
+  check_convolution(TN_FLOAT32, window, count, random_below(3) == 0);
+}
+
+Test(convolution, three_by_three_agrees_with_the_definition) { for_each_level(12, random_three_by_three); }
+
 static void check_large(int64_t batch, axis y, axis x, const char *padding, channels count) {
   geometry window = {.batch = batch, .y = y, .x = x, .padding = padding};
   complete_geometry(&window);
