@@ -17,12 +17,13 @@ PUBLIC_FLAGS = -std=c11 -Wall -Wextra $(if $(CI)$(WERROR),-Werror) -D_GNU_SOURCE
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
 PRIVATE_FLAGS = -I. -isystem $(BUILD)/generated $(PACKAGE_FLAGS)
 LIBRARY_FLAGS = -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt -fno-math-errno
-LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
+PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
+LIBS := $(PACKAGE_LIBS) -lm -ldl -pthread
 COMPILE = $(CC) $(PUBLIC_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE_FLAGS) -MMD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS)
 
 # A file named *.simd.c is compiled once for each instruction set; see ops/simd.h.
-ISAS := portable $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISAS := portable $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512
 
