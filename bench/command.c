@@ -69,15 +69,18 @@ int main(int argc, char **argv) {
   unsetenv("OPENBLAS_NUM_THREADS"); /* the command must see to that itself */
 
   bench_heading("The command");
-  measure("demo", ARGUMENTS(tenon, "run", "examples/demo/dial.pb", "--input", "audio=examples/demo/call.npy", "--bind", filter), 20, 16);
+  measure("demo",
+          ARGUMENTS(tenon, "run", "examples/demo/dial.pb", "--input", "audio=examples/demo/call.npy", "--bind", filter),
+          20, 16);
   if (!models || !*models) return EXIT_SUCCESS;
   measure("kws_ds_cnn_s",
           ARGUMENTS(tenon, "run", JOINED(models, "/public/kws_ds_cnn_s.pb"), "--output", "labels_softmax", "--input",
                     JOINED("Mfcc=", models, "/inputs/kws_ds_cnn_s_Mfcc.npy")),
           20, 16);
-  const char *forward = "RFFT=libfftw3f.so.3:stateless void fftwf_execute_dft_r2c(void *plan = fftwf_plan_dft_r2c_1d(int n, "
-                        "const float x[n], float complex y[n/2+1], unsigned flags = 64 | 2) ~ fftwf_destroy_plan, "
-                        "const float x[n], unused const int length[1] == {n}, float complex y[n/2+1])";
+  const char *forward =
+      "RFFT=libfftw3f.so.3:stateless void fftwf_execute_dft_r2c(void *plan = fftwf_plan_dft_r2c_1d(int n, "
+      "const float x[n], float complex y[n/2+1], unsigned flags = 64 | 2) ~ fftwf_destroy_plan, "
+      "const float x[n], unused const int length[1] == {n}, float complex y[n/2+1])";
   /* FFTW leaves out the inverse's factor of 1/n, which changes neither time nor memory. */
   const char *inverse = "IRFFT=libfftw3f.so.3:stateless void fftwf_execute_dft_c2r(void *plan = fftwf_plan_dft_c2r_1d("
                         "int n = 2*(m-1), const float complex x[m], float y[2*(m-1)], unsigned flags = 64 | 16 | 2) ~ "

@@ -8,9 +8,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#define BLAS_VARIABLE "OPENBLAS_NUM_THREADS"
-
-static char one_thread[] = BLAS_VARIABLE "=1";
+static char one_thread[] = "OPENBLAS_NUM_THREADS=1";
 static char **borrowed_place, *displaced;
 
 static char **find_variable(char **environment, const char *prefix) {
@@ -22,7 +20,7 @@ static char **find_variable(char **environment, const char *prefix) {
 /* Runs ahead of every library's constructor. setenv would not last, because the C library then takes `environment` as
  * it is. So the setting borrows the place of a variable that no constructor reads, and threads_bound gives it back. */
 static void before_libraries(int count, char **arguments, char **environment) {
-  static const char *const lenders[] = {BLAS_VARIABLE "=", "_=", "SHLVL=", "PWD=", "PATH=", "HOME="};
+  static const char *const lenders[] = {"OPENBLAS_NUM_THREADS=", "_=", "SHLVL=", "PWD=", "PATH=", "HOME="};
   (void)count;
   for (size_t i = 0; i < sizeof lenders / sizeof *lenders && !borrowed_place; i++)
     borrowed_place = find_variable(environment, lenders[i]);
@@ -53,7 +51,7 @@ void threads_bound(int count) {
   char **place = borrowed_place ? find_variable(environ, one_thread) : NULL;
   if (place) *place = displaced;
   borrowed_place = NULL;
-  set_count(BLAS_VARIABLE, 1);
+  set_count("OPENBLAS_NUM_THREADS", 1);
   set_count("OMP_NUM_THREADS", count);
 }
 

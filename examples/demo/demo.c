@@ -69,7 +69,8 @@ int main(int argc, char **argv) {
   float *audio = malloc(samples * sizeof *audio);
   if (!audio) return 1;
   dial(argv[2], audio, samples);
-  printf("Dialled: %s, as %.2f s of noisy audio\n\nOps that the callback saw:\n", argv[2], (double)samples / SAMPLE_RATE);
+  printf("Dialled: %s, as %.2f s of noisy audio\n\nOps that the callback saw:\n", argv[2],
+         (double)samples / SAMPLE_RATE);
 
   tn_context *context = tn_context_new(NULL);
   tn_scope *s = tn_scope_new(context);

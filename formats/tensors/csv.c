@@ -36,7 +36,7 @@ static bool looks_numeric(tn_cell cell) {
   char plain[64];
   size_t length = 0;
   for (size_t i = 0; i < cell.length && length < sizeof plain; i++)
-    if (!memchr(".,' ", cell.bytes[i], 4)) plain[length++] = cell.bytes[i];
+    if (!tn_is_among(cell.bytes[i], ".,' ")) plain[length++] = cell.bytes[i];
   return tn_element_dtype(tn_cell_text(cell)) || tn_element_dtype((tn_string){length, plain});
 }
 
@@ -46,8 +46,8 @@ static bool looks_like_label(tn_cell cell) {
   for (size_t i = 0; i < TN_COUNT_OF(missing); i++)
     if (tn_word_is(tn_cell_text(cell), missing[i])) return false;
   if (cell.length == 0 || looks_numeric(cell)) return false;
-  if (cell.bytes[0] == '#' && memchr("!?", cell.bytes[cell.length - 1], 2)) return false; /* a formula's error */
-  bool starts_as_number = tn_is_digit(cell.bytes[0]) || memchr("+-.$", cell.bytes[0], 4);
+  if (cell.bytes[0] == '#' && tn_is_among(cell.bytes[cell.length - 1], "!?")) return false; /* a formula's error */
+  bool starts_as_number = tn_is_digit(cell.bytes[0]) || tn_is_among(cell.bytes[0], "+-.$");
   size_t letters = 0;
   for (size_t i = 0; i < cell.length; i++) {
     int lower = cell.bytes[i] | 0x20;
@@ -191,7 +191,7 @@ static tn_status commas_are_decimal(const table *in, bool *are_decimal) {
 
 /* Whether `mark` stands in the cell only between groups of three digits, as in 12,345,678.9. */
 static bool groups_thousands(tn_cell cell, char mark) {
-  const char *at = cell.bytes + (cell.length > 0 && memchr("+-", *cell.bytes, 2)), *end = cell.bytes + cell.length;
+  const char *at = cell.bytes + (cell.length > 0 && tn_is_among(*cell.bytes, "+-")), *end = cell.bytes + cell.length;
   for (size_t group = 0; at < end; group++, at++) {
     const char *start = at;
     while (at < end && tn_is_digit(*at)) at++;

@@ -4,6 +4,7 @@
 
 #include "executor/memory.h"
 #include "executor/tensor.h"
+#include <string.h>
 
 /* The narrowest of bool, int32, int64, float32 and complex64 that `word` is written as; TN_NO_DTYPE if it is none. */
 tn_dtype tn_element_dtype(tn_string word);
@@ -27,6 +28,7 @@ size_t tn_utf8_encode(uint32_t code, char *bytes);
 tn_tensor *tn_element_finish(tn_scope *s, tn_tensor *tensor, tn_status status);
 
 static inline bool tn_is_digit(char c) { return c >= '0' && c <= '9'; }
+static inline bool tn_is_among(char c, const char *set) { return c && strchr(set, c); }
 
 /* Whether `word` is `lower` in any case of ASCII letters. */
 bool tn_word_is(tn_string word, const char *lower);

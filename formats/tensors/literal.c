@@ -117,7 +117,7 @@ static tn_status read_element(literal_reader *reader) {
   if (is_string) {
     TN_TRY(read_string(reader, &word));
   } else {
-    while (reader->at < reader->end && !is_space(*reader->at) && !memchr("[],", *reader->at, 3)) reader->at++;
+    while (reader->at < reader->end && !is_space(*reader->at) && !tn_is_among(*reader->at, "[],")) reader->at++;
     word.length = (size_t)(reader->at - from);
     if (word.length == 0) return fail_here(reader, "a value is missing");
   }

@@ -63,7 +63,7 @@ static tn_status read_type(tn_scope *s, cursor *text, npy_header *header) {
   if (!take_quoted(text, &name) || name.length < 2) return fail_header(s, "'descr'");
   cursor type = {name.bytes, name.bytes + name.length};
   header->is_swapped = *type.at == (IS_BIG_ENDIAN ? '<' : '>');
-  if (memchr("<>|=", *type.at, 4)) type.at++;
+  if (tn_is_among(*type.at, "<>|=")) type.at++;
   char kind = *type.at++;
   if (kind == 'O')
     return tn_fail(s, TN_UNSUPPORTED, "the array holds pickled Python objects; convert it with astype before saving");

@@ -172,8 +172,8 @@ static tn_status read_cell(splitter *in, tn_cell *cell) {
 }
 
 static void trim(tn_cell *cell) {
-  while (cell->length > 0 && memchr(" \t\n", cell->bytes[cell->length - 1], 3)) cell->length--;
-  while (cell->length > 0 && memchr(" \t\n", cell->bytes[0], 3)) cell->bytes++, cell->length--;
+  while (cell->length > 0 && tn_is_among(cell->bytes[cell->length - 1], " \t\n")) cell->length--;
+  while (cell->length > 0 && tn_is_among(cell->bytes[0], " \t\n")) cell->bytes++, cell->length--;
 }
 
 /* A formula's error, such as #N/A or #DIV/0!, is a value and no comment. */
@@ -206,7 +206,7 @@ static tn_status read_row(splitter *in, bool of_strings) {
 tn_status tn_sheet_read(tn_scope *s, tn_sheet *sheet, tn_string file, bool of_strings, char separator) {
   TN_TRY(decode(s, sheet, file, of_strings));
   splitter in = {.s = s, .sheet = sheet, .at = sheet->text, .line = 1};
-  sheet->is_stated = strncmp(in.at, "sep=", 4) == 0 && memchr(",;|\t :", in.at[4], 6) && in.at[5] == '\n';
+  sheet->is_stated = strncmp(in.at, "sep=", 4) == 0 && tn_is_among(in.at[4], ",;|\t :") && in.at[5] == '\n';
   if (sheet->is_stated) {
     sheet->separator = in.at[4];
     in.at += 6;

@@ -42,8 +42,9 @@ Test(call, bad_values_name_their_input) {
 }
 
 Test(call, saves_each_output_under_its_name) {
-  assert_exit(tenon("call libc.so.6 'struct { int quot; int rem; } div(int a, int b)' 7 2 --save %s", scratch_path("a/b")),
-              0, "return_rem");
+  assert_exit(
+      tenon("call libc.so.6 'struct { int quot; int rem; } div(int a, int b)' 7 2 --save %s", scratch_path("a/b")), 0,
+      "return_rem");
   assert_same(tn_npy_load(s, scratch_path("a/b/return_quot.npy")), tensor_of(TN_INT32, TN_SCALAR, 3));
   assert_exit(tenon(FABS "1 --save Makefile/x"), 1, "Makefile/x", "Not a directory");
 }
@@ -61,7 +62,8 @@ Test(call, init_runs_first_and_repeat_keeps_state) {
 
 Test(call, a_crash_is_reported_by_name_and_signal) {
   assert_exit(tenon("call libc.so.6 'int raise(int signal)' 11"), 1, "'raise'", "SIGSEGV");
-  assert_exit(tenon("call libc.so.6 'stateless int raise(int signal)' '[8, 8, 8, 8]' --threads 2"), 1, "'raise'", "SIGFPE");
+  assert_exit(tenon("call libc.so.6 'stateless int raise(int signal)' '[8, 8, 8, 8]' --threads 2"), 1, "'raise'",
+              "SIGFPE");
   assert_exit(tenon(FABS "1 --init 'libc.so.6:void abort(void)'"), 1, "'abort'", "SIGABRT");
   assert_exit(tenon("call libc.so.6 'void exit(int code)' 0"), 1, "'exit'", "ended the process");
 }
@@ -79,7 +81,8 @@ Test(call, an_interrupt_cancels) {
 
 Test(call, openblas_starts_no_threads_whatever_the_environment) {
   const char *count = "call libopenblas.so.0 'int openblas_get_num_threads(void)'";
-  for (const char **start = (const char *[]){"env -u OPENBLAS_NUM_THREADS", "env OPENBLAS_NUM_THREADS=2", "env -i", NULL};
+  for (const char **start =
+           (const char *[]){"env -u OPENBLAS_NUM_THREADS", "env OPENBLAS_NUM_THREADS=2", "env -i", NULL};
        *start; start++)
     assert_exit(run_command("%s " TENON "%s", *start, count), 0, "\n1\n");
   assert_exit(tenon("%s --threads 2", count), 0, "\n2\n");

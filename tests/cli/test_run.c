@@ -7,7 +7,8 @@ TENON_SUITE(run);
 
 #define SUMS "tests/cli/sums.pbtxt "
 #define HOSTED "tests/cli/hosted.pbtxt "
-#define DEMO_FILTER BUILD_DIR "/examples/demo/libtones.so:stateless void tone_levels(int n, const float x[n], float y[8])"
+#define DEMO_FILTER                                                                                                    \
+  BUILD_DIR "/examples/demo/libtones.so:stateless void tone_levels(int n, const float x[n], float y[8])"
 #define DEMO "examples/demo/dial.pb --input audio=examples/demo/call.npy --bind 'PyFunc=" DEMO_FILTER "' "
 
 Test(run, prints_the_outputs_that_are_asked_for) {
@@ -18,11 +19,13 @@ Test(run, prints_the_outputs_that_are_asked_for) {
 }
 
 Test(run, a_csv_file_takes_its_input_s_type_and_shape) {
-  assert_exit(tenon("run " SUMS "--input a=%s --output a/twice", scratch_text("a.csv", "1,2\n")), 0, "float32 [1, 2]\n[[2, 4]]");
+  assert_exit(tenon("run " SUMS "--input a=%s --output a/twice", scratch_text("a.csv", "1,2\n")), 0,
+              "float32 [1, 2]\n[[2, 4]]");
 }
 
 Test(run, saves_under_plain_names) {
-  assert_exit(tenon("run " SUMS "--input 'a=[[1, 2]]' --output a/twice:0 --save %s", scratch_path("out")), 0, "[[2, 4]]");
+  assert_exit(tenon("run " SUMS "--input 'a=[[1, 2]]' --output a/twice:0 --save %s", scratch_path("out")), 0,
+              "[[2, 4]]");
   assert_same(tn_npy_load(s, scratch_path("out/a_twice_0.npy")), tensor_of(TN_FLOAT32, TN_SHAPE(1, 2), 2, 4));
   assert_exit(tenon("run " SUMS "--input 'a=[[1, 2]]' --input b=1 --save %s", scratch_path("none")), 1, "'a/twice'",
               "'a_twice'", "both");
@@ -51,8 +54,10 @@ Test(run, bindings_come_from_a_file_and_the_command_line_wins) {
   const char *file = scratch_text("bindings", "\xef\xbb\xbf# y = a comment\r\n\r\n"
                                               " y = libc.so.6 : int toupper(unused int x, int c = '#') # gives 35\r\n");
   assert_exit(tenon("run " HOSTED "--input x=-3 --output y --bindings %s", file), 0, "\n35\n");
-  assert_exit(tenon("run " HOSTED "--input x=-3 --output y --bind 'y=libc.so.6:int abs(int)' --bindings %s", file), 0, "\n3\n");
-  assert_exit(tenon("run " HOSTED "--bindings %s", scratch_text("bad", "\ny=libc.so.6:int absent(int)")), 1, "line 2", "absent");
+  assert_exit(tenon("run " HOSTED "--input x=-3 --output y --bind 'y=libc.so.6:int abs(int)' --bindings %s", file), 0,
+              "\n3\n");
+  assert_exit(tenon("run " HOSTED "--bindings %s", scratch_text("bad", "\ny=libc.so.6:int absent(int)")), 1, "line 2",
+              "absent");
 }
 
 Test(run, a_target_runs_for_its_effect) {
@@ -97,8 +102,8 @@ Test(run, bench_ends_with_the_median) {
 
 Test(run, info_lists_what_to_feed_and_bind) {
   assert_exit(tenon("info " SUMS), 0, "5 nodes", "input   a        float32 [?, 2]", "2  AddV2");
-  assert_exit(tenon("info " HOSTED), 0, "# host node y: PyFunc pyfunc_3 (int32) -> (int32)\n", "=LIBRARY:",
-              "# missing op odd\\x1b[2J\"\\xff: Mystery");
+  assert_exit(tenon("info " HOSTED), 0, "# host node y: PyFunc pyfunc_3 (int32) -> (int32)\n",
+              "=LIBRARY:", "# missing op odd\\x1b[2J\"\\xff: Mystery");
   assert_exit(tenon("info " HOSTED "--json"), 0, "\"token\": \"pyfunc_3\"", "\"name\": \"odd\\u001b[2J\\\"\\u00ff\"",
               "\"Mystery\": 1");
   assert_exit(tenon("info " SUMS "--json"), 0, "\"shape\": [null, 2]", "\"shape\": null");

@@ -21,39 +21,45 @@ static void assert_all_read_as(const char *expected, const char *const *files) {
 }
 
 Test(csv, a_table_reads_the_same_however_it_was_saved) {
-  assert_all_read_as("[[1.5, -2], [1234.25, 4]]",
-                     (const char *[]){
-                         "1.5,-2\n1234.25,4",
-                         "\xef\xbb\xbf\"a\",b\r\n1.5,-2\r\n1234.25,4\r\n\x1a",
-                         "1.5,-2\r1234.25,4\r",
-                         "Levels; measured, twice\nExported 2024-01-31\n\nleft (m),right (m)\n1.5,-2\n\n,\n1234.25,4\n\n",
-                         "2024-01-31\nx,y\n1.5,-2,,\n1234.25,4,,\n",
-                         "# from numpy, 2\n1.500e+00 -2.000e+00\n  1.23425e+03   4\n# the end\n",
-                         "left;right\n1,5;-2\n1234,25;4\n",
-                         "1,5;-2\n1.234,25;4\n",
-                         "1,5;\xe2\x88\x92" "2\n1\xc2\xa0" "234,25;4\n",
-                         "1.5;-2\n1'234.25;4\n",
-                         "a b\tc\n1.5\t-2\n1234.25\t4\n",
-                         "1,5\t-2\n1234,25\t4\n",
-                         " 1.5 , \"-2\" \n\" 1,234.25\",\t4\n",
-                         "\"1,5\",\"-2\"\n\"1234,25\",\"4\"\n",
-                         "\"two\nlines\",b\n1.5,-2\n1234.25,4\n",
-                         "sep=|\n1.5|-2\n1234.25|4\n",
-                         ",0,1\n0,1.5,-2\n1,1234.25,4\n",
-                         "\"\",\"V1\",\"V2\"\n\"1\",1.5,-2\n\"2\",1234.25,4\n",
-                         NULL,
-                     });
+  assert_all_read_as(
+      "[[1.5, -2], [1234.25, 4]]",
+      (const char *[]){
+          "1.5,-2\n1234.25,4",
+          "\xef\xbb\xbf\"a\",b\r\n1.5,-2\r\n1234.25,4\r\n\x1a",
+          "1.5,-2\r1234.25,4\r",
+          "Levels; measured, twice\nExported 2024-01-31\n\nleft (m),right (m)\n1.5,-2\n\n,\n1234.25,4\n\n",
+          "2024-01-31\nx,y\n1.5,-2,,\n1234.25,4,,\n",
+          "# from numpy, 2\n1.500e+00 -2.000e+00\n  1.23425e+03   4\n# the end\n",
+          "left;right\n1,5;-2\n1234,25;4\n",
+          "1,5;-2\n1.234,25;4\n",
+          "1,5;\u22122\n1\u00a0234,25;4\n",
+          "1.5;-2\n1'234.25;4\n",
+          "a b\tc\n1.5\t-2\n1234.25\t4\n",
+          "1,5\t-2\n1234,25\t4\n",
+          " 1.5 , \"-2\" \n\" 1,234.25\",\t4\n",
+          "\"1,5\",\"-2\"\n\"1234,25\",\"4\"\n",
+          "\"two\nlines\",b\n1.5,-2\n1234.25,4\n",
+          "sep=|\n1.5|-2\n1234.25|4\n",
+          ",0,1\n0,1.5,-2\n1,1234.25,4\n",
+          "\"\",\"V1\",\"V2\"\n\"1\",1.5,-2\n\"2\",1234.25,4\n",
+          NULL,
+      });
 }
 
 Test(csv, one_row_or_column_is_a_list) {
-  assert_all_read_as("[1.5, 2.05, 3]", (const char *[]){"1.5,2.05,3", "x\n1.5\n2.05\n3\n", "1,5;2,05;3", "1,5\n2,05\n3\n",
-                                                        "\"1,5\"\n\"2,05\"\n3\n", NULL});
+  assert_all_read_as("[1.5, 2.05, 3]", (const char *[]){"1.5,2.05,3", "x\n1.5\n2.05\n3\n", "1,5;2,05;3",
+                                                        "1,5\n2,05\n3\n", "\"1,5\"\n\"2,05\"\n3\n", NULL});
   assert_all_read_as("[1.5, 3]", (const char *[]){"level\n1,5\n3\n", "sep=;\n1,5\n3,0\n", NULL});
   assert_all_read_as("[nan, -inf]", (const char *[]){"nan\n-inf\n", NULL});
 }
 
 Test(csv, utf16_is_read_in_both_byte_orders) {
-  static const char little[] = "\xff\xfe\x3d\xd8\x00\xde\n\0" "1\0\t\0" "2\0", big[] = "\xfe\xff\0" "1\0\t\0" "2";
+  static const char little[] = "\xff\xfe\x3d\xd8\x00\xde\n\0"
+                               "1\0\t\0"
+                               "2\0",
+                    big[] = "\xfe\xff\0"
+                            "1\0\t\0"
+                            "2";
   assert_same(tn_csv_parse(s, little, sizeof little - 1, NULL), tensor_of(TN_INT32, TN_SHAPE(2), 1, 2));
   assert_same(tn_csv_parse(s, big, sizeof big - 1, NULL), tensor_of(TN_INT32, TN_SHAPE(2), 1, 2));
   assert_error(!tn_csv_parse(s, big, sizeof big - 2, NULL), "cut short");
@@ -63,7 +69,8 @@ Test(csv, utf16_is_read_in_both_byte_orders) {
 Test(csv, a_lone_comma_between_digits_needs_something_to_settle_it) {
   const char *text = "1,2\n3,4\n";
   assert_error(!csv(text), "line 1", "\"1,2\"", "decimal comma", "sep=,");
-  assert_all_read_as("[[1, 2], [3, 4]]", (const char *[]){"sep=,\n1,2\n3,4", "a,b\n1,2\n3,4", "1, 2\n3, 4", "1,2\n3,4.0", NULL});
+  assert_all_read_as("[[1, 2], [3, 4]]",
+                     (const char *[]){"sep=,\n1,2\n3,4", "a,b\n1,2\n3,4", "1, 2\n3, 4", "1,2\n3,4.0", NULL});
   assert_shape(csv_for(TN_INT32, TN_ANY_SHAPE, text), "[2, 2]");
   assert_shape(csv_for(TN_FLOAT32, TN_SHAPE(TN_UNKNOWN, TN_UNKNOWN), text), "[2, 2]");
   assert_same(csv_for(TN_FLOAT64, TN_SHAPE(2), text), tensor_of(TN_FLOAT64, TN_SHAPE(2), 1.2, 3.4));
@@ -125,7 +132,8 @@ Test(csv, numbers_ignore_the_locale) {
 }
 
 Test(csv, damaged_text_is_read_or_refused) {
-  static const char *const clean[] = {"title\na;b\n1.234,5;\"2\"\n3;4\r\n", ",0\n0,1\n1,2.5\n# c\n", "sep=,\n1,2\n3,4\n"};
+  static const char *const clean[] = {"title\na;b\n1.234,5;\"2\"\n3;4\r\n", ",0\n0,1\n1,2.5\n# c\n",
+                                      "sep=,\n1,2\n3,4\n"};
   seed_random(4);
   for (int i = 0; i < 30000; i++, tn_scope_reset(s)) {
     char text[128];

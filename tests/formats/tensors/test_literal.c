@@ -8,7 +8,8 @@ TENON_SUITE(literal);
 
 Test(literal, nesting_gives_the_shape) {
   assert_same(literal(TN_FLOAT32, "-1.5"), tensor_of(TN_FLOAT32, TN_SCALAR, -1.5));
-  assert_same(literal(TN_INT16, "\xef\xbb\xbf [[1, 2,],\r\n [+3 , 4e1]] "), tensor_of(TN_INT16, TN_SHAPE(2, 2), 1, 2, 3, 40));
+  assert_same(literal(TN_INT16, "\xef\xbb\xbf [[1, 2,],\r\n [+3 , 4e1]] "),
+              tensor_of(TN_INT16, TN_SHAPE(2, 2), 1, 2, 3, 40));
   assert_shape(literal(TN_FLOAT32, "[[], []]"), "[2, 0]");
   assert_shape(tn_literal_parse(s, "[]", 2, tn_tensor_spec(s, TN_INT32, TN_SHAPE(TN_UNKNOWN, 3), NULL)), "[0, 3]");
 }
@@ -23,7 +24,8 @@ Test(literal, words_are_read_in_any_case) {
 }
 
 Test(literal, integers_are_exact) {
-  const int64_t *got = tn_tensor_data(literal(TN_INT64, "[-9223372036854775808, 9007199254740993, 9007199254740993.000000, 1500e-2]"));
+  const int64_t *got =
+      tn_tensor_data(literal(TN_INT64, "[-9223372036854775808, 9007199254740993, 9007199254740993.000000, 1500e-2]"));
   assert_made(got);
   cr_assert(got[0] == INT64_MIN && got[1] == 9007199254740993 && got[2] == got[1] && got[3] == 15);
   cr_assert_eq(*(const uint64_t *)tn_tensor_data(literal(TN_UINT64, "18446744073709551615")), UINT64_MAX);
@@ -88,7 +90,8 @@ Test(literal, decimals_round_as_strtod_does) {
   seed_random(1);
   for (int i = 0; i < 20000; i++, tn_scope_reset(s)) {
     char text[64];
-    snprintf(text, sizeof text, "%.*g", 1 + (int)random_below(22), random_between(-1, 1) * pow(10, random_between(-30, 30)));
+    snprintf(text, sizeof text, "%.*g", 1 + (int)random_below(22),
+             random_between(-1, 1) * pow(10, random_between(-30, 30)));
     cr_assert_eq(tn_tensor_number(literal(TN_FLOAT64, text), 0), strtod(text, NULL), "%s", text);
   }
 }
@@ -113,9 +116,11 @@ Test(literal, formatted_tensors_read_back_the_same) {
 }
 
 Test(literal, formatting_is_short_and_safe) {
-  cr_assert_str_eq(tn_tensor_format(s, literal(TN_FLOAT32, "[[0.1, -0], [nan, 1e20]]"), 0), "[[0.1, -0],\n [nan, 1e+20]]");
+  cr_assert_str_eq(tn_tensor_format(s, literal(TN_FLOAT32, "[[0.1, -0], [nan, 1e20]]"), 0),
+                   "[[0.1, -0],\n [nan, 1e+20]]");
   cr_assert_str_eq(tn_tensor_format(s, literal(TN_INT32, "[1, 2, 3, 4, 5, 6, 7, 8]"), 7), "[1, 2, 3, ..., 6, 7, 8]");
-  cr_assert_str_eq(tn_tensor_format(s, tn_tensor_text(s, "\033[2J\xc2\x9b\xc3\xa9"), 9), "\"\\u001b[2J\\xc2\\x9b\xc3\xa9\"");
+  cr_assert_str_eq(tn_tensor_format(s, tn_tensor_text(s, "\033[2J\xc2\x9b\xc3\xa9"), 9),
+                   "\"\\u001b[2J\\xc2\\x9b\xc3\xa9\"");
   tn_tensor *deep = tn_tensor_copy(s, TN_INT8, TN_SHAPE(4, 4, 4, 4, 4, 4, 4, 4, 4, 4), NULL);
   cr_assert_lt(strlen(tn_tensor_format(s, deep, 100)), 1000);
   assert_error(!tn_tensor_format(s, any_shape_of(TN_INT8), 0), "without data");

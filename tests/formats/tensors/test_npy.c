@@ -91,7 +91,8 @@ Test(npy, cut_files_are_refused_and_damaged_ones_do_no_harm) {
   for (size_t cut = 0; cut < length; cut++) assert_error(!tn_npy_parse(s, clean, cut), "NPY");
   seed_random(5);
   for (int i = 0; i < 20000; i++, tn_scope_reset(s))
-    cr_assert(tn_npy_parse(s, file, damage(memcpy(file, clean, length), length, "'(),0189>Sfc")) || *tn_error_message(s));
+    cr_assert(tn_npy_parse(s, file, damage(memcpy(file, clean, length), length, "'(),0189>Sfc")) ||
+              *tn_error_message(s));
 }
 
 static const char *saved_path;
