@@ -126,7 +126,7 @@ tn_status session_start(cli_session *session) {
 
 tn_status session_open(cli_session *session, const char *path) {
   TRY(session_load(session, path));
-  TRY(session_make_graph(session, false));
+  TRY(session_make_graph(session, options.replay != NULL));
   return session_start(session);
 }
 

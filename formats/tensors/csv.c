@@ -145,7 +145,7 @@ static bool fill_axes(tn_shape wanted, int64_t rows, int64_t columns, int64_t *d
   if (unknown >= 0) dims[unknown] = rows * columns / known;
   for (int axis = wanted.rank - 1; axis >= 0 && trailing < columns; axis--) trailing *= dims[axis];
   /* A list is not cut into several rows: it is more likely to be of the wrong length. */
-  return rows == 1 || columns == 1 ? unknown < 0 || dims[unknown] == 1 || trailing == columns : trailing == columns;
+  return rows == 1 || columns == 1 ? unknown < 0 || dims[unknown] == 1 : trailing == columns;
 }
 
 static bool fit_shape(tn_shape wanted, size_t rows, size_t columns, int64_t *dims, tn_shape *shape) {

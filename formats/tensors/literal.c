@@ -198,7 +198,8 @@ tn_tensor *tn_literal_parse(tn_scope *s, const void *bytes, size_t length, const
   if (reader.written_dtype == TN_STRING && !(strings = tn_allocate(s, length, 1))) return NULL;
   reader.strings = strings;
   reader.tensor = tn_tensor_new(s, dtype, (tn_shape){reader.rank, reader.dims});
-  tn_tensor *result = reader.tensor ? tn_element_finish(s, reader.tensor, walk(&reader)) : NULL;
+  tn_tensor *result =
+      reader.tensor ? tn_element_finish(s, reader.tensor, reader.tensor->count ? walk(&reader) : TN_OK) : NULL;
   tn_free(s->context, strings);
   return result;
 }

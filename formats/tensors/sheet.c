@@ -72,17 +72,17 @@ typedef struct line_survey {
 
 static const char *survey_line(const char *at, line_survey *line) {
   *line = (line_survey){0};
-  bool is_quoted = false, after_tab = false, after_space = false;
+  bool is_quoted = false, after_tab = false, after_space = false, after_comma = false;
   while (*at != '\n') {
     size_t length = strcspn(at, ",;|\t \"\n");
     if (length > 0) {
       tn_dtype dtype = tn_element_dtype((tn_string){length, at});
-      line->tabs += after_tab && line->words;
+      line->tabs += after_tab && !after_comma && line->words;
       line->spaces += after_space && line->words;
       line->words++;
       line->numbers += dtype || (tn_is_digit(*at) && strspn(at, "0123456789.'") >= length);
       line->has_other_than_integers |= is_quoted || (dtype != TN_INT32 && dtype != TN_INT64);
-      after_tab = after_space = false;
+      after_tab = after_space = after_comma = false;
       at += length;
       continue;
     }
@@ -92,7 +92,8 @@ static const char *survey_line(const char *at, line_survey *line) {
     line->commas += c == ',';
     line->semicolons += c == ';';
     line->bars += c == '|';
-    after_tab = c == '\t' || (after_tab && c != ',');
+    after_comma |= c == ',';
+    after_tab |= c == '\t';
     after_space |= c == ' ';
     line->has_other_than_integers |= c == ',' && !tn_is_digit(*at);
   }
