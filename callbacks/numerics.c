@@ -63,6 +63,7 @@ static tn_status act(const checker *c, const tn_event *event, bool nan, size_t o
     tn_text_printf(&text, "node '%s' (%s) ", tn_event_name(event), tn_event_op_type(event));
   else
     tn_text_printf(&text, "%s ", tn_event_op_type(event));
+  size_t name_length = text.length;
   explain(c, &report, nan, place, &text);
   report.message = tn_text_string(&text);
 
@@ -70,7 +71,7 @@ static tn_status act(const checker *c, const tn_event *event, bool nan, size_t o
   if (status == TN_OK) switch (nan ? c->policy.on_nan : c->policy.on_infinity) {
     case TN_NUMERICS_WARN: tn_warn(s, "%s", report.message); break;
     case TN_NUMERICS_CALL: status = c->policy.report(&report, c->policy.user); break;
-    default: status = tn_fail(s, TN_CHECK_FAILED, "%s", report.message);
+    default: status = tn_fail(s, TN_CHECK_FAILED, "%s", report.message + name_length); /* the executor adds the name */
     }
   tn_text_free(&text);
   return status;

@@ -41,13 +41,17 @@ static inline tn_status add_note(tn_scope *s, tn_recorder *recorder, tn_note *no
   return status;
 }
 
-static inline tn_note note_of(const tap *t, const tn_event *event, tn_record_kind kind) {
-  return (tn_note){.kind = kind,
-                   .event = event,
-                   .thread = t->thread,
-                   .depth = t->open.count,
-                   .call = tn_event_call(event),
-                   .turn = tn_event_turn(event)};
+/* Field by field: a compiler would clear the whole struct first, with an instruction that is slow to start. */
+static inline void start_note(tn_note *note, const tap *t, const tn_event *event, tn_record_kind kind) {
+  note->kind = kind;
+  note->event = event;
+  note->node = note->start = note->end = 0;
+  note->inputs = note->outputs = TN_NO_TENSORS;
+  note->thread = t->thread;
+  note->depth = t->open.count;
+  note->call = tn_event_call(event);
+  note->turn = tn_event_turn(event);
+  note->status = TN_OK;
 }
 
 static bool tap_wants(const char *op_type, const char *name, void *user) {
@@ -59,7 +63,8 @@ static bool tap_wants(const char *op_type, const char *name, void *user) {
 static tn_status on_traced(const tn_event *event, void *user) {
   tap *t = user;
   if (!tn_attrs_find(tn_event_attrs(event), "_prototype")) return TN_OK;
-  tn_note note = note_of(t, event, TN_KIND_NODE);
+  tn_note note;
+  start_note(&note, t, event, TN_KIND_NODE);
   return add_note(t->scope, t->recorder, &note);
 }
 
@@ -67,33 +72,34 @@ static tn_status on_before(const tn_event *event, void *user) {
   tap *t = user;
   const tn_recorder_options *options = &t->recorder->options;
   TN_TRY(TN_MAKE_ROOM(t->scope, &t->open, 1));
-  tn_note note = note_of(t, event, TN_KIND_BEGUN);
+  tn_note note;
+  start_note(&note, t, event, TN_KIND_BEGUN);
   if (options->level != TN_RECORD_STRUCTURE) note.inputs = tn_event_inputs(event);
   if (options->times) note.start = tn_writer_clock();
   TN_TRY(add_note(t->scope, t->recorder, &note));
-  /* Storing the inputs is not part of the op's time. */
-  if (options->times && note.inputs.count) note.start = tn_writer_clock();
+  /* Writing that note is not part of the op's time. */
+  if (options->times) note.start = tn_writer_clock();
   t->open.items[t->open.count++] = (open_op){event, note.node, note.start};
   return TN_OK;
 }
 
 /* An op has no entry in `open` if it failed before this callback's turn, or began before it was added. */
-static inline tn_note note_of_end(tap *t, const tn_event *event) {
+static inline void note_end(tn_note *note, tap *t, const tn_event *event) {
   uint64_t now = t->recorder->options.times ? tn_writer_clock() : 0;
   bool has_begun = t->open.count && t->open.items[t->open.count - 1].event == event;
   open_op op = has_begun ? t->open.items[--t->open.count] : (open_op){.start = now};
-  tn_note note = note_of(t, event, TN_KIND_OP);
-  note.node = op.node;
-  note.start = op.start;
-  note.end = now;
-  note.inputs = tn_event_inputs(event);
-  note.outputs = tn_event_outputs(event);
-  return note;
+  start_note(note, t, event, TN_KIND_OP);
+  note->node = op.node;
+  note->start = op.start;
+  note->end = now;
+  note->inputs = tn_event_inputs(event);
+  note->outputs = tn_event_outputs(event);
 }
 
 static tn_status on_after(const tn_event *event, void *user) {
   tap *t = user;
-  tn_note note = note_of_end(t, event);
+  tn_note note;
+  note_end(&note, t, event);
   return add_note(t->scope, t->recorder, &note);
 }
 
@@ -105,13 +111,15 @@ static tn_status add_failure(tap *t, const tn_event *event, tn_note *note) {
 
 /* An op that ran, and was then failed by another callback's check, has its outputs. */
 static tn_status on_failed(const tn_event *event, void *user) {
-  tn_note note = note_of_end(user, event);
+  tn_note note;
+  note_end(&note, user, event);
   return add_failure(user, event, &note);
 }
 
 static tn_status on_end(const tn_event *event, void *user) {
   if (tn_event_status(event) == TN_OK) return TN_OK;
-  tn_note note = note_of(user, event, TN_KIND_FAILED_CALL);
+  tn_note note;
+  start_note(&note, user, event, TN_KIND_FAILED_CALL);
   return add_failure(user, event, &note);
 }
 

@@ -71,7 +71,9 @@ static tn_status make_room(tn_scope *s, tn_log *log, size_t length) {
   return reserve(s, log, log->position - log->lapped + length + 2 * TN_WORD);
 }
 
-tn_status tn_log_prepare(tn_scope *s, tn_log *log, size_t length) {
+/* Makes `next` good for a payload of `length` bytes. */
+static tn_status prepare(tn_scope *s, tn_log *log, size_t length) {
+  if (tn_log_place(log, length)) return TN_OK;
   TN_TRY(make_room(s, log, length));
   uint64_t offset = log->position - log->lapped, end = offset + length + 2 * TN_WORD;
   if (offset < log->window_start || end > log->window_end) {
@@ -86,6 +88,13 @@ tn_status tn_log_prepare(tn_scope *s, tn_log *log, size_t length) {
   }
   log->next = log->window + (offset - log->window_start);
   log->ready_end = TN_MIN(log->ceiling, TN_MIN(log->window_end, log->reserved - TAIL_ROOM) + log->lapped);
+  return TN_OK;
+}
+
+tn_status tn_log_append(tn_scope *s, tn_log *log, const void *payload, size_t length) {
+  TN_TRY(prepare(s, log, length));
+  memcpy(log->next + TN_WORD, payload, length);
+  tn_log_commit(log, length);
   return TN_OK;
 }
 
@@ -112,11 +121,11 @@ static tn_status write_data(tn_scope *s, tn_log *log, const uint8_t *bytes, size
 tn_status tn_log_append_data(tn_scope *s, tn_log *log, const void *bytes, size_t length) {
   size_t payload_length = TN_WORD + tn_round_up(length, TN_WORD);
   if (length >= LEAST_WRITTEN) return write_data(s, log, bytes, length, payload_length);
-  if (log->position + payload_length + 2 * TN_WORD > log->ready_end) TN_TRY(tn_log_prepare(s, log, payload_length));
+  TN_TRY(prepare(s, log, payload_length));
   uint8_t *payload = log->next + TN_WORD;
   uint8_t *data = tn_put_bytes(payload, &(uint64_t){TN_KIND_DATA}, TN_WORD);
   tn_pad_payload(payload, tn_put_bytes(data, bytes, length));
-  tn_log_commit(log, payload_length, tn_crc32c(0, payload, payload_length));
+  tn_log_commit(log, payload_length);
   return TN_OK;
 }
 

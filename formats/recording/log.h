@@ -42,25 +42,24 @@ uint64_t tn_log_segment_size(uint64_t max_bytes);
 /* Gives the file its name. */
 tn_status tn_log_publish(tn_scope *s, tn_log *log);
 
-/* Makes `next` good for a payload of `length` bytes. */
-tn_status tn_log_prepare(tn_scope *s, tn_log *log, size_t length);
-
 /* Makes the payload that is in place after `next` a record. A zero word always follows the last record. */
-static inline void tn_log_commit(tn_log *log, size_t length, uint32_t crc) {
+static inline void tn_log_commit(tn_log *log, size_t length) {
   uint64_t *head = (uint64_t *)log->next;
+  uint32_t crc = tn_crc32c(0, head + 1, length);
   head[1 + length / TN_WORD] = 0;
   __atomic_store_n(head, tn_record_head(log->position, length, crc), __ATOMIC_RELEASE);
+  __builtin_prefetch(log->next + 512, 1);
   log->next += TN_WORD + length;
   log->position += TN_WORD + length;
 }
 
-/* Appends a payload of whole words. */
-static inline tn_status tn_log_append(tn_scope *s, tn_log *log, const void *payload, size_t length) {
-  if (TN_UNLIKELY(log->position + length + 2 * TN_WORD > log->ready_end)) TN_TRY(tn_log_prepare(s, log, length));
-  memcpy(log->next + TN_WORD, payload, length);
-  tn_log_commit(log, length, tn_crc32c(0, payload, length));
-  return TN_OK;
+/* Where a payload of up to `room` bytes can be put together in place, for tn_log_commit; or NULL. */
+static inline uint8_t *tn_log_place(const tn_log *log, size_t room) {
+  return log->position + room + 2 * TN_WORD <= log->ready_end ? log->next + TN_WORD : NULL;
 }
+
+/* Appends a payload of whole words. */
+tn_status tn_log_append(tn_scope *s, tn_log *log, const void *payload, size_t length);
 
 /* Appends a TN_KIND_DATA record of any bytes. */
 tn_status tn_log_append_data(tn_scope *s, tn_log *log, const void *bytes, size_t length);

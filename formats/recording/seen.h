@@ -17,16 +17,18 @@ typedef struct tn_seen_value {
   uint32_t expiry; /* on the clock below */
 } tn_seen_value;
 
-enum { TN_SEEN_WAYS = 4 };
-
-/* Starts zeroed. */
+/* Starts zeroed. Ids mostly come in order, so a new value takes the place in `recent` that its id's low bits give, and
+ * the writer walks that table from end to end. What it displaces moves to `lasting` if it has not expired. */
 typedef struct tn_seen {
   tn_seen_node *nodes;
   size_t node_count, node_capacity;
-  tn_seen_value *values;
-  size_t set_mask;
+  tn_seen_value *recent, *lasting; /* one block, with `value_mask` + 1 places in each */
+  size_t value_mask;
+  uint64_t last_moved; /* the highest id that `lasting` may hold */
   uint64_t clock, next_growth; /* count the values that were added */
 } tn_seen;
+
+enum { TN_SEEN_WAYS = 4 }; /* the places in `lasting` that a value may have */
 
 tn_status tn_seen_grow(tn_scope *s, tn_seen *seen);
 void tn_seen_free(const tn_context *context, tn_seen *seen);
@@ -49,37 +51,40 @@ static inline tn_seen_node *tn_seen_node_for(tn_seen *seen, uint64_t key) {
   }
 }
 
-/* Ids mostly come in order, so their low bits spread them evenly and walk the table from end to end. */
-static inline tn_seen_value *tn_seen_set(const tn_seen *seen, uint64_t id) {
-  return &seen->values[(id & seen->set_mask) * TN_SEEN_WAYS];
+static inline tn_seen_value *tn_seen_ways(const tn_seen *seen, uint64_t id) {
+  return &seen->lasting[tn_hash_mix(0, id) & seen->value_mask & ~(size_t)(TN_SEEN_WAYS - 1)];
 }
 
-/* A value lasts the longer, the more it would cost to write again. */
+/* A value that is used lasts for half a walk of the table, and the longer, the more it would cost to write again. */
 static inline void tn_seen_touch(const tn_seen *seen, tn_seen_value *value, size_t stored_bytes) {
-  value->expiry = (uint32_t)(seen->clock + (TN_MIN(stored_bytes, (size_t)1 << 20) << 8));
+  value->expiry = (uint32_t)(seen->clock + seen->value_mask / 2 + (TN_MIN(stored_bytes, (size_t)1 << 20) << 8));
 }
 
 /* For an id other than 0: its entry, or NULL. */
 static inline tn_seen_value *tn_seen_find(const tn_seen *seen, uint64_t id) {
-  tn_seen_value *set = tn_seen_set(seen, id);
+  tn_seen_value *place = &seen->recent[id & seen->value_mask];
+  if (TN_LIKELY(place->id == id)) return place;
+  if (id > seen->last_moved) return NULL;
+  tn_seen_value *ways = tn_seen_ways(seen, id);
   for (int way = 0; way < TN_SEEN_WAYS; way++)
-    if (set[way].id == id) return &set[way];
+    if (ways[way].id == id) return &ways[way];
   return NULL;
 }
 
-/* The same, but a new entry takes the place of the one that expires first. */
+/* Moves an entry to `lasting`, in place of one that expires sooner. */
+void tn_seen_keep(tn_seen *seen, const tn_seen_value *value);
+
+/* As tn_seen_find, but adds an empty entry if there is none. That may move or drop others. */
 static inline tn_seen_value *tn_seen_value_for(tn_seen *seen, uint64_t id) {
-  tn_seen_value *set = tn_seen_set(seen, id), *first = set;
-  for (int way = 0; way < TN_SEEN_WAYS; way++) {
-    if (set[way].id == id) return &set[way];
-    if (!set[way].id) {
-      first = &set[way];
-      break;
-    }
-    if ((int32_t)(set[way].expiry - first->expiry) < 0) first = &set[way];
-  }
-  *first = (tn_seen_value){.id = id, .expiry = (uint32_t)++seen->clock};
-  return first;
+  tn_seen_value *place = tn_seen_find(seen, id);
+  if (place) return place;
+  place = &seen->recent[id & seen->value_mask];
+  __builtin_prefetch(&seen->recent[(id + 8) & seen->value_mask], 1);
+  if (TN_UNLIKELY((int32_t)(place->expiry - (uint32_t)seen->clock) > 0) && place->id) tn_seen_keep(seen, place);
+  seen->clock++;
+  *place = (tn_seen_value){.id = id};
+  tn_seen_touch(seen, place, 0);
+  return place;
 }
 
 #endif

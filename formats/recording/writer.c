@@ -15,15 +15,27 @@ static uint64_t nanoseconds_on(clockid_t clock) {
 
 uint64_t tn_writer_clock(void) { return nanoseconds_on(CLOCK_MONOTONIC); }
 
-/* Starts a payload of at most `room` bytes in the scratch space, and returns where its fields go; or NULL. */
-static inline uint8_t *begin_payload(tn_scope *s, tn_writer *writer, tn_record_kind kind, size_t room) {
+/* Starts a payload with at most `room` bytes of fields in the scratch space, and returns where they go; or NULL. */
+static uint8_t *begin_scratch(tn_scope *s, tn_writer *writer, tn_record_kind kind, size_t room) {
   if (TN_MAKE_ROOM(s, &writer->scratch, 1 + room + TN_WORD) != TN_OK) return NULL;
-  writer->scratch.items[0] = (uint8_t)kind;
-  return writer->scratch.items + 1;
+  writer->payload = writer->scratch.items;
+  *writer->payload = (uint8_t)kind;
+  return writer->payload + 1;
+}
+
+/* The same, but in the file itself if that surely has the room. */
+static inline uint8_t *begin_payload(tn_scope *s, tn_writer *writer, tn_record_kind kind, size_t room) {
+  uint8_t *payload = writer->payload = tn_log_place(&writer->log, 1 + room + TN_WORD);
+  if (TN_UNLIKELY(!payload)) return begin_scratch(s, writer, kind, room);
+  *payload = (uint8_t)kind;
+  return payload + 1;
 }
 
 static inline tn_status append_payload(tn_scope *s, tn_writer *writer, uint8_t *end) {
-  return tn_log_append(s, &writer->log, writer->scratch.items, tn_pad_payload(writer->scratch.items, end));
+  size_t length = tn_pad_payload(writer->payload, end);
+  if (TN_UNLIKELY(writer->payload == writer->scratch.items)) return tn_log_append(s, &writer->log, writer->payload, length);
+  tn_log_commit(&writer->log, length);
+  return TN_OK;
 }
 
 tn_status tn_writer_open(tn_scope *s, tn_writer *writer, const char *path, const tn_recorder_options *options) {
@@ -53,7 +65,7 @@ void tn_writer_free(const tn_context *context, tn_writer *writer) {
 }
 
 /* Nodes are known by what their record would hold, so that an eager op, or a node in many plans, is written once. */
-static tn_status write_node(tn_scope *s, tn_writer *writer, tn_note *note) {
+static __attribute__((noinline)) tn_status write_node(tn_scope *s, tn_writer *writer, tn_note *note) {
   const tn_event *event = note->event;
   const tn_graph *graph = event ? tn_event_graph(event) : NULL;
   const char *op_type = event ? tn_event_op_type(event) : note->report->op_type;
@@ -65,7 +77,7 @@ static tn_status write_node(tn_scope *s, tn_writer *writer, tn_note *note) {
 
   size_t type_length = strlen(op_type), name_length = strlen(name), graph_length = graph_name ? strlen(graph_name) : 0;
   size_t room = type_length + name_length + graph_length + 6 * TN_MAX_VARINT + tn_attrs_room(attrs);
-  uint8_t *at = begin_payload(s, writer, TN_KIND_NODE, room);
+  uint8_t *at = begin_scratch(s, writer, TN_KIND_NODE, room);
   if (!at) return tn_failure(s);
   at = tn_put_text(tn_put_text(at, op_type, type_length), name, name_length);
   *at++ = graph_name != NULL;
@@ -149,7 +161,7 @@ static uint64_t contents_shared(const tn_writer *writer, const tn_note *note, co
 
 /* Writes the health or the data of each value, unless this segment has it. In a ring, the data of one op may take three
  * quarters of a segment; values past that keep their health alone. */
-static tn_status place_contents(tn_scope *s, tn_writer *writer, const tn_note *note) {
+static __attribute__((noinline)) tn_status place_contents(tn_scope *s, tn_writer *writer, const tn_note *note) {
   size_t count = note->inputs.count + note->outputs.count;
   TN_TRY(TN_MAKE_ROOM(s, &writer->contents, count));
   uint64_t budget = writer->log.segment_size ? writer->log.segment_size / 4 * 3 : UINT64_MAX;

@@ -9,7 +9,8 @@
 typedef struct tn_writer {
   tn_log log;
   tn_seen seen;
-  TN_VECTOR(uint8_t) scratch;   /* a payload being put together */
+  uint8_t *payload; /* being put together, in the file or in `scratch` */
+  TN_VECTOR(uint8_t) scratch;
   TN_VECTOR(uint64_t) contents; /* of each value of the op being written, as in tn_seen_value */
   tn_record_level level;
   bool has_times;
