@@ -24,7 +24,7 @@ typedef struct tn_seen {
   size_t node_count, node_capacity;
   tn_seen_value *recent, *lasting; /* one block, with `value_mask` + 1 places in each */
   size_t value_mask;
-  uint64_t last_moved; /* the highest id that `lasting` may hold */
+  uint64_t last_moved;         /* the highest id that `lasting` may hold */
   uint64_t clock, next_growth; /* count the values that were added */
 } tn_seen;
 

@@ -33,7 +33,8 @@ static inline uint8_t *begin_payload(tn_scope *s, tn_writer *writer, tn_record_k
 
 static inline tn_status append_payload(tn_scope *s, tn_writer *writer, uint8_t *end) {
   size_t length = tn_pad_payload(writer->payload, end);
-  if (TN_UNLIKELY(writer->payload == writer->scratch.items)) return tn_log_append(s, &writer->log, writer->payload, length);
+  if (TN_UNLIKELY(writer->payload == writer->scratch.items))
+    return tn_log_append(s, &writer->log, writer->payload, length);
   tn_log_commit(&writer->log, length);
   return TN_OK;
 }
