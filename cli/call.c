@@ -19,6 +19,7 @@ static void print_host(const tn_host *host) {
     }
   printf("%s is a %s %s\n", tn_host_name(host), tn_host_is_stateless(host) ? "stateless" : "stateful",
          tn_host_is_kernel(host) ? "kernel" : "function");
+  if (tn_host_is_kernel(host)) printf("  (a bare symbol names a kernel; any other function needs its prototype)\n");
   print_parameters("input", lists[0], width);
   print_parameters("output", lists[1], width);
   fflush(stdout);

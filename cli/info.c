@@ -164,7 +164,7 @@ static int info(tn_scope *s, cli_words operands) {
   progress_start("loading", 0);
   tn_model *model = tn_model_load(s, operands.items[0]);
   progress_stop();
-  if (!model) return report_status(s, failure(s));
+  if (!model || check_interrupt(s) != TN_OK) return report_status(s, failure(s));
   if (options.dot) return report_status(s, print_dot(s, model));
   const tn_model_info *description = tn_model_describe(s, model);
   if (!description) return report_status(s, failure(s));

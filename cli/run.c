@@ -6,6 +6,7 @@ static int run(tn_scope *s, cli_words operands) {
   tn_status status = session_open(&session, operands.items[0]);
   if (status == TN_OK) progress_start("running", calls);
   for (uint64_t done = 0; done < calls && status == TN_OK; progress_set(++done)) status = session_call(&session);
+  if (status == TN_OK) status = check_interrupt(s); /* it may have cut a blocking host function short */
   return session_close(&session, status, true);
 }
 

@@ -79,7 +79,8 @@ static bool is_heading(const tn_sheet *sheet, const tn_row *row, size_t width) {
     labels += looks_like_label(cells[i]);
     numbers += looks_numeric(cells[i]);
   }
-  if (cells[0].length == 0 && counts_up(cells + 1, row->count - 1, 1, 0)) return true; /* pandas numbers its columns */
+  if (row->count > 1 && cells[0].length == 0 && counts_up(cells + 1, row->count - 1, 1, 0))
+    return true; /* pandas numbers its columns */
   if (row->count != width) return labels > 0 || numbers == 0;
   return labels > 0 && numbers == 0;
 }
@@ -92,7 +93,12 @@ static tn_status find_data(table *in) {
   while (in->dtype != TN_STRING && in->first_row < count &&
          is_heading(sheet, row_at(in, 0), sheet->rows.items[count - 1].count))
     in->first_row++;
-  if (in->first_row == count) in->first_row--; /* its first cell is then refused */
+  if (in->first_row == count) {
+    const tn_row *last = &sheet->rows.items[count - 1];
+    tn_fail_word(in->s, tn_cell_text(sheet->cells.items[last->first]),
+                 "is not a number, and no row of numbers follows");
+    return tn_fail_within(in->s, "line %zu", last->line);
+  }
   in->rows = count - in->first_row;
   in->columns = row_at(in, 0)->count;
   return TN_OK;
@@ -106,6 +112,20 @@ static tn_status check_widths(const table *in) {
     if (row_at(in, i)->count != in->columns)
       return tn_fail(in->s, TN_INVALID_ARGUMENT, "line %zu has %zu value%s, but line %zu has %zu", row_at(in, i)->line,
                      row_at(in, i)->count, row_at(in, i)->count == 1 ? "" : "s", row_at(in, 0)->line, in->columns);
+  return TN_OK;
+}
+
+/* Finds what would pass for a header, or for padding, though a value has been lost. */
+static tn_status check_header(const table *in) {
+  const tn_row *header = header_of(in), *first = row_at(in, 0);
+  if (!header) return TN_OK;
+  if (header->count > in->columns && header->count <= first->written)
+    return tn_fail(in->s, TN_INVALID_ARGUMENT, "line %zu names %zu columns, but column %zu has no values", header->line,
+                   header->count, in->columns + 1);
+  tn_cell name = in->sheet.cells.items[header->first];
+  const char *space = memrchr(name.bytes, ' ', name.length);
+  if (in->columns == 1 && space && tn_element_dtype((tn_string){name.bytes + name.length - space - 1, space + 1}))
+    tn_warn(in->s, "line %zu of the CSV text ends with a number, but is taken as a title", header->line);
   return TN_OK;
 }
 
@@ -232,7 +252,8 @@ static tn_status find_decimal_mark(const table *in, char *mark) {
   *mark = sure[1] != none || (sure[0] == none && unsure[1] != none) ? ',' : '.';
   if (sure[0] != none || sure[1] != none) return TN_OK;
   size_t doubt = TN_MIN(unsure[0], unsure[1]);
-  bool is_usual = unsure[1] == none ? !(has_semicolons && is_whole) : has_semicolons && !is_whole && unsure[0] == none;
+  /* Semicolons go with decimal commas, so there 1.234 is in doubt, and elsewhere 1,234. */
+  bool is_usual = has_semicolons ? unsure[0] == none && !is_whole : unsure[1] == none;
   if (doubt == none || is_usual) return TN_OK;
   tn_fail_word(in->s, tn_cell_text(*cell_at(in, doubt)),
                "could be a fraction or a number of thousands; save the file with decimal points and no grouping");
@@ -265,6 +286,7 @@ static tn_status read_table(table *in, tn_string file) {
   }
   TN_TRY(check_widths(in));
   if (of_strings) return TN_OK;
+  TN_TRY(check_header(in));
   drop_row_numbers(in);
   return make_plain(in);
 }

@@ -41,6 +41,9 @@ static size_t normalise(char *text, size_t length, bool of_strings) {
       c = plainer[i].meant;
       at += strlen(plainer[i].written) - 1;
     }
+    /* U+FF08 to U+FF1B are the full-width forms of '(' to ';', with the digits among them. */
+    if (!of_strings && at + 2 < length && c == '\xef' && text[at + 1] == '\xbc' && (uint8_t)(text[at + 2] - 0x88) < 20)
+      c = (char)((uint8_t)text[at += 2] - 0x60);
     text[kept++] = c == '\r' ? '\n' : c;
   }
   return kept;
@@ -199,7 +202,10 @@ static tn_status read_row(splitter *in, bool of_strings) {
     if (cell.length > 0) filled = row.count;
   } while (*in->at++ != '\n');
   in->line++;
-  if (!of_strings || (filled == 0 && !in->has_quoted)) row.count = filled;
+  row.written = row.count;
+  /* A lone "" is how a column's missing value is told from a blank line. */
+  bool is_blank = filled == 0 && !(in->has_quoted && (of_strings || row.count == 1));
+  if (is_blank || (!of_strings && filled > 0)) row.count = filled;
   sheet->cells.count = row.first + row.count;
   return row.count ? TN_PUSH(in->s, &sheet->rows, row) : TN_OK;
 }

@@ -11,6 +11,7 @@ typedef struct tn_cell {
 
 typedef struct tn_row {
   size_t first, count; /* in `cells` */
+  size_t written;      /* with the empty cells at the end */
   size_t line;
 } tn_row;
 

@@ -67,6 +67,14 @@ Test(run, a_target_runs_for_its_effect) {
   cr_assert_str_eq(result.out, "!!!x: int32 []\n33\n", "%s", result.err);
 }
 
+Test(run, a_target_alone_runs_nothing_else) {
+  const char *model =
+      scratch_text("m.pbtxt", "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: 1 } } }"
+                              "node { name: 'greet' op: 'Greet' }");
+  command_result result = tenon("run %s --target greet --bind 'Greet=libc.so.6:void putchar(int c = 33)'", model);
+  cr_assert(result.status == 0 && strcmp(result.out, "!") == 0, "%s%s", result.out, result.err);
+}
+
 Test(run, a_crash_names_the_function_and_the_node) {
   assert_exit(tenon("run " HOSTED "--input x=11 --output y --bind 'y=libc.so.6:int raise(int)'"), 1,
               "host function 'raise' at node 'y'", "SIGSEGV");

@@ -50,6 +50,8 @@ Test(csv, one_row_or_column_is_a_list) {
   assert_all_read_as("[1.5, 2.05, 3]", (const char *[]){"1.5,2.05,3", "x\n1.5\n2.05\n3\n", "1,5;2,05;3",
                                                         "1,5\n2,05\n3\n", "\"1,5\"\n\"2,05\"\n3\n", NULL});
   assert_all_read_as("[1.5, 3]", (const char *[]){"level\n1,5\n3\n", "sep=;\n1,5\n3,0\n", NULL});
+  assert_all_read_as("[-0.5, 2]", (const char *[]){"\uff0d\uff10\uff0e\uff15\n2\n", "about 1.5\n-0.5\n2\n", NULL});
+  cr_assert(strstr(warnings(), "line 1"));
   assert_all_read_as("[nan, -inf]", (const char *[]){"nan\n-inf\n", NULL});
 }
 
@@ -91,6 +93,9 @@ Test(csv, faults_name_their_line) {
       {"1,5;2\n2.5;3\n", "line 2", "decimal point"},
       {"\"1,234\",5\n", "line 1, column 1", "thousands"},
       {"1\n\"2\n3\n", "line 2", "never closed"},
+      {"4.000;5\n", "line 1, column 1", "thousands"},
+      {"1.5\n\"\"\n2\n", "line 2", "missing"},
+      {"a,b,c\n1,2,\n3,4,\n", "line 1 names 3 columns", "column 3"},
       {"only,words\n", "line 1", "not a number"},
       {"\n \n", "no values", ""},
       {"PK\3\4", "workbook", "CSV"},
