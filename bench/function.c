@@ -2,7 +2,7 @@
 #include "support/bench.h"
 #include <pthread.h>
 
-enum { RESET_EVERY = 64, MOST_TRACES = 1000, SMALL_STACK = 256 << 10 };
+enum { RESET_EVERY = 64, FEW_TRACES = 10, MOST_TRACES = 1000, LONG_CHAIN = 50000, SMALL_STACK = 256 << 10 };
 
 static tn_context *context;
 static tn_scope *s;
@@ -89,39 +89,63 @@ static void bench_keys(void) {
   bench_key("from a nest of 12 values", tn_value_dict(s, (tn_values){2, keys}, (tn_values){2, items}));
 }
 
-/* Each look-up is for another trace than the one before, and they go through all that the function has. */
+/* A function with `count` traces. Each look-up is for another one than the look-up before. */
 typedef struct lookups {
   tn_function *function;
-  size_t count;
-  tn_value arguments[MOST_TRACES];
+  size_t count, stride;
+  tn_value traced_for[MOST_TRACES], arguments[MOST_TRACES];
 } lookups;
+
+static void call_traces(size_t times, void *user) {
+  const lookups *l = user;
+  for (size_t i = 0; i < times; i++)
+    for (size_t k = 0, calls = 0; k < l->count; k += l->stride)
+      end_call(calls++, tn_function_call(s, l->function, TN_VALUES(l->arguments[k])));
+}
+
+static void find_graphs(size_t times, void *user) {
+  const lookups *l = user;
+  tn_scope *own = tn_scope_new(context);
+  for (size_t i = 0; i < times; i++)
+    for (size_t k = 0; k < l->count; k++)
+      if (!tn_function_graph(own, l->function, TN_VALUES(l->traced_for[k]))) bench_require(own, false);
+  tn_scope_free(own);
+}
 
 static void fill(lookups *l, size_t count, bool by_subtype) {
   l->function = tn_function_new(s, "first", TN_NAMES("x"), first, NULL, NULL, NULL);
   l->count = count;
+  l->stride = 1;
   for (size_t i = 0; i < count; i++) {
-    int64_t width = (int64_t)i + 1;
-    if (by_subtype) bench_require(s, tn_function_graph(s, l->function, TN_VALUES(spec_of(width))));
-    l->arguments[i] = tn_retain(tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(0, width), NULL));
+    l->arguments[i] = tn_retain(tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(0, (int64_t)i + 1), NULL));
+    l->traced_for[i] = tn_retain(by_subtype ? spec_of((int64_t)i + 1) : l->arguments[i]);
+  }
+  find_graphs(1, l);
+  call_traces(1, l);
+  bench_require(s, tn_function_trace_count(l->function) == count);
+}
+
+static void empty(const lookups *l) {
+  for (size_t i = 0; i < l->count; i++) {
+    tn_release(l->arguments[i]);
+    tn_release(l->traced_for[i]);
   }
 }
 
-static void look_up(size_t times, void *user) {
-  const lookups *l = user;
-  for (size_t i = 0; i < times; i++)
-    for (size_t k = 0; k < l->count; k++) end_call(k, tn_function_call(s, l->function, TN_VALUES(l->arguments[k])));
-}
-
-static void bench_lookup(const char *name, bool by_subtype) {
+static void bench_lookups(const char *title, bool by_subtype) {
   static lookups few, many;
-  fill(&few, 10, by_subtype);
+  bench_heading(title);
+  fill(&few, FEW_TRACES, by_subtype);
   fill(&many, MOST_TRACES, by_subtype);
-  look_up(2, &few);
-  look_up(2, &many);
-  bench_require(s, tn_function_trace_count(many.function) == MOST_TRACES);
-  bench_compare(name, (bench_side){look_up, &many, MOST_TRACES}, "among 10", (bench_side){look_up, &few, 10}, 2);
-  for (size_t i = 0; i < few.count; i++) tn_release(few.arguments[i]);
-  for (size_t i = 0; i < many.count; i++) tn_release(many.arguments[i]);
+  bench_side calling_few = {call_traces, &few, FEW_TRACES};
+  bench_compare("finding each graph in turn", (bench_side){find_graphs, &many, MOST_TRACES}, "among 10",
+                (bench_side){find_graphs, &few, FEW_TRACES}, 2);
+  /* No target: this also runs 1,000 plans in turn, which are more than a scope keeps at hand. */
+  bench_compare("calling each in turn", (bench_side){call_traces, &many, MOST_TRACES}, "among 10", calling_few, 0);
+  many.stride = MOST_TRACES / FEW_TRACES;
+  bench_compare("calling 10 of them in turn", (bench_side){call_traces, &many, FEW_TRACES}, "among 10", calling_few, 2);
+  empty(&few);
+  empty(&many);
 }
 
 static tn_value chain(tn_scope *body, tn_values arguments, void *length) {
@@ -130,9 +154,10 @@ static tn_value chain(tn_scope *body, tn_values arguments, void *length) {
   return y;
 }
 
-/* The first call of a new function traces it, runs the passes and makes the plan. */
+/* The first call of a new function traces it, runs the passes and makes the plan. A short chain is made as often as it
+ * goes into the long one, so that a busy machine disturbs the turns of both alike. */
 static void trace_chain(size_t times, void *length) {
-  for (size_t i = 0; i < times; i++) {
+  for (size_t i = 0; i < times * (LONG_CHAIN / *(size_t *)length); i++) {
     tn_scope *own = tn_scope_new(context);
     tn_function *f = tn_function_new(own, "chain", TN_NAMES("x"), chain, NULL, length, NULL);
     bench_require(own, tn_function_apply(own, f, TN_LIST(tn_tensor_scalar(own, TN_FLOAT32, 0.5))));
@@ -141,10 +166,10 @@ static void trace_chain(size_t times, void *length) {
 }
 
 static void *bench_chains(void *unused) {
-  size_t short_length = 5000, long_length = 50000;
+  size_t short_length = LONG_CHAIN / 10, long_length = LONG_CHAIN;
   bench_heading("Tracing, passes and planning, on a 256 KB stack");
   bench_compare("a chain of 50,000 nodes", (bench_side){trace_chain, &long_length, 0}, "5,000 nodes",
-                (bench_side){trace_chain, &short_length, 0}, 15);
+                (bench_side){trace_chain, &short_length, 10}, 15);
   return unused;
 }
 
@@ -153,9 +178,8 @@ int main(void) {
   s = tn_scope_new(context);
   bench_calls();
   bench_keys();
-  bench_heading("Finding and calling a trace");
-  bench_lookup("among 1,000, of the very type", false);
-  bench_lookup("among 1,000, of a supertype", true);
+  bench_lookups("A look-up among 1,000 traces of full shapes", false);
+  bench_lookups("A look-up among 1,000 traces of partial shapes", true);
 
   pthread_attr_t small;
   pthread_t thread;

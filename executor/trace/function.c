@@ -186,12 +186,17 @@ static tn_status require_values(tn_scope *s, const invocation *call) {
   return TN_OK;
 }
 
-/* The third road. The caller owns the entry. */
+/* Asks the cache, by the second road or else the third. The caller owns the entry. */
 static tn_entry *obtain(tn_scope *s, const invocation *call, bool is_exact) {
   tn_function *function = call->function;
   if (function->signature)
     return tn_cache_obtain(s, &function->cache, function->signature_type, true, tn_function_trace,
                            &(tn_occasion){function, function->signature});
+  if (!call->arguments->has_objects) {
+    tn_entry *found = tn_cache_find(&function->cache, call->arguments, &call->leaves);
+    if (found && !(is_exact && found->is_shortcut)) return found;
+    tn_release(found);
+  }
   const tn_trace_type *type = tn_type_of_nest(s, call->arguments, &call->leaves, true);
   if (!type) {
     fail_in(s, function);
@@ -224,14 +229,11 @@ static inline void put_back(tn_entry **place, tn_entry *entry) {
 static tn_entry *find_entry(tn_scope *s, const invocation *call) {
   tn_function *function = call->function;
   tn_entry **place = recent_place(s, function), *entry = *place;
-  if (call->arguments->has_objects) return obtain(s, call, false);
-  if (is_entry_of(entry, function) &&
-      (function->signature || tn_type_describes(entry->type, call->arguments, &call->leaves))) {
-    *place = NULL;
-    return entry;
-  }
-  entry = function->signature ? NULL : tn_cache_find(&function->cache, call->arguments, &call->leaves);
-  return entry ? entry : obtain(s, call, false);
+  if (call->arguments->has_objects || !is_entry_of(entry, function) ||
+      !(function->signature || tn_type_describes(entry->type, call->arguments, &call->leaves)))
+    return obtain(s, call, false);
+  *place = NULL;
+  return entry;
 }
 
 /* Calling */

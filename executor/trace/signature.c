@@ -70,12 +70,15 @@ static tn_status store_element(tn_scope *s, tn_tensor *tensor, size_t index, tn_
   return tn_scope_drop(s, scalar);
 }
 
+static tn_status fail_uneven(tn_scope *s, int64_t length) {
+  return tn_fail(s, TN_INVALID_ARGUMENT, "the rows of a tensor must be sequences of one length, here %" PRId64, length);
+}
+
 static tn_status store_elements(tn_scope *s, tn_tensor *tensor, int axis, size_t *next, tn_value value) {
   if (axis == tensor->shape.rank) return store_element(s, tensor, (*next)++, value);
   tn_values items = tn_value_items(value);
   if (!is_sequence(value) || (int64_t)items.count != tensor->shape.dims[axis])
-    return tn_fail(s, TN_INVALID_ARGUMENT, "the rows of a tensor must be sequences of one length, here %" PRId64,
-                   tensor->shape.dims[axis]);
+    return fail_uneven(s, tensor->shape.dims[axis]);
   for (size_t i = 0; i < items.count; i++) TN_TRY(store_elements(s, tensor, axis + 1, next, items.items[i]));
   return TN_OK;
 }
@@ -83,8 +86,14 @@ static tn_status store_elements(tn_scope *s, tn_tensor *tensor, int axis, size_t
 static tn_tensor *tensor_from_plain(tn_scope *s, tn_dtype dtype, tn_value value) {
   int64_t dims[TN_MAX_RANK];
   int rank = 0;
-  for (tn_value row = value; is_sequence(row) && rank < TN_MAX_RANK; row = tn_value_at(row, 0))
+  size_t count = 1;
+  for (tn_value row = value; is_sequence(row) && rank < TN_MAX_RANK; row = tn_value_at(row, 0)) {
     dims[rank++] = (int64_t)tn_value_items(row).count;
+    /* The first rows may promise far more elements than there are values. */
+    if (tn_size_multiply(count, tn_value_items(row).count, &count) && count <= ((const tn_nest *)value)->size) continue;
+    fail_uneven(s, dims[rank - 1]);
+    return NULL;
+  }
   tn_tensor *tensor = tn_tensor_new(s, dtype, (tn_shape){rank, dims});
   size_t next = 0;
   if (!tensor || (!store_elements(s, tensor, 0, &next, value) && !tn_tensor_seal(s, tensor))) return tensor;

@@ -9,7 +9,8 @@
 TN_API tn_tensor *tn_iterator_over_rows(tn_scope *s, const tn_tensor *tensor);
 
 /* Stores the next element, or leaves NULL at the end, after which it is not called again. It is given a child scope,
- * and no two calls overlap. A failure fails the op that asked; the next op asks again. */
+ * and no two calls overlap. A failure, also a NULL left by a call that failed, fails the op that asked; the next op
+ * asks again. */
 typedef tn_status (*tn_generator)(tn_scope *s, tn_tensor **element, void *user);
 
 /* Makes an iterator over what `generator` gives. Each element must fit the type and shape of `spec`. */

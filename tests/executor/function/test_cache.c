@@ -136,6 +136,24 @@ Test(cache, a_trace_made_with_one_variable_works_on_another) {
   cr_assert_eq(tn_function_trace_count(f), 2);
 }
 
+static tn_value read_plus_next(tn_scope *s, tn_values arguments, UNUSED void *user) {
+  tn_variable_add(s, tn_value_tensor(tn_value_at(arguments.items[0], 0)),
+                  tn_iterator_next(s, tn_value_tensor(tn_value_at(arguments.items[0], 1))));
+  return tn_negate(s, tn_variable_read(s, tn_value_tensor(tn_value_at(arguments.items[0], 0))));
+}
+
+Test(cache, a_relaxed_trace_works_on_variables_and_iterators_of_any_length) {
+  tn_function *f = with_options(read_plus_next, NULL, 0, 1);
+  for (int64_t length = 1; length <= 40; length += 7) {
+    tn_tensor *start = random_tensor(TN_FLOAT32, TN_SHAPE(length), -1, 1);
+    tn_tensor *rows = random_tensor(TN_FLOAT32, TN_SHAPE(1, length), -1, 1);
+    tn_value result =
+        tn_function_call(s, f, TN_VALUES(TUPLE(tn_variable_new(s, start, NULL), tn_iterator_over_rows(s, rows))));
+    assert_same(tn_value_tensor(result), tn_negate(s, tn_add(s, start, tn_reshape(s, rows, TN_SHAPE(length)))));
+  }
+  cr_assert_eq(tn_function_trace_count(f), 2);
+}
+
 Test(cache, does_not_keep_objects_alive_and_drops_their_traces) {
   static thing object = {.key = 1}, equal = {.key = 1};
   tn_function *f = function_of_x(first_argument, NULL);

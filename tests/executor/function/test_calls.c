@@ -66,6 +66,24 @@ Test(calls, bad_definitions_are_refused_and_the_destructor_runs) {
   assert_error(!with_signature(difference, TN_VALUES(SPEC(1), LIST(INT(1)))), "argument 'y.0'", "only specs", "an int");
 }
 
+Test(calls, a_null_scope_or_function_fails_quietly) {
+  int destroyed = 0;
+  tn_value one = INT(1);
+  tn_function *f = function_of_x(first_argument, NULL);
+  cr_assert(!tn_function_call(NULL, f, TN_VALUES(one)) && !tn_function_graph(NULL, f, TN_VALUES(one)));
+  cr_assert(!tn_function_call_named(NULL, f, TN_VALUES(one), TN_NAMES("x")) && !tn_function_retrace_reason(NULL, f));
+  cr_assert(!tn_value_int(NULL, 1) && !tn_value_string(NULL, "a") && !tn_value_list(NULL, TN_VALUES(one)));
+  cr_assert(!tn_value_dict(NULL, TN_VALUES(one), TN_VALUES(one)) && !tn_trace_type_of(NULL, one));
+  cr_assert(!tn_value_record(NULL, "R", TN_NAMES("a"), TN_VALUES(one)) && !tn_iterator_over_rows(NULL, FLOATS(1)));
+  cr_assert(!tn_iterator_next(NULL, NULL) && !tn_iterator_has_next(NULL, NULL));
+  cr_assert(!tn_function_new(NULL, "f", TN_NAMES("x"), first_argument, NULL, &destroyed, count_up));
+  cr_assert(!tn_value_object(NULL, &by_identity, &destroyed, count_up));
+  cr_assert(!tn_instrumenter_add(NULL, NULL, &destroyed, count_up));
+  cr_assert_eq(destroyed, 3);
+  assert_error(!tn_function_apply(s, NULL, TN_NO_TENSORS), "the function is NULL");
+  cr_assert_eq(tn_function_trace_count(NULL), 0);
+}
+
 Test(calls, a_signature_gives_exactly_one_trace) {
   tn_function *f = with_signature(difference, TN_VALUES(SPEC(TN_UNKNOWN, 2), SPEC(2)));
   tn_tensor *y = tensor_of(TN_FLOAT32, TN_SHAPE(2), 1, 2);
@@ -98,6 +116,9 @@ Test(calls, with_a_signature_every_argument_is_a_tensor) {
   assert_error(!converted(TN_FLOAT32, TEXT("1")), "argument 'x'", "a string cannot be");
   assert_error(!converted(TN_FLOAT32, tn_value_none(s)), "none cannot be");
   assert_error(!converted(TN_FLOAT32, LIST(LIST(INT(1)), LIST(INT(1), INT(2)))), "one length");
+  tn_value steep = INT(0);
+  for (int i = 0; i < 30; i++) steep = LIST(steep, INT(0), INT(0));
+  assert_error(!converted(TN_STRING, steep), "one length");
 }
 
 static tn_value batch_of(const char *key, tn_value images, tn_value label) {
@@ -184,6 +205,16 @@ Test(calls, a_graph_has_ports_named_by_path) {
   cr_assert_eq(number_in(tn_graph_apply(s, graph, TN_LIST(number(4)))), 4);
   cr_assert_eq(number_in(tn_function_call(s, f, TN_VALUES(number(5), INT(0)))), 5);
   cr_assert_eq(tn_function_trace_count(f), 3);
+}
+
+Test(calls, a_saved_graph_keeps_the_names_of_its_ports) {
+  tn_value specs = batch_of("label", LIST(SPEC(2), SPEC(TN_UNKNOWN)), SPEC(1));
+  tn_graph *graph = tn_function_graph(s, with_signature(first_argument, TN_VALUES(specs)), TN_NO_VALUES);
+  assert_ok(tn_graph_save(s, graph, scratch_path("batch")));
+  tn_graph *loaded = tn_model_signature(s, tn_model_load(s, scratch_path("batch")), NULL);
+  assert_made(loaded);
+  assert_port_names(tn_graph_inputs(loaded), TN_NAMES("x.images.0", "x.images.1", "x.label"));
+  assert_port_names(tn_graph_outputs(loaded), TN_NAMES("images.0", "images.1", "label"));
 }
 
 static tn_value apply_host(tn_scope *s, tn_values arguments, void *host) {
