@@ -195,8 +195,9 @@ static tn_status run_range(tn_call *call) {
   size_t count = call->outputs[0]->count;
   tn_dtype dtype = call->inputs[0]->dtype;
   if (tn_dtype_in(dtype, TN_FLOATS)) {
-    double value = tn_tensor_number(call->inputs[0], 0), delta = tn_tensor_number(call->inputs[2], 0);
-    for (size_t i = 0; i < count; i++, value = round_to(dtype, value + delta)) store_real(output, dtype, i, value);
+    double start = tn_tensor_number(call->inputs[0], 0), delta = tn_tensor_number(call->inputs[2], 0);
+    for (size_t i = 0; i < count; i++)
+      store_real(output, dtype, i, start + round_to(dtype, round_to(dtype, (double)i) * delta));
     return TN_OK;
   }
   uint64_t start = (uint64_t)tn_index_at(call->inputs[0], 0), delta = (uint64_t)tn_index_at(call->inputs[2], 0);

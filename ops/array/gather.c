@@ -80,6 +80,8 @@ static tn_status rule_tuples(tn_call *call, tn_shape source, tn_dims *dims, gath
   tn_dims_copy(dims, tuples);
   tn_dims_append(dims, source, (int)depth, source.rank);
   *geometry = measure(call, source, tuples, 0, 0, (int)depth);
+  TN_REQUIRE(call, !geometry->picks || tn_dims_product(source, 0, source.rank), "cannot gather from the empty shape %s",
+             TN_SHAPE_TEXT(source));
   return TN_OK;
 }
 

@@ -148,6 +148,7 @@ static tn_status plan_split(tn_call *call, size_t input, int axis, const tn_tens
 
 static tn_status check_split(tn_call *call) {
   int axis;
+  TN_TRY(tn_require_rank(call, 0, "split_dim", 0));
   TN_TRY(read_split_axis(call, 1, 0, &axis));
   if (axis < 0) return TN_OK;
   tn_shape shape = call->inputs[1]->shape;

@@ -13,7 +13,7 @@ typedef struct tn_tensor_list {
   tn_object object;
   tn_dtype dtype;
   int nesting;            /* of lists within lists */
-  tn_shape element_shape; /* that every item fits */
+  tn_shape element_shape; /* as it was declared */
   size_t count;
   int64_t max_count; /* or -1 */
 

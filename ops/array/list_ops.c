@@ -391,7 +391,6 @@ static tn_status run_concat(tn_call *call) {
 /* Makes an item of the elements of a tensor from number `first` on. */
 static tn_status set_view(tn_call *call, tn_tensor_list *list, size_t index, const tn_tensor *tensor, size_t first,
                           tn_shape shape) {
-  TN_TRY(require_fit(call, shape, list->element_shape));
   tn_tensor *item = tn_tensor_view(call->scope, tensor, first, shape);
   tn_status status = item ? set_or_append(call->scope, list, index, item) : tn_failure(call->scope);
   tn_release(item);
@@ -430,11 +429,11 @@ static tn_status run_scatter_into(tn_call *call) {
   return give_list(call, copy, copy ? scatter(call, copy, 1, INT32_MAX) : TN_OK);
 }
 
+/* As in TensorFlow, the lengths need not agree with the first dimension of the element shape. */
 static tn_status split(tn_call *call, tn_tensor_list *list) {
   const tn_tensor *rows = call->inputs[0], *lengths = call->inputs[2];
   TN_TRY(require_rows(call, rows, row_shape(list->element_shape)));
   TN_TRY(tn_require_rank(call, 2, "lengths", 1));
-  if (list->element_shape.rank > 0) list->dims[0] = TN_UNKNOWN; /* the items may differ there */
   tn_dims item;
   tn_dims_copy(&item, rows->shape);
   int64_t taken = 0, row_size = tn_dims_product(rows->shape, 1, rows->shape.rank);

@@ -133,6 +133,7 @@ static tn_status run_top_k(tn_call *call) {
 }
 
 static tn_status check_where(tn_call *call) {
+  TN_REQUIRE(call, call->inputs[0]->shape.rank != 0, "input must have at least one dimension");
   return tn_call_set_shape(call, 0, TN_SHAPE(TN_UNKNOWN, call->inputs[0]->shape.rank));
 }
 
@@ -158,7 +159,6 @@ static tn_status run_where(tn_call *call) {
   int last = input->shape.rank - 1;
   int64_t *output = tn_call_allocate(call, 0, TN_SHAPE(found, input->shape.rank));
   if (!output) return tn_call_status(call);
-  if (last < 0) return TN_OK;
 
   int64_t index[TN_MAX_RANK] = {0}, length = input->shape.dims[last];
   for (size_t row = 0; row < input->count; row += (size_t)length) {

@@ -77,6 +77,93 @@ Test(array_inference, refuses_what_no_shape_could_mend) {
   assert_error(!INFER("BroadcastTo", SPEC(ANY, 2), VECTOR(4, 3)), "does not broadcast");
 }
 
+static int64_t odd_number(void) {
+  static const int64_t extremes[] = {INT64_MIN, INT32_MIN, INT32_MAX, INT64_C(1) << 32, INT64_C(1) << 61, INT64_MAX};
+  return random_below(8) ? (int64_t)random_below(5) - 1 : extremes[random_below(6)];
+}
+
+/* Zeros of an odd shape ('x'); or odd numbers as a scalar of int32 ('i') or int64 ('n'), a vector ('v') or pairs ('p').
+ */
+static tn_tensor *odd_input(char kind, int rank) {
+  int64_t numbers[8];
+  for (size_t i = 0; i < 8; i++) numbers[i] = odd_number();
+  int64_t length = random_below(3) ? rank : (int64_t)random_below(4);
+  if (kind == 'i') return INT((int32_t)numbers[0]);
+  if (kind != 'x')
+    return tn_tensor_copy(s, TN_INT64,
+                          kind == 'n'   ? TN_SCALAR
+                          : kind == 'v' ? TN_SHAPE(length)
+                                        : TN_SHAPE(length, 2),
+                          numbers);
+  for (int i = 0; i < rank; i++) numbers[i] = numbers[i] < 0 ? 4 : numbers[i];
+  tn_tensor *x = tn_tensor_copy(s, TN_INT32, (tn_shape){rank, numbers}, NULL);
+  return x ? x : INT(0);
+}
+
+static tn_tensor *blurred(tn_tensor *tensor) {
+  tn_shape shape = tn_tensor_shape(tensor);
+  int64_t dims[4];
+  for (int i = 0; i < shape.rank; i++) dims[i] = random_below(3) ? shape.dims[i] : ANY;
+  return tn_tensor_spec(s, tn_tensor_dtype(tensor), random_below(4) ? (tn_shape){shape.rank, dims} : TN_ANY_SHAPE,
+                        NULL);
+}
+
+Test(array_inference, agrees_with_the_result_on_odd_and_extreme_arguments) {
+  static const struct {
+    const char *op, *inputs, *attr;
+  } forms[] = {{"Reshape", "xv", NULL},
+               {"ExpandDims", "xn", NULL},
+               {"Slice", "xvv", NULL},
+               {"StridedSlice", "xvvv", "shrink_axis_mask"},
+               {"StridedSlice", "xvvv", "new_axis_mask"},
+               {"StridedSlice", "xvvv", "ellipsis_mask"},
+               {"ReverseV2", "xv", NULL},
+               {"ConcatV2", "xxn", NULL},
+               {"Pack", "xx", "axis"},
+               {"Unpack", "x", "num"},
+               {"Split", "ix", "num_split"},
+               {"SplitV", "xvi", "num_split"},
+               {"Pad", "xp", NULL},
+               {"PadV2", "xpi", NULL},
+               {"Transpose", "xv", NULL},
+               {"DepthToSpace", "x", "block_size"},
+               {"SpaceToDepth", "x", "block_size"},
+               {"SpaceToBatchND", "xvp", NULL},
+               {"BatchToSpaceND", "xvp", NULL},
+               {"Fill", "vi", NULL},
+               {"Tile", "xv", NULL},
+               {"BroadcastTo", "xv", NULL},
+               {"OneHot", "xiii", "axis"},
+               {"Range", "nnn", NULL},
+               {"GatherV2", "xxn", "batch_dims"},
+               {"GatherNd", "xv", NULL},
+               {"TopKV2", "xi", NULL},
+               {"Where", "x", NULL},
+               {"ZerosLike", "x", NULL},
+               {"OnesLike", "x", NULL}};
+  reopen_context((tn_context_options){.size = sizeof(tn_context_options), .max_bytes = 1 << 20});
+  seed_random(5);
+  for (size_t form = 0; form < sizeof forms / sizeof *forms; form++) {
+    size_t successes = 0;
+    for (int turn = 0; turn < 1500; turn++, tn_scope_reset(s)) {
+      tn_tensor *inputs[4];
+      size_t count = 0;
+      int rank = (int)random_below(5);
+      for (const char *kind = forms[form].inputs; *kind; kind++) inputs[count++] = odd_input(*kind, rank);
+      tn_attr attr = tn_attr_int(forms[form].attr, odd_number());
+      use op = {forms[form].op, {count, inputs}, {forms[form].attr != NULL, &attr}};
+      tn_tensor *result = tn_op_apply(s, op.op, op.inputs, op.attrs);
+      for (size_t i = 0; i < count; i++) inputs[i] = random_below(2) ? inputs[i] : blurred(inputs[i]);
+      const tn_tensor *inferred = infer(op);
+      if (!result) continue;
+      successes++;
+      assert_made(inferred);
+      assert_made(tn_ensure_shape(s, result, tn_tensor_shape(inferred)));
+    }
+    cr_assert_gt(successes, 0, "%s", forms[form].op);
+  }
+}
+
 /* Pads the second dimension by as much as the first is long, and flattens. */
 static tn_status pad_by_own_shape(tn_scope *body, tn_list inputs, tn_tensor **outputs, void *user) {
   (void)user;

@@ -260,7 +260,7 @@ Test(array_ops, top_k_agrees_with_counting_the_better_elements) {
 Test(array_ops, where) {
   assert_same(APPLY("Where", tensor_of(TN_FLOAT32, TN_SHAPE(2, 3), 0, NAN, -0.0, 1, 0, -2)), PAIRS(0, 1, 1, 0, 1, 2));
   assert_same(APPLY("Where", tn_tensor_copy(s, TN_COMPLEX64, TN_SHAPE(1, 2), (float[]){0, -0.0f, 0, 1})), PAIRS(0, 1));
-  assert_shape(APPLY("Where", tn_tensor_scalar(s, TN_BOOL, 1)), "[1, 0]");
+  assert_error(!APPLY("Where", tn_tensor_scalar(s, TN_BOOL, 1)), "at least one dimension");
   assert_shape(APPLY("Where", counting(TN_SHAPE(2, 0))), "[0, 2]");
 }
 
