@@ -350,7 +350,8 @@ static tn_status find_row_shape(tn_call *call, const tn_tensor_list *list, tn_di
   TN_TRY(refine(call, row, row_shape(list->element_shape)));
   int64_t declared = TN_MAX(tn_shape_dim(tn_dims_shape(&given), 0), tn_shape_dim(list->element_shape, 0));
   int64_t seen = TN_UNKNOWN;
-  bool agree = !tn_shape_is_known(tn_dims_shape(row));
+  bool has_leading_dims = call->input_count > 2 && call->inputs[2]->count;
+  bool agree = !has_leading_dims || !tn_shape_is_known(tn_dims_shape(row));
   for (size_t i = 0; i < list->count;) {
     tn_list_span span = tn_tensor_list_span(list, i);
     i += span.count;

@@ -79,6 +79,8 @@ Test(lists, split_and_concat) {
   assert_ok(tn_op_call(s, "TensorListConcatV2", TN_LIST(longer, ANY_ITEM, VECTOR(9, 9, 9, 1)), OF_INTS, 2, out));
   assert_same(out[0], INTS(TN_SHAPE(4, 2), 0, 1, 2, 3, 4, 5, 0, 0));
   assert_same(out[1], VECTOR(1, 0, 2, 1));
+  assert_same(APPLY_WITH("TensorListConcat", OF_INTS, set(reserve(VECTOR(-1), 2), 1, INTS(TN_SHAPE(2), 5, 6))),
+              INTS(TN_SHAPE(4), 0, 0, 5, 6));
   assert_error(!APPLY_WITH("TensorListConcat", OF_INTS, longer), "item 3 is unset");
   assert_error(!APPLY("TensorListSplit", rows, ANY_ITEM, VECTOR(1, 1)), "add up to 2");
   assert_error(!APPLY("TensorListSplit", rows, ANY_ITEM, VECTOR(1, 3)), "lengths[1] is 3");
@@ -89,6 +91,39 @@ Test(lists, hold_strings) {
   tn_tensor *list = APPLY("TensorListResize", push(unstack(tn_stack(s, TN_LIST(none, text), 0)), text), INT(4));
   assert_same(APPLY_WITH("TensorListStack", TN_ATTRS(tn_attr_type("element_dtype", TN_STRING)), list, ANY_ITEM),
               tn_stack(s, TN_LIST(none, text, text, none), 0));
+}
+
+/* The loop's values are a turn, the list that it reads and the list that it writes. */
+static tn_status has_rows_left(tn_scope *body, tn_list values, tn_tensor **outputs, void *user) {
+  (void)user;
+  tn_tensor *length = tn_op_apply(body, "TensorListLength", TN_LIST(values.items[1]), TN_NO_ATTRS);
+  outputs[0] = tn_op_apply(body, "Less", TN_LIST(values.items[0], length), TN_NO_ATTRS);
+  return TN_OK;
+}
+
+static tn_status double_a_row(tn_scope *body, tn_list values, tn_tensor **outputs, void *user) {
+  (void)user;
+  tn_tensor *row = tn_op_apply(body, "TensorListGetItem", TN_LIST(values.items[1], values.items[0], ANY_ITEM), OF_INTS);
+  outputs[0] = tn_add(body, values.items[0], INT(1));
+  outputs[1] = values.items[1];
+  outputs[2] = tn_op_apply(body, "TensorListPushBack", TN_LIST(values.items[2], tn_add(body, row, row)), TN_NO_ATTRS);
+  return TN_OK;
+}
+
+static tn_status map_rows(tn_scope *body, tn_list inputs, tn_tensor **outputs, void *user) {
+  tn_tensor *rows = tn_op_apply(body, "TensorListFromTensor", TN_LIST(inputs.items[0], ANY_ITEM), TN_NO_ATTRS);
+  tn_tensor *none = tn_op_apply(body, "EmptyTensorList", TN_LIST(ANY_ITEM, INT(-1)), OF_INTS), *last[3];
+  tn_status status = tn_while(body, has_rows_left, double_a_row, user, TN_LIST(INT(0), rows, none), last);
+  if (!status) outputs[0] = tn_op_apply(body, "TensorListStack", TN_LIST(last[2], ANY_ITEM), OF_INTS);
+  return status;
+}
+
+Test(lists, a_traced_loop_maps_rows_of_any_shape) {
+  tn_graph *graph =
+      tn_graph_trace(s, "map", map_rows, NULL, TN_LIST(tn_tensor_spec(s, TN_INT32, TN_ANY_SHAPE, NULL)), 1);
+  tn_tensor *inputs[] = {counting(TN_SHAPE(40, 3)), counting(TN_SHAPE(2)), counting(TN_SHAPE(40, 3))};
+  for (size_t i = 0; i < 3; i++)
+    assert_same(tn_graph_apply(s, graph, TN_LIST(inputs[i])), tn_add(s, inputs[i], inputs[i]));
 }
 
 enum { VERSIONS = 600, LONGEST = 700 };
