@@ -105,8 +105,8 @@ LOOP(clip_loop) {
   OPERAND(xs, a, 0);
   OPERAND(lows, b, 1);
   OPERAND(highs, c, 2);
-  EACH_VECTOR(tn_floats capped = smaller(next_vector(&xs, lanes), next_vector(&highs, lanes)),
-              result = larger(capped, next_vector(&lows, lanes)))
+  EACH_VECTOR(tn_floats capped = tn_lower(next_vector(&highs, lanes), next_vector(&xs, lanes)),
+              result = tn_raise(next_vector(&lows, lanes), capped))
 }
 
 TN_INLINE tn_ints next_conditions(const uint8_t **from, size_t count, unsigned is_repeated) {

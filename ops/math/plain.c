@@ -90,9 +90,10 @@ static double log_gamma(double x) {
   return lgamma_r(x, &sign);
 }
 
+/* A NaN as a bound is no bound. */
 static double clip(double x, double low, double high) {
-  double capped = SMALLER(x, high);
-  return LARGER(capped, low);
+  double capped = high < x ? high : x;
+  return low > capped ? low : capped;
 }
 
 UNARY(abs_f64, double, double, fabs(x))

@@ -163,6 +163,7 @@ static void check_special_values(void) {
     assert_same(apply("NotEqual", x, y), bools(1, 1, 1, 0, 1));
     assert_same(apply("GreaterEqual", x, y), bools(0, 0, 1, 1, 1));
     assert_same(apply("LessEqual", x, y), bools(0, 0, 0, 1, 0));
+    assert_same(apply("ClipByValue", x, y, tn_tensor_scalar(s, dtype, NAN)), x);
     assert_same(apply("IsNan", x), bools(1, 0, 0, 0, 0));
     assert_same(apply("IsInf", x), bools(0, 0, 1, 0, 0));
     assert_same(apply("IsFinite", x), bools(0, 1, 0, 1, 1));
