@@ -281,7 +281,8 @@ bool tn_program_run(const tn_call *call, const void *const *inputs, void *out) {
 }
 
 bool tn_program_run_call(const tn_call *call, void *out) {
+  const tn_program *program = call->params;
   const void *inputs[TN_PROGRAM_INPUTS];
-  for (size_t i = 0; i < call->input_count; i++) inputs[i] = call->inputs[i]->data;
+  for (size_t i = 0; i < program->input_count; i++) inputs[i] = call->inputs[i]->data;
   return tn_program_run(call, inputs, out);
 }
