@@ -7,7 +7,7 @@ static tn_scope *s;
 
 typedef struct copy_row {
   const char *op;
-  tn_list inputs; /* all of float32 are the tensor that is fed */
+  tn_list inputs; /* the first is fed, wherever it stands */
   tn_attrs attrs;
   tn_tensor *fed;
   tn_graph *graph;
