@@ -1,5 +1,6 @@
 /* Decides where each value of a plan lives. One that only borrowing kernels touch gets a place in the frame, shared by
  * lifetime. Any other is a counted tensor, released after its last reader. */
+#include "executor/small.h"
 #include "executor/steps.h"
 
 enum { NO_LIFETIME = -1 };
@@ -78,6 +79,12 @@ static tn_status place_outputs(arranger *a, tn_step *step, uint32_t at) {
   }
   if (placed == step->output_count && step->kernel) step->kind = TN_STEP_PLACED;
   return TN_OK;
+}
+
+static bool is_small(const tn_plan *plan, const tn_step *step) {
+  return step->kind == TN_STEP_FIXED && step->node->use.op->def.flags & TN_OP_BORROWS && step->output_count == 1 &&
+         step->allocates[0] && tn_is_small(step->node->outputs[0]) &&
+         !(step->watched_by && step->watched_by & plan->watchers->having[TN_BEFORE]);
 }
 
 static bool is_alias(const arranger *a, const tn_step *step) {
@@ -159,6 +166,7 @@ static tn_status arrange(arranger *a) {
       TN_TRY(place_outputs(a, step, at));
     else if (is_alias(a, step))
       join(a, step->first_output, a->values[step->inputs[0]].lifetime);
+    if (is_small(plan, step)) step->kind = TN_STEP_SMALL;
   }
   TN_TRY(tn_pack_lifetimes(a->s, a->lifetimes.items, a->lifetimes.count, plan->step_count, &plan->reserved_bytes));
   TN_TRY(measure_most_live(a));

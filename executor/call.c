@@ -58,7 +58,8 @@ static inline tn_status store(tn_call *call, size_t output, tn_tensor *tensor) {
   return TN_OK;
 }
 
-static inline tn_status declare(tn_call *call, size_t output, tn_shape shape, const tn_tensor *content) {
+static inline __attribute__((always_inline)) tn_status declare(tn_call *call, size_t output, tn_shape shape,
+                                                               const tn_tensor *content) {
   if (TN_UNLIKELY(output >= call->output_count || !is_checking(call)))
     return refuse_output(call, output, "tn_call_set_shape");
   tn_dtype dtype = output_dtype(call, output);

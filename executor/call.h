@@ -62,7 +62,18 @@ tn_status tn_call_give(tn_call *call, size_t output, tn_tensor *tensor);
 tn_status tn_issue(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs);
 
 /* Hands the caller's references to the scope. On failure they are released, and set to NULL. */
-tn_status tn_scope_adopt_all(tn_scope *s, size_t count, tn_tensor **tensors);
+static inline tn_status tn_scope_adopt_all(tn_scope *s, size_t count, tn_tensor **tensors) {
+  tn_status status = TN_MAKE_ROOM(s, &s->values, count);
+  for (size_t i = 0; i < count; i++) {
+    if (TN_LIKELY(!status)) {
+      s->values.items[s->values.count++] = &tensors[i]->object;
+    } else {
+      tn_recycle(s, tensors[i]);
+      tensors[i] = NULL;
+    }
+  }
+  return status;
+}
 
 /* If tn_op_name_next has given a name, moves it to temporary memory and stores it. */
 tn_status tn_take_next_name(tn_scope *s, const char **name);

@@ -30,9 +30,9 @@ uint64_t tn_watchers_from(const tn_watchers *watchers, uint64_t first_serial) {
 uint64_t tn_watchers_wanting(tn_scope *s, const tn_watchers *watchers, uint64_t mask, const char *op_type,
                              const char *name) {
   uint64_t first_watcher = s->work->first_watcher;
-  for (uint64_t left = mask; left; left &= left - 1) {
+  for (uint64_t left = mask & watchers->choosing; left; left &= left - 1) {
     tn_watcher *watcher = watchers->items[__builtin_ctzll(left)];
-    if (!watcher->callback.wants) continue;
+
     s->work->first_watcher = TN_MAX(first_watcher, watcher->serial + 1);
     watcher->running_hooks++;
     if (watcher->is_removed || !watcher->callback.wants(op_type, name, watcher->callback.user)) mask ^= left & -left;
@@ -49,6 +49,7 @@ static void append(tn_watchers *watchers, tn_watcher *watcher) {
   for (tn_moment moment = 0; moment < TN_MOMENT_COUNT; moment++)
     if (tn_watcher_hook(watcher, moment)) watchers->having[moment] |= bit;
   watchers->seeing_runs = watchers->having[TN_BEFORE] | watchers->having[TN_AFTER] | watchers->having[TN_FAILED];
+  if (watcher->callback.wants) watchers->choosing |= bit;
   if (watcher->callback.flags & TN_CALLBACK_AS_PLANNED) watchers->as_planned |= bit;
   if (watcher->callback.flags & TN_CALLBACK_OPEN_ENGINES) watchers->opening_engines |= bit;
 }

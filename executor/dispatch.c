@@ -27,19 +27,32 @@ static inline tn_status check_concrete(tn_scope *s, const tn_op_use *use, tn_lis
 
 static __attribute__((noinline)) tn_status run_for_watchers(tn_call *call, tn_status status) {
   tn_scope *s = call->scope;
-  tn_watchers *watchers = tn_watchers_retain(s->work->watchers);
+  tn_watchers *watchers = s->work->watchers;
   const tn_op_use *given = call->use;
-  tn_op_use use = {given->op, given->op_type ? given->op_type : given->op->def.name, given->name ? given->name : "",
-                   given->attrs};
-  tn_event event = {.scope = s, .watchers = watchers, .inputs = tn_call_inputs(call), .is_verified = !status};
   /* Attrs that were refused may not be safe to read. */
-  if (status) use.attrs = TN_NO_ATTRS;
+  tn_op_use use = {given->op, given->op_type ? given->op_type : given->op->def.name, given->name ? given->name : "",
+                   status ? TN_NO_ATTRS : given->attrs};
+  tn_event event; /* the rest is set as the op runs */
+  event.scope = s;
+  event.watchers = watchers;
+  event.inputs = (tn_list){call->input_count, call->inputs};
+  event.graph = NULL;
+  event.node_id = 0;
+  event.status = TN_OK;
+  event.is_verified = !status;
+  event.was_cut_short = false;
+  event.child = NULL;
   call->use = &use;
-  uint64_t mask = tn_watchers_from(watchers, s->work->first_watcher) & watchers->seeing_runs;
-  mask = tn_watchers_wanting(s, watchers, mask, use.op_type, use.name);
+  watchers->references++;
+  uint64_t mask = watchers->seeing_runs;
+  if (s->work->first_watcher) mask &= tn_watchers_from(watchers, s->work->first_watcher);
+  if (mask & watchers->choosing) mask = tn_watchers_wanting(s, watchers, mask, use.op_type, use.name);
   status = tn_run_watched(call, &event, mask, status ? status : tn_run_check(call));
   call->use = given;
-  tn_watchers_release(watchers);
+  if (watchers->references > 1)
+    watchers->references--;
+  else
+    tn_watchers_release(watchers);
   return status;
 }
 
@@ -103,15 +116,6 @@ tn_status tn_evaluate(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t 
   return status ? no_outputs(status, output_count, outputs) : TN_OK;
 }
 
-tn_status tn_scope_adopt_all(tn_scope *s, size_t count, tn_tensor **tensors) {
-  if (TN_UNLIKELY(TN_MAKE_ROOM(s, &s->values, count))) {
-    for (size_t i = 0; i < count; i++) tn_recycle(s, tensors[i]);
-    return no_outputs(tn_failure(s), count, tensors);
-  }
-  for (size_t i = 0; i < count; i++) s->values.items[s->values.count++] = &tensors[i]->object;
-  return TN_OK;
-}
-
 tn_status tn_take_next_name(tn_scope *s, const char **name) {
   tn_workspace *work = s->work;
   if (!work->has_next_name) return TN_OK;
@@ -137,7 +141,8 @@ static inline __attribute__((always_inline)) tn_status issue(tn_scope *s, const 
   if (TN_UNLIKELY(!s || !use->op || s->trace || s->work->has_next_name))
     return issue_otherwise(s, use, inputs, output_count, outputs);
   tn_status status = run_now(s, use, inputs, output_count, outputs, true);
-  return TN_UNLIKELY(status) ? no_outputs(status, output_count, outputs) : tn_scope_adopt_all(s, output_count, outputs);
+  if (TN_UNLIKELY(status)) return no_outputs(status, output_count, outputs);
+  return tn_scope_adopt_all(s, output_count, outputs);
 }
 
 tn_status tn_issue(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs) {

@@ -26,6 +26,7 @@ typedef struct tn_watchers {
   size_t count;
   uint64_t having[TN_MOMENT_COUNT];
   uint64_t seeing_runs; /* those with `before`, `after` or `failed` */
+  uint64_t choosing;    /* those with `wants` */
   uint64_t as_planned, opening_engines;
   tn_watcher *items[];
 } tn_watchers;
@@ -64,7 +65,8 @@ void tn_watcher_finish(tn_watcher *watcher);
 tn_status tn_event_clean_up(tn_event *event, tn_status status);
 
 /* Runs one hook. Ops that it issues reach only later callbacks. */
-static inline tn_status tn_event_send(tn_event *event, tn_watcher *watcher, tn_hook hook) {
+static inline __attribute__((always_inline)) tn_status tn_event_send(tn_event *event, tn_watcher *watcher,
+                                                                     tn_hook hook) {
   tn_workspace *work = event->scope->work;
   uint64_t first_watcher = work->first_watcher, serial = work->error_serial;
   work->first_watcher = watcher->serial + 1;
@@ -91,7 +93,8 @@ static inline tn_hook tn_watcher_hook(const tn_watcher *watcher, tn_moment momen
 }
 
 /* Runs the hooks of one moment in order. If one fails, stops and leaves in `*mask` only the callbacks after it. */
-static inline tn_status tn_event_announce(tn_event *event, tn_moment moment, uint64_t *mask) {
+static inline __attribute__((always_inline)) tn_status tn_event_announce(tn_event *event, tn_moment moment,
+                                                                         uint64_t *mask) {
   event->moment = moment;
   for (uint64_t left = *mask & event->watchers->having[moment]; left; left &= left - 1) {
     int bit = __builtin_ctzll(left);

@@ -1,5 +1,6 @@
 /* Runs the steps of a plan. */
 #include "executor/run.h"
+#include "executor/small.h"
 #include "executor/steps.h"
 #include <string.h>
 
@@ -73,17 +74,38 @@ static tn_status pass_on(tn_call *call, const tn_step *step) {
   return call->outputs[0] ? TN_OK : tn_failure(call->scope);
 }
 
-static inline tn_status run_step(tn_call *call, const tn_step *step, tn_event *event) {
+static inline void describe_step(tn_event *event, const tn_step *step) {
+  event->inputs.count = step->input_count;
+  event->graph = step->node->origin;
+  event->node_id = step->node_id;
+}
+
+static inline tn_status run_small_step(tn_call *call, const tn_step *step, tn_event *event) {
+  call->expected = step->node->outputs;
+  tn_tensor *output = call->outputs[0] = tn_small_new(call->scope, call->expected[0]);
+  tn_status status = TN_OUT_OF_MEMORY;
+  if (TN_LIKELY(output)) {
+    output->is_pending = true;
+    status = tn_run_stage(call, step->kernel);
+    call->outputs[0]->is_pending = false;
+  }
+  if (!step->watched_by) return TN_LIKELY(!status) ? TN_OK : tn_run_blame(call->scope, call->use);
+  describe_step(event, step);
+  tn_run_describe(call, event);
+  return tn_run_announce(event, step->watched_by, status);
+}
+
+static __attribute__((noinline)) tn_status run_step(tn_call *call, const tn_step *step, tn_event *event) {
   const tn_node *node = step->node;
   call->expected = node->outputs;
   call->kernel = step->kernel;
+  call->given = 0;
   tn_status status = step->kind == TN_STEP_FIXED  ? allocate_outputs(call, step)
                      : step->kind == TN_STEP_VIEW ? pass_on(call, step)
                                                   : tn_run_check(call);
   if (step->watched_by) {
-    event->inputs.count = node->is_feed ? 0 : step->input_count;
-    event->graph = node->origin;
-    event->node_id = step->node_id;
+    describe_step(event, step);
+    if (node->is_feed) event->inputs.count = 0;
     status = tn_run_watched(call, event, step->watched_by, status);
   } else if (TN_UNLIKELY(status || tn_run_kernel(call))) {
     status = tn_run_blame(call->scope, call->use);
@@ -123,6 +145,7 @@ tn_status tn_frame_run(tn_scope *s, tn_frame *frame, tn_tensor *const *inputs, t
   event.watchers = plan->watchers;
   event.inputs.items = gathered;
   event.child = NULL;
+  event.status = TN_OK;
   event.was_cut_short = false;
 
   for (const tn_step *step = plan->steps, *end = step + plan->step_count; step < end; step++) {
@@ -138,13 +161,15 @@ tn_status tn_frame_run(tn_scope *s, tn_frame *frame, tn_tensor *const *inputs, t
       call.expected = NULL;
       status = step->kernel(&call);
       if (TN_UNLIKELY(status)) tn_fail_unexplained(s, status, serial, "the op"), tn_run_blame(s, call.use);
+    } else if (step->kind == TN_STEP_SMALL) {
+      status = run_small_step(&call, step, &event);
     } else {
       status = run_step(&call, step, &event);
     }
     tn_run_clean_up(&call, mark);
     if (TN_UNLIKELY(status)) return abandon(s, frame, status);
     for (size_t i = 0; i < step->release_count; i++) {
-      tn_recycle(s, slots[step->releases[i]]);
+      tn_small_recycle(s, slots[step->releases[i]]);
       slots[step->releases[i]] = NULL;
     }
   }

@@ -23,8 +23,7 @@ tn_status tn_run_blame(tn_scope *s, const tn_op_use *use) {
   return tn_fail_within(s, "%s", op_type);
 }
 
-/* An output that is one of the inputs becomes a value of its own, so that ids tell which op made what. */
-static tn_status separate_from_inputs(tn_call *call) {
+tn_status tn_run_separate_from_inputs(tn_call *call) {
   for (size_t i = 0; i < call->output_count; i++) {
     tn_tensor *output = call->outputs[i];
     if (atomic_load_explicit(&output->object.references, memory_order_relaxed) == 1) continue;
@@ -38,23 +37,8 @@ static tn_status separate_from_inputs(tn_call *call) {
   return TN_OK;
 }
 
-tn_status tn_run_watched(tn_call *call, tn_event *event, uint64_t mask, tn_status status) {
-  event->use = call->use;
-  event->outputs = call->outputs;
-  event->output_count = call->output_count;
-  event->expected = call->expected;
-  event->has_outputs = false;
-  event->status = TN_OK;
-  uint64_t reached = mask;
-  if (TN_LIKELY(!status)) status = tn_event_announce(event, TN_BEFORE, &reached);
-  if (TN_LIKELY(!status && !event->has_outputs)) {
-    status = tn_run_kernel(call);
-    if (!status && event->inputs.count) status = separate_from_inputs(call);
-  }
-  event->has_outputs = !status;
-  if (TN_LIKELY(!status)) status = tn_event_announce(event, TN_AFTER, &mask);
-  if (TN_LIKELY(!status)) return TN_OK;
-  status = tn_run_blame(call->scope, call->use);
+tn_status tn_run_announce_failure(tn_event *event, uint64_t mask) {
+  tn_status status = tn_run_blame(event->scope, event->use);
   tn_event_announce_failure(event, TN_FAILED, mask, status);
   return status;
 }

@@ -7,6 +7,7 @@
 
 typedef enum tn_step_kind {
   TN_STEP_PLACED,  /* its kernel alone: the outputs have their places */
+  TN_STEP_SMALL,   /* as placed, but its one output is a small counted tensor, and `after` hooks may see it */
   TN_STEP_FIXED,   /* checked ahead of time; some outputs are allocated on each run */
   TN_STEP_VIEW,    /* passes its one input on under another shape */
   TN_STEP_DYNAMIC, /* checked on each run */

@@ -1,22 +1,9 @@
 /* The life of a tensor: its block, what it owns, and the workspace's spare blocks. */
-#include "executor/tensor.h"
+#include "executor/small.h"
 #include <inttypes.h>
 #include <string.h>
 
-/* Spare blocks and the slack of live ones are closed to AddressSanitizer, which would otherwise see no overrun. */
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define __SANITIZE_ADDRESS__ 1
-#endif
-#endif
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
-#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
-#endif
-
-enum { SMALL_BLOCK = 256, MOST_SPARE_SMALL = 4096, MOST_SPARE_BYTES = 64 << 20 };
+enum { MOST_SPARE_BYTES = 64 << 20 };
 
 static const tn_class bytes_class = {.name = "bytes"};
 
@@ -55,12 +42,13 @@ static void free_block(const tn_context *context, tn_tensor *block) {
 
 static void keep_spare_large(tn_scope *s, tn_tensor *block) {
   tn_workspace *work = s->work;
-  if (block->block_size <= SMALL_BLOCK || block->block_size > MOST_SPARE_BYTES) {
+  if (block->block_size <= TN_SMALL_BLOCK || block->block_size > MOST_SPARE_BYTES) {
     free_block(s->context, block);
     return;
   }
   while (work->spare_large_count == TN_SPARE_BLOCKS || work->spare_large_bytes + block->block_size > MOST_SPARE_BYTES)
     free_block(s->context, remove_spare_large(work, 0));
+  ASAN_POISON_MEMORY_REGION(block + 1, block->block_size - sizeof *block);
   work->spare_large[work->spare_large_count++] = block;
   work->spare_large_bytes += block->block_size;
 }
@@ -77,32 +65,22 @@ void tn_recycle(tn_scope *s, const void *object) {
       atomic_fetch_sub_explicit(&tensor->object.references, 1, memory_order_acq_rel) != 1)
     return;
   if (TN_UNLIKELY(tensor->owner || tensor->is_sealed || !tensor->data)) release_parts(s, tensor);
-  ASAN_POISON_MEMORY_REGION(tensor + 1, tensor->block_size - sizeof *tensor);
-  tn_workspace *work = s->work;
-  if (TN_LIKELY(tensor->block_size == SMALL_BLOCK && work->spare_small_count < MOST_SPARE_SMALL)) {
-    tensor->owner = (tn_object *)work->spare_small;
-    work->spare_small = tensor;
-    work->spare_small_count++;
-  } else {
+  if (TN_LIKELY(tensor->block_size == TN_SMALL_BLOCK && s->work->spare_small_count < TN_MOST_SPARE_SMALL))
+    tn_push_small(s->work, tensor);
+  else
     keep_spare_large(s, tensor);
-  }
 }
 
 void tn_free_spare_tensors(const tn_context *context, tn_workspace *work) {
-  while (work->spare_small) {
-    tn_tensor *block = work->spare_small;
-    work->spare_small = (tn_tensor *)block->owner;
-    free_block(context, block);
-  }
-  work->spare_small_count = 0;
+  while (work->spare_small) free_block(context, tn_pop_small(work));
   while (work->spare_large_count) free_block(context, remove_spare_large(work, work->spare_large_count - 1));
 }
 
 static __attribute__((noinline)) tn_tensor *find_block(tn_scope *s, size_t size) {
   tn_workspace *work = s->work;
-  size = size <= SMALL_BLOCK ? SMALL_BLOCK : tn_round_up(size, TN_ALIGNMENT);
+  size = size <= TN_SMALL_BLOCK ? TN_SMALL_BLOCK : tn_round_up(size, TN_ALIGNMENT);
   size_t best = TN_SPARE_BLOCKS, best_size = size + size / 4;
-  for (size_t i = size > SMALL_BLOCK ? work->spare_large_count : 0; i--;) {
+  for (size_t i = size > TN_SMALL_BLOCK ? work->spare_large_count : 0; i--;) {
     size_t offered = work->spare_large[i]->block_size;
     if (offered >= size && offered < best_size) best = i, best_size = offered;
   }
@@ -115,29 +93,11 @@ static __attribute__((noinline)) tn_tensor *find_block(tn_scope *s, size_t size)
   return block;
 }
 
-/* A tensor with no data yet, whose dimensions stand `dims_at` bytes into a block of at least `size`. */
 static inline tn_tensor *start_tensor(tn_scope *s, size_t size, size_t dims_at, tn_dtype dtype, tn_shape shape,
                                       size_t count) {
-  tn_workspace *work = s->work;
-  tn_tensor *tensor = work->spare_small;
-  if (TN_LIKELY(size <= SMALL_BLOCK && tensor)) {
-    work->spare_small = (tn_tensor *)tensor->owner;
-    work->spare_small_count--;
-  } else if (!(tensor = find_block(s, size))) {
-    return NULL;
-  }
-  ASAN_UNPOISON_MEMORY_REGION(tensor, size);
-  ASAN_POISON_MEMORY_REGION((char *)tensor + size, tensor->block_size - size);
-  int64_t *dims = (int64_t *)((char *)tensor + dims_at);
-  for (int i = 0; i < shape.rank; i++) dims[i] = shape.dims[i];
-  atomic_init(&tensor->object.references, 1);
-  atomic_init(&tensor->id, 0);
-  tensor->data = NULL;
-  tensor->count = count;
-  tensor->shape = (tn_shape){shape.rank, dims};
-  tensor->dtype = dtype;
-  tensor->is_symbolic = tensor->is_sealed = tensor->is_pending = false;
-  tensor->owner = NULL;
+  tn_tensor *tensor =
+      TN_LIKELY(size <= TN_SMALL_BLOCK && s->work->spare_small) ? tn_pop_small(s->work) : find_block(s, size);
+  if (tensor) tn_tensor_start(tensor, size, dims_at, dtype, shape, count);
   return tensor;
 }
 
@@ -185,8 +145,8 @@ tn_tensor *tn_tensor_new(tn_scope *s, tn_dtype dtype, tn_shape shape) {
   if (TN_UNLIKELY(!count_elements(s, dtype, shape, false, &count) ||
                   !tn_size_multiply(count, tn_dtype_sizes[dtype], &bytes) || bytes > s->context->options.max_bytes))
     return refuse_shape(s, dtype, shape, false), NULL;
-  size_t data_at = tn_round_up(sizeof(tn_tensor) + dims_size(shape), 16);
-  size_t slack = data_at + bytes <= SMALL_BLOCK ? 0 : TN_ALIGNMENT - 1;
+  size_t data_at = tn_data_offset(shape.rank);
+  size_t slack = data_at + bytes <= TN_SMALL_BLOCK ? 0 : TN_ALIGNMENT - 1;
   tn_tensor *tensor = start_tensor(s, data_at + slack + bytes, sizeof *tensor, dtype, shape, count);
   if (!tensor) return NULL;
   char *data = (char *)tensor + data_at;

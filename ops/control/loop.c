@@ -1,5 +1,6 @@
 /* While. Its bodies are planned for what holds on every turn: a value that the body only passes on stays a constant,
  * and a shape keeps the dimensions that no turn changes. */
+#include "executor/small.h"
 #include "ops/control/control.h"
 #include <string.h>
 
@@ -113,11 +114,11 @@ static tn_status run_turns(tn_call *call, tn_frame *cond, tn_frame *body, tn_ten
     TN_TRY(tn_scope_poll(s));
     TN_TRY(tn_frame_run(s, cond, values, &condition));
     bool goes_on = tn_is_true(condition);
-    tn_recycle(s, condition);
+    tn_small_recycle(s, condition);
     if (!goes_on) return TN_OK;
     TN_TRY(tn_frame_run(s, body, values, next));
     for (size_t i = 0; i < count; i++) {
-      tn_recycle(s, values[i]);
+      tn_small_recycle(s, values[i]);
       values[i] = next[i];
     }
   }
