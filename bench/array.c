@@ -74,14 +74,38 @@ static void compare_copies(void) {
           TN_ATTRS(tn_attr_int("axis", -1)));
 }
 
-static void append_items(size_t times, void *user) {
+/* The loop's values are the turns that are left and the list. */
+static tn_status has_turns_left(tn_scope *body, tn_list values, tn_tensor **outputs, void *user) {
+  (void)user;
+  outputs[0] = tn_op_apply(body, "Greater", TN_LIST(values.items[0], tn_tensor_scalar(body, TN_INT32, 0)), TN_NO_ATTRS);
+  return TN_OK;
+}
+
+static tn_status append_turn(tn_scope *body, tn_list values, tn_tensor **outputs, void *user) {
+  (void)user;
+  outputs[0] = tn_add(body, values.items[0], tn_tensor_scalar(body, TN_INT32, -1));
+  outputs[1] = tn_op_apply(body, "TensorListPushBack", TN_LIST(values.items[1], values.items[0]), TN_NO_ATTRS);
+  return TN_OK;
+}
+
+static tn_status append_all(tn_scope *body, tn_list inputs, tn_tensor **outputs, void *user) {
+  tn_tensor *any = tn_tensor_scalar(body, TN_INT32, -1), *last[2];
+  tn_tensor *list =
+      tn_op_apply(body, "EmptyTensorList", TN_LIST(any, any), TN_ATTRS(tn_attr_type("element_dtype", TN_INT32)));
+  tn_status status = tn_while(body, has_turns_left, append_turn, user, TN_LIST(inputs.items[0], list), last);
+  if (!status) outputs[0] = last[1];
+  return status;
+}
+
+typedef struct append_row {
+  tn_graph *graph;
+  double turns;
+} append_row;
+
+static void run_appends(size_t times, void *user) {
+  const append_row *row = user;
   for (size_t i = 0; i < times; i++) {
-    tn_tensor *any = tn_tensor_scalar(s, TN_INT32, -1);
-    tn_tensor *list =
-        tn_op_apply(s, "EmptyTensorList", TN_LIST(any, any), TN_ATTRS(tn_attr_type("element_dtype", TN_INT32)));
-    for (size_t count = *(size_t *)user; count; count--)
-      list = tn_op_apply(s, "TensorListPushBack", TN_LIST(list, any), TN_NO_ATTRS);
-    bench_require(s, list != NULL);
+    bench_require(s, tn_graph_apply(s, row->graph, TN_LIST(tn_tensor_scalar(s, TN_INT32, row->turns))) != NULL);
     tn_scope_reset(s);
   }
 }
@@ -91,9 +115,10 @@ int main(void) {
   s = tn_scope_new(context);
   bench_heading("Array ops");
   compare_copies();
-  size_t few = 1000, many = 10 * few;
-  bench_compare("append, per item of 10,000", (bench_side){append_items, &many, (double)many}, "of 1,000",
-                (bench_side){append_items, &few, (double)few}, 1.2);
+  tn_graph *graph = tn_graph_trace(s, "append", append_all, NULL, TN_LIST(tn_tensor_scalar(s, TN_INT32, 0)), 1);
+  append_row few = {graph, 1000}, many = {graph, 10000};
+  bench_compare("appending in a loop, per turn of 10,000", (bench_side){run_appends, &many, many.turns}, "of 1,000",
+                (bench_side){run_appends, &few, few.turns}, 1.2);
   tn_scope_free(s);
   tn_context_free(context);
 }
