@@ -6,15 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHAIN = 1000, MILLION = 1000000, ROWS = 100000, LARGE = 16 << 20 };
+enum { CHAIN = 1000, MILLION = 1000000, ROWS = 10000, LARGE = 16 << 20 };
 
 static int32_t plus(int32_t a, int32_t b) { return a + b; }
-static float halve(float x) { return x / 2; }
 static int16_t scale(int16_t x, uint8_t by, double offset) { return (int16_t)(x * by + (int)offset); }
 static float last_of(size_t n, const float *x) { return x[n - 1]; }
 
 static double heavy(double x) {
-  for (int i = 0; i < 20000; i++) x = cos(x);
+  for (int i = 0; i < 2000; i++) x = cos(x);
   return x;
 }
 
@@ -187,8 +186,8 @@ static void compare_batches(tn_scope *s) {
   compare_batch("erff over a million floats",
                 new_job(s, "float erff(float x)", TN_CODE(erff), TN_LIST(ramp(s, TN_FLOAT32, MILLION))), "C loop",
                 loop_floats, 1.1);
-  compare_batch("x / 2 over a million floats",
-                new_job(s, "float halve(float x)", TN_CODE(halve), TN_LIST(ramp(s, TN_FLOAT32, MILLION))), "C loop",
+  compare_batch("fabsf over a million floats",
+                new_job(s, "float fabsf(float x)", TN_CODE(fabsf), TN_LIST(ramp(s, TN_FLOAT32, MILLION))), "C loop",
                 loop_floats, 1.1);
   tn_tensor *x = ramp(s, TN_FLOAT64, MILLION);
   compare_batch("hypot over a million pairs",

@@ -12,3 +12,6 @@ $(HOST_PLUGINS):
 	$(LINK) -shared $^ -o $@
 
 $(BUILD)/obj/tests/ops/host/test_signatures.o: EXTRA_FLAGS += -DTEST_CC='"$(CC)"'
+
+# Each of these loops is a few instructions around a call, and a third slower where it straddles a cache line.
+$(BUILD)/obj/ops/host/direct.o $(BUILD)/obj/bench/host.o: EXTRA_FLAGS += -falign-loops=64

@@ -1,7 +1,8 @@
 /* A host, and the state of a call of it.
  *
  * check.c turns shapes into a tn_host_batch and picks a kernel: one of direct.c for a single call of plain arguments,
- * else run.c's, which gives ranges of positions to workers. position.c makes the call for one position. */
+ * else run.c's, which gives ranges of positions to workers. row.c loops over them, with position.c for whatever is not
+ * regular. */
 #ifndef TENON_OPS_HOST_CALL_H
 #define TENON_OPS_HOST_CALL_H
 
@@ -50,8 +51,10 @@ struct tn_host {
    * no callback sees has none to verify. */
   tn_op own_op;
   const tn_host_direct *direct;
-  bool is_plain;  /* it is direct, and each parameter is nothing but an input or a closure */
-  bool is_simple; /* no argument is staged, and there are no strings, lengths, checks or handles */
+  bool is_regular;              /* there are no strings, reported lengths or handles, and no array is rearranged */
+  bool is_simple;               /* it is regular, and nothing is staged or checked */
+  bool is_plain;                /* it is direct, and each parameter is nothing but an input or a closure */
+  struct tn_host_batch *single; /* if it is simple, and one position of it is always the same in shape */
 
   tn_prototype prototype;
   tn_csignature signature;
@@ -94,8 +97,11 @@ tn_status tn_host_run_batch(tn_call *call);
 /* The error for running a host that has no code. */
 tn_status tn_host_fail_codeless(tn_call *call, const tn_host *host);
 
-/* Sets `direct`, `is_plain` and `is_simple`. */
-void tn_host_find_shortcuts(tn_host *host);
+/* Sets the fields from `direct` to `single`, for a host with code. */
+tn_status tn_host_find_shortcuts(tn_scope *s, tn_host *host);
+
+/* Puts the values of its closures among a host's sizes. */
+void tn_host_set_closures(const tn_host *host, tn_param_size *sizes);
 
 /* The kernel for a simple host, one position and no conversion. */
 tn_status tn_host_run_once(tn_call *call);
@@ -132,6 +138,17 @@ typedef struct tn_host_argument {
   uint64_t *key; /* of the handle in `address` */
 } tn_host_argument;
 
+/* Steps that repeat along a row. A copy from NULL writes zeros. */
+typedef struct tn_host_copy {
+  tn_host_stream to, from;
+  size_t bytes;
+} tn_host_copy;
+
+typedef struct tn_host_advance {
+  void **pointer;
+  size_t stride;
+} tn_host_advance;
+
 /* One thread's part in a run. */
 typedef struct tn_host_worker {
   tn_host_run *run;
@@ -141,11 +158,15 @@ typedef struct tn_host_worker {
   const char **cursors;        /* by input */
   tn_host_argument *arguments; /* by parameter; the result too */
   void **values;               /* for tn_csignature_call */
+  tn_host_copy *copies;        /* room for one for each output, input and parameter */
+  tn_host_advance *advances;   /* and for one for each parameter */
   tn_text strings;
   tn_fault fault;
 } tn_host_worker;
 
-/* Calls the function for the worker's position, to which its cursors point. */
+/* Call the function for `count` positions along the innermost loop, or for one, from where the worker's cursors point.
+ */
+bool tn_host_run_row(tn_host_worker *worker, size_t count);
 bool tn_host_call_position(tn_host_worker *worker);
 
 /* Gives an output the bytes of its input, or zeros if `input` is NULL. */
@@ -157,7 +178,8 @@ static inline void tn_host_start_output(void *output, const void *input, size_t 
     __builtin_memset(output, 0, bytes);
 }
 
-/* Fails unless the status at `value` means success. */
+/* Fail unless the status at `value`, or each of the call just made, means success. */
+bool tn_host_check_statuses(tn_host_worker *worker);
 bool tn_host_check_status(const tn_param *param, const void *value, tn_fault *fault);
 
 /* Makes a fault the op's error, under the function's name and, unless it is SIZE_MAX, the position. */

@@ -171,8 +171,7 @@ static tn_status check_batch(tn_call *call, tn_host *host, bool takes_shortcuts)
   batch->host = host;
   batch->geometry = tn_host_geometry_start(prototype, &call->use->attrs, block);
   batch->output_types = (tn_dtype *)(dims + rank);
-  for (size_t i = 0, given = 0; host->code && given < prototype->closure_count; i++)
-    if (prototype->params[i].is_closure) batch->geometry.sizes[i].cell.pointer = host->closures[given++].user;
+  if (host->code) tn_host_set_closures(host, batch->geometry.sizes);
 
   tn_fault fault;
   fault.context = call->scope->context;
@@ -185,10 +184,19 @@ static tn_status check_batch(tn_call *call, tn_host *host, bool takes_shortcuts)
   return TN_OK;
 }
 
-static bool is_plain_scalar_call(const tn_call *call, const tn_host *host) {
-  for (size_t i = 0; i < call->input_count; i++)
-    if (call->inputs[i]->shape.rank != 0 || call->inputs[i]->dtype != host->inputs.items[i]->dtype) return false;
-  return !call->use->attrs.count || tn_call_output_dtype(call, 0) == host->outputs.items[0]->dtype;
+/* Whether the inputs and outputs are exactly those of one position. */
+static bool is_single_call(const tn_call *call, const tn_host *host) {
+  for (size_t i = 0; i < call->input_count; i++) {
+    const tn_tensor *input = call->inputs[i];
+    if (!tn_ctype_is(host->prototype.inputs[i].field->ctype, input->dtype) ||
+        !tn_shape_equal(input->shape, host->inputs.items[i]->shape))
+      return false;
+  }
+  for (size_t i = 0; i < call->output_count; i++) {
+    tn_dtype dtype = call->use->attrs.count ? tn_call_output_dtype(call, i) : host->outputs.items[i]->dtype;
+    if (!tn_ctype_is(host->prototype.outputs[i].field->ctype, dtype)) return false;
+  }
+  return true;
 }
 
 tn_status tn_host_check(tn_call *call) {
@@ -198,10 +206,10 @@ tn_status tn_host_check(tn_call *call) {
     return tn_call_fail(call, TN_FAILED_PRECONDITION, "no host function is bound to it; use tn_host_call or a binding");
   if (call->input_count != host->prototype.input_count) return fail_count(call, &host->prototype, true);
   if (call->output_count != host->prototype.output_count) return fail_count(call, &host->prototype, false);
-  bool takes_shortcuts = host->code && !call->scope->context->options.check_hosts;
-  if (!takes_shortcuts || !host->is_plain || !is_plain_scalar_call(call, host))
-    return check_batch(call, host, takes_shortcuts);
-  call->params = host;
-  call->kernel = host->direct->once;
-  return tn_call_set_shape(call, 0, TN_SCALAR);
+  bool takes_shortcuts = !call->scope->context->options.check_hosts;
+  if (!takes_shortcuts || !host->single || !is_single_call(call, host)) return check_batch(call, host, takes_shortcuts);
+  call->params = host->is_plain ? (void *)host : host->single;
+  call->kernel = host->is_plain ? host->direct->once : tn_host_run_once;
+  for (size_t i = 0; i < call->output_count; i++) TN_TRY(tn_call_set_shape(call, i, host->outputs.items[i]->shape));
+  return TN_OK;
 }

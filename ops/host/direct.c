@@ -83,17 +83,46 @@ static bool has_only_numbers(const tn_host_port *ports, size_t count) {
   return true;
 }
 
-void tn_host_find_shortcuts(tn_host *host) {
+static bool is_regular(const tn_param *param) {
+  if (param->is_cut || param->maker || param->form == TN_FORM_STRING || (tn_param_is_text(param) && param->rank))
+    return false;
+  bool is_rearranged = param->type.ctype == TN_C_STRUCT || param->is_colmajor || param->is_fixed;
+  return param->passing != TN_PASS_STAGED || !param->rank || !is_rearranged;
+}
+
+void tn_host_set_closures(const tn_host *host, tn_param_size *sizes) {
+  for (size_t i = 0, given = 0; given < host->prototype.closure_count; i++)
+    if (host->prototype.params[i].is_closure) sizes[i].cell.pointer = host->closures[given++].user;
+}
+
+static tn_status prepare_single(tn_scope *s, tn_host *host) {
   const tn_prototype *prototype = &host->prototype;
-  host->direct = find_direct(prototype);
-  host->is_plain = host->direct && !prototype->has_checks;
-  host->is_simple = !prototype->has_checks && prototype->result->type.size <= sizeof(tn_ccell) &&
-                    has_only_numbers(prototype->inputs, prototype->input_count) &&
-                    has_only_numbers(prototype->outputs, prototype->output_count);
+  tn_host_batch *single = tn_arena_zeroed(s, &host->arena, 1, sizeof *single);
+  void *block = single ? tn_arena_allocate(s, &host->arena, tn_host_geometry_bytes(prototype), 1) : NULL;
+  if (!block) return tn_failure(s);
+  *single = (tn_host_batch){.host = host, .geometry = tn_host_geometry_start(prototype, NULL, block), .positions = 1};
+  tn_host_set_closures(host, single->geometry.sizes);
+  bool is_known = tn_host_geometry_solve(&single->geometry, NULL, &(tn_fault){.context = s->context});
+  for (const tn_param *param = prototype->params; is_known && param < prototype->result; param++)
+    is_known = single->geometry.sizes[param->index].bytes >= 0 && !param->is_symbol &&
+               (!param->value_count || single->geometry.symbols[param->index].kind != TN_CVALUE_UNKNOWN);
+  if (is_known) host->single = single;
+  return TN_OK;
+}
+
+tn_status tn_host_find_shortcuts(tn_scope *s, tn_host *host) {
+  const tn_prototype *prototype = &host->prototype;
+  host->is_regular = has_only_numbers(prototype->inputs, prototype->input_count) &&
+                     has_only_numbers(prototype->outputs, prototype->output_count);
+  host->is_simple = !prototype->has_checks && prototype->result->type.size <= sizeof(tn_ccell);
+  host->is_plain = (host->direct = find_direct(prototype));
   for (const tn_param *param = prototype->params; param < prototype->result; param++) {
+    host->is_regular &= is_regular(param);
+    host->is_simple &= param->passing <= TN_PASS_OUTPUT;
     host->is_plain &= !param->is_unused && !param->is_fixed;
-    host->is_simple &= param->passing <= TN_PASS_OUTPUT && !param->is_cut;
   }
+  host->is_simple &= host->is_regular;
+  return host->is_simple ? prepare_single(s, host) : TN_OK;
 }
 
 tn_status tn_host_run_once(tn_call *call) {

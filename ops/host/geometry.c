@@ -36,6 +36,10 @@ static bool solve_fixed(const tn_host_geometry *geometry, const tn_param *param,
     return true;
   }
   tn_ctype ctype = param->type.ctype;
+  if (value->kind == TN_CVALUE_INTEGER && ctype >= TN_C_INT32 && ctype <= TN_C_UINT64 && !(value->integer >> 31)) {
+    size->cell.word = (uint64_t)value->integer;
+    return true;
+  }
   if (!tn_cvalue_store(*value, ctype, &size->cell, param->name, fault)) return false;
   /* Other formulas read it as the function does: `double h = 1` makes h / 2 a half. */
   if (value->kind != TN_CVALUE_INTEGER || !tn_ctype_is_integer(ctype)) *value = tn_cvalue_load(ctype, &size->cell);

@@ -104,7 +104,6 @@ static tn_status read_prototype(tn_scope *s, tn_host *host, const char *text) {
   if (!prototype->is_kernel) {
     TN_TRY(describe(s, host));
     TN_TRY(make_own_op(s, host));
-    tn_host_find_shortcuts(host);
   }
   return make_attrs(s, host);
 }
@@ -156,6 +155,7 @@ static tn_status find_code(tn_scope *s, tn_host *host, const tn_host_def *def) {
   const char *release = prototype->result->release_name;
   if (release && !(host->release = find_destructor(s, library, def->library, release))) return tn_failure(s);
   TN_TRY(find_handles(s, host, library, def->library));
+  TN_TRY(tn_host_find_shortcuts(s, host));
   return tn_csignature_prepare(s, &host->arena, prototype->params, prototype->param_count, prototype->result,
                                prototype->is_variadic, &host->signature);
 }

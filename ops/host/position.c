@@ -126,12 +126,15 @@ static bool take_handles(tn_host_worker *worker) {
 }
 
 bool tn_host_check_status(const tn_param *param, const void *value, tn_fault *fault) {
+  enum { BELOW = 1, EQUAL = 2, ABOVE = 4 };
+  static const uint8_t successes[] = {
+      [TN_STATUS_EQUAL] = EQUAL,           [TN_STATUS_UNEQUAL] = BELOW | ABOVE, [TN_STATUS_AT_LEAST] = EQUAL | ABOVE,
+      [TN_STATUS_AT_MOST] = BELOW | EQUAL, [TN_STATUS_ABOVE] = ABOVE,           [TN_STATUS_BELOW] = BELOW};
   tn_cvalue code = tn_cvalue_load(param->form == TN_FORM_POINTER ? TN_C_POINTER : param->type.ctype, value);
-  tn_wide above = code.integer - param->status_operand;
-  const bool succeeds[] = {
-      [TN_STATUS_EQUAL] = above == 0,   [TN_STATUS_UNEQUAL] = above != 0, [TN_STATUS_AT_LEAST] = above >= 0,
-      [TN_STATUS_AT_MOST] = above <= 0, [TN_STATUS_ABOVE] = above > 0,    [TN_STATUS_BELOW] = above < 0};
-  if (succeeds[param->status]) return true;
+  if (successes[param->status] & (code.integer < param->status_operand   ? BELOW
+                                  : code.integer > param->status_operand ? ABOVE
+                                                                         : EQUAL))
+    return true;
   if (param->form != TN_FORM_ADDRESS)
     return tn_fault_set(fault, TN_HOST_FAILED, "returned the status %s", TN_CVALUE_TEXT_OF(fault, code));
   return tn_fault_set(fault, TN_HOST_FAILED, "set the status '%s' to %s", param->name, TN_CVALUE_TEXT_OF(fault, code));
@@ -191,12 +194,24 @@ TN_CALLS_BY_ABI static bool collect_returned_string(tn_host_worker *worker, char
   return is_kept;
 }
 
-static bool collect_params(tn_host_worker *worker) {
+static bool collect_result(tn_host_worker *worker, const tn_param *result, const tn_host_argument *returned) {
+  if (!result->is_output) return true;
+  if (result->form == TN_FORM_STRING) return collect_returned_string(worker, returned->cell.pointer);
+  if (result->type.ctype == TN_C_STRUCT || result->type.ctype == TN_C_CHAR) return collect(worker, result);
+  tn_copy_small(output_at(worker, 0), returned->buffer, result->type.size);
+  return true;
+}
+
+bool tn_host_check_statuses(tn_host_worker *worker) {
   const tn_prototype *prototype = &worker->host->prototype;
-  /* A function that failed need not have set its lengths. */
   for (const tn_param *param = prototype->params; param <= prototype->result; param++)
     if (param->status && !tn_host_check_status(param, worker->arguments[param->index].buffer, &worker->fault))
       return false;
+  return true;
+}
+
+static bool collect_params(tn_host_worker *worker) {
+  const tn_prototype *prototype = &worker->host->prototype;
   for (const tn_param *param = prototype->params; param < prototype->result; param++)
     if (param->is_output && (param->passing == TN_PASS_STAGED || param->is_cut) && !collect(worker, param))
       return false;
@@ -223,8 +238,9 @@ bool tn_host_call_position(tn_host_worker *worker) {
   tn_host_argument *returned = &worker->arguments[result->index];
   tn_csignature_call(&host->signature, host->code, worker->values, returned->buffer);
   /* First, so that an owned string is freed whatever else is wrong. */
-  bool is_collected = result->form == TN_FORM_STRING ? collect_returned_string(worker, returned->cell.pointer)
-                                                     : !result->is_output || collect(worker, result);
+  bool is_collected = collect_result(worker, result, returned);
   if (worker->run->is_guarded && !tn_host_guards_leave(worker, prototype->name)) return false;
+  /* A function that failed need not have set its lengths. */
+  if (prototype->has_status && !tn_host_check_statuses(worker)) return false;
   return (!prototype->has_aftermath || collect_params(worker)) && is_collected;
 }

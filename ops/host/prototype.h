@@ -117,8 +117,8 @@ typedef struct tn_prototype {
   tn_dimension *dimensions;
   const tn_param **fixed; /* scalars and strings, each after those that it reads */
   size_t argument_count, closure_count, handle_count;
-  bool is_varying, has_checks;
-  bool has_aftermath; /* statuses or lengths to verify, or staged outputs to collect */
+  bool is_varying, has_checks, has_status;
+  bool has_aftermath; /* lengths to verify, or staged outputs to collect */
 } tn_prototype;
 
 static inline size_t tn_prototype_symbol_count(const tn_prototype *prototype) {

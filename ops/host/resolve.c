@@ -264,7 +264,8 @@ static void finish_param(tn_prototype *prototype, tn_param *param) {
   prototype->closure_count += param->is_closure;
   prototype->handle_count += param->maker != NULL;
   prototype->has_checks |= param->is_checked;
-  prototype->has_aftermath |= param->status || param->is_cut || (param->is_output && param->passing == TN_PASS_STAGED);
+  prototype->has_status |= param->status;
+  prototype->has_aftermath |= param->is_cut || (param->is_output && param->passing == TN_PASS_STAGED);
   param->is_varying |= param->is_input && tn_param_is_text(param) && (param->rank || param->is_symbol);
   for (tn_extent *extent = param->extents; extent < param->extents + param->rank; extent++)
     param->is_varying |= formula_varies(prototype, &extent->formula);
@@ -312,7 +313,7 @@ static bool assign_parts(resolver *r) {
   tn_param *result = prototype->result;
   if (result->status && result->form != TN_FORM_POINTER && !is_one_integer(result))
     return REFUSE(r, result->at, "a status must be an integer, as in 'status int'");
-  prototype->has_aftermath = result->status;
+  prototype->has_status = result->status;
   result->is_output = !result->status && result->type.ctype != TN_C_VOID;
   size_t extents = 0;
   for (tn_param *param = prototype->params; param < prototype->result; param++) {

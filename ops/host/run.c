@@ -63,46 +63,10 @@ static size_t seek(tn_host_worker *worker, size_t position) {
   return batch->loop_dims[0] - in_row;
 }
 
-static void run_direct(const tn_host_worker *worker, size_t count) {
-  const tn_host_run *run = worker->run;
-  const tn_prototype *prototype = prototype_of(run);
-  tn_host_stream streams[TN_MOST_DIRECT_ARGUMENTS];
-  for (const tn_param *param = prototype->params; param < prototype->result; param++) {
-    if (param->is_unused) continue;
-    size_t input = param->first_input;
-    streams[param->argument] =
-        param->is_input ? (tn_host_stream){worker->cursors[input], run->batch->strides[input] * param->type.size}
-                        : (tn_host_stream){worker->values[param->argument], 0};
-  }
-  worker->host->direct->loop(worker->host->code, streams, run->outputs->data + worker->position * run->outputs->stride,
-                             count);
-}
-
-static bool run_row(tn_host_worker *worker, size_t count) {
-  tn_host_run *run = worker->run;
-  size_t input_count = run->call->input_count;
-  const size_t *strides = run->batch->strides;
-  for (size_t end = worker->position + count;;) {
-    /* Earlier positions go on after a failure, so that the one reported does not depend on the threads. */
-    if (atomic_load_explicit(&run->first_failure, memory_order_relaxed) < worker->position) return false;
-    if (!tn_host_call_position(worker)) break;
-    if (++worker->position == end) return true;
-    for (size_t i = 0; i < input_count; i++) worker->cursors[i] += strides[i] * run->inputs[i].stride;
-  }
-  worker->failed_position = worker->position;
-  size_t first = atomic_load(&run->first_failure);
-  while (worker->position < first && !atomic_compare_exchange_weak(&run->first_failure, &first, worker->position)) {
-  }
-  return false;
-}
-
 static void run_range(tn_host_worker *worker, size_t begin, size_t end) {
   while (begin < end) {
     size_t in_row = seek(worker, begin), count = TN_MIN(in_row, end - begin);
-    if (worker->host->direct && !worker->run->is_guarded)
-      run_direct(worker, count);
-    else if (!run_row(worker, count))
-      return;
+    if (!tn_host_run_row(worker, count)) return;
     begin += count;
   }
 }
@@ -127,8 +91,10 @@ static tn_host_worker *new_worker(tn_host_run *run) {
   size_t params = prototype->param_count + 1;
   size_t geometry_bytes = prototype->is_varying ? tn_host_geometry_bytes(prototype) : 0;
   size_t head = tn_round_up(sizeof(tn_host_worker), 16) + geometry_bytes;
-  char *block = tn_call_memory(
-      run->call, head + params * sizeof(tn_host_argument) + (params + prototype->input_count) * sizeof(void *), 1);
+  size_t copy_count = params + prototype->input_count + prototype->output_count;
+  size_t bytes = head + params * (sizeof(tn_host_argument) + sizeof(tn_host_advance) + sizeof(void *)) +
+                 copy_count * sizeof(tn_host_copy) + prototype->input_count * sizeof(char *);
+  char *block = tn_call_memory(run->call, bytes, 1);
   if (!block) return NULL;
   tn_host_worker *worker = (tn_host_worker *)block;
   worker->run = run;
@@ -136,7 +102,9 @@ static tn_host_worker *new_worker(tn_host_run *run) {
   worker->failed_position = SIZE_MAX;
   worker->geometry = run->batch->geometry;
   worker->arguments = (tn_host_argument *)(block + head);
-  worker->values = (void **)(worker->arguments + params);
+  worker->advances = (tn_host_advance *)(worker->arguments + params);
+  worker->copies = (tn_host_copy *)(worker->advances + params);
+  worker->values = (void **)(worker->copies + copy_count);
   worker->cursors = (const char **)(worker->values + params);
   worker->strings = (tn_text){.context = worker->fault.context = run->call->scope->context};
   if (geometry_bytes) {

@@ -55,8 +55,8 @@ static inline slot load_slot(const tn_cmove *move, const void *value) {
 #define ALL(slots)                                                                                                     \
   FEW(slots), FOUR(slots, 14, word), FOUR(slots, 18, word), FOUR(slots, 22, word), FOUR(slots, 26, word)
 
-TN_CALLS_BY_ABI static void call_uniformly(const tn_csignature *signature, tn_code code, void *const *values,
-                                           void *result) {
+TN_CALLS_BY_ABI void tn_csignature_call_uniformly(const tn_csignature *signature, tn_code code, void *const *values,
+                                                  void *result) {
   uint64_t (*gives_word)(uint64_t, ...) = (uint64_t(*)(uint64_t, ...))code;
   double (*gives_real)(uint64_t, ...) = (double (*)(uint64_t, ...))code;
   slot slots[REAL_REGISTERS + MOST_WORDS], returned;
@@ -73,8 +73,7 @@ TN_CALLS_BY_ABI static void call_uniformly(const tn_csignature *signature, tn_co
   memcpy(result, &returned, sizeof returned);
 }
 
-static void call_through_libffi(const tn_csignature *signature, tn_code code, void *const *values, void *result) {
-  /* A copy also because libffi points the entries of large structs at its own stack. */
+void tn_csignature_call_on_copies(const tn_csignature *signature, tn_code code, void *const *values, void *result) {
   void *passed[signature->cif.nargs + 1], **next = passed;
   slot promoted[signature->count + 1];
   for (size_t i = 0; i < signature->count; i++) {
@@ -84,13 +83,6 @@ static void call_through_libffi(const tn_csignature *signature, tn_code code, vo
     if (move->change == SPLIT) *next++ = (char *)values[i] + 8;
   }
   ffi_call((ffi_cif *)&signature->cif, code, result, passed);
-}
-
-void tn_csignature_call(const tn_csignature *signature, tn_code code, void *const *values, void *result) {
-  if (signature->skips_libffi)
-    call_uniformly(signature, code, values, result);
-  else
-    call_through_libffi(signature, code, values, result);
 }
 
 static ffi_type *scalar_type(tn_ctype ctype) {
@@ -198,6 +190,8 @@ static tn_status prepare_libffi(tn_scope *s, tn_arena *arena, const tn_param *pa
       return tn_failure(s);
     }
     if (!param->is_variadic) fixed_count = count;
+    /* libffi points the entry of a large value at a copy on its own stack. */
+    signature->needs_copies |= move->change != AS_IS || (param->form == TN_FORM_VALUE && param->type.size > 16);
   }
   ffi_status status = is_variadic
                           ? ffi_prep_cif_var(&signature->cif, FFI_DEFAULT_ABI, fixed_count, count, returned, types)

@@ -10,6 +10,7 @@ typedef struct tn_csignature {
   size_t count;
   struct tn_cmove *moves; /* one for each argument */
   bool skips_libffi, returns_real;
+  bool needs_copies; /* libffi cannot be given the values as they are */
   size_t word_count;
   ffi_cif cif;
 } tn_csignature;
@@ -19,7 +20,17 @@ tn_status tn_csignature_prepare(tn_scope *s, tn_arena *arena, const tn_param *pa
                                 const tn_param *result, bool is_variadic, tn_csignature *signature);
 
 /* Each of `values` points to an argument in its own type. `result` has room for a tn_ccell at least. */
-void tn_csignature_call(const tn_csignature *signature, tn_code code, void *const *values, void *result);
+void tn_csignature_call_uniformly(const tn_csignature *signature, tn_code code, void *const *values, void *result);
+void tn_csignature_call_on_copies(const tn_csignature *signature, tn_code code, void *const *values, void *result);
+
+static inline void tn_csignature_call(const tn_csignature *signature, tn_code code, void **values, void *result) {
+  if (signature->skips_libffi)
+    tn_csignature_call_uniformly(signature, code, values, result);
+  else if (signature->needs_copies)
+    tn_csignature_call_on_copies(signature, code, values, result);
+  else
+    ffi_call((ffi_cif *)&signature->cif, code, result, values);
+}
 
 /* For a function that calls through a pointer of another type than the callee's, but passed in the same way. */
 #ifdef __clang__
