@@ -185,7 +185,8 @@ bool tn_host_check_status(const tn_param *param, const void *value, tn_fault *fa
 /* Makes a fault the op's error, under the function's name and, unless it is SIZE_MAX, the position. */
 tn_status tn_host_report(tn_call *call, const tn_host *host, tn_shape batch, size_t position, const tn_fault *fault);
 
-/* For check_hosts: moves each buffer of a call between guard bytes; and afterwards verifies them and moves it back. */
+/* For check_hosts: moves each buffer of a call between guard bytes; and afterwards verifies them and moves it back.
+ * `function` is the subject of the message. */
 bool tn_host_guards_enter(tn_host_worker *worker);
 bool tn_host_guards_leave(tn_host_worker *worker, const char *function);
 

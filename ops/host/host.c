@@ -146,13 +146,15 @@ static tn_status find_handles(tn_scope *s, tn_host *host, void *library, const c
 static tn_status find_code(tn_scope *s, tn_host *host, const tn_host_def *def) {
   const tn_prototype *prototype = &host->prototype;
   TN_TRY(check_closures(s, prototype, def->closure_count));
-  void *library = tn_library_open(s, def->library);
-  if (!library) return tn_failure(s);
-  TN_TRY(tn_arena_defer(s, &host->arena, library, tn_library_close));
+  const char *release = prototype->result->release_name;
+  void *library = NULL;
+  if (!def->function || def->library || release || prototype->handle_count) {
+    if (!(library = tn_library_open(s, def->library))) return tn_failure(s);
+    TN_TRY(tn_arena_defer(s, &host->arena, library, tn_library_close));
+  }
   if (!(host->code = def->function ? def->function : tn_library_find(s, library, def->library, prototype->symbol)))
     return tn_failure(s);
   if (prototype->is_kernel) return TN_OK;
-  const char *release = prototype->result->release_name;
   if (release && !(host->release = find_destructor(s, library, def->library, release))) return tn_failure(s);
   TN_TRY(find_handles(s, host, library, def->library));
   TN_TRY(tn_host_find_shortcuts(s, host));

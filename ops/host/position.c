@@ -239,7 +239,7 @@ bool tn_host_call_position(tn_host_worker *worker) {
   tn_csignature_call(&host->signature, host->code, worker->values, returned->buffer);
   /* First, so that an owned string is freed whatever else is wrong. */
   bool is_collected = collect_result(worker, result, returned);
-  if (worker->run->is_guarded && !tn_host_guards_leave(worker, prototype->name)) return false;
+  if (worker->run->is_guarded && !tn_host_guards_leave(worker, "it")) return false;
   /* A function that failed need not have set its lengths. */
   if (prototype->has_status && !tn_host_check_statuses(worker)) return false;
   return (!prototype->has_aftermath || collect_params(worker)) && is_collected;

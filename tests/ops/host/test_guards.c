@@ -25,7 +25,7 @@ Test(guards, a_write_outside_a_buffer_is_named) {
 
 Test(guards, a_changed_input_is_named_and_the_tensor_is_spared) {
   tn_tensor *x = f32(TN_SHAPE(2), 1, 2);
-  assert_error(fails("void write_at(const float x[n], int index = 1)", TN_LIST(x)), "write_at changed 'x'");
+  assert_error(fails("void write_at(const float x[n], int index = 1)", TN_LIST(x)), "write_at: it changed 'x'");
   assert_same(x, f32(TN_SHAPE(2), 1, 2));
   assert_error(fails("void write_at(const char *text, int index = 0)", TN_LIST(texts("tenon"))), "changed 'text'");
 }
