@@ -98,23 +98,24 @@ tn_status tn_log_append(tn_scope *s, tn_log *log, const void *payload, size_t le
   return TN_OK;
 }
 
+/* The record's first two words, and its last with the zero word after it, go through the mapping. */
 static tn_status write_data(tn_scope *s, tn_log *log, const uint8_t *bytes, size_t length, size_t payload_length) {
-  TN_TRY(make_room(s, log, payload_length));
-  static const uint8_t zeros[2 * TN_WORD];
-  uint64_t offset = log->position - log->lapped, words[2] = {0, TN_KIND_DATA};
+  TN_TRY(prepare(s, log, payload_length));
+  uint64_t *words = (uint64_t *)log->next, offset = log->position - log->lapped + 2 * TN_WORD, last = 0;
+  size_t whole = length - length % TN_WORD;
+  words[1] = TN_KIND_DATA;
   uint32_t crc = tn_crc32c(0, &words[1], TN_WORD);
-  for (size_t done = 0; done < length; done += PIECE) {
-    size_t piece = TN_MIN((size_t)PIECE, length - done);
+  for (size_t done = 0; done < whole; done += PIECE) {
+    size_t piece = TN_MIN((size_t)PIECE, whole - done);
     crc = tn_crc32c(crc, bytes + done, piece);
-    if (!write_at(log, bytes + done, piece, offset + sizeof words + done)) return fail_writing(s, log);
+    if (!write_at(log, bytes + done, piece, offset + done)) return fail_writing(s, log);
   }
-  size_t padding = payload_length - TN_WORD - length;
-  words[0] = tn_record_head(log->position, payload_length, tn_crc32c(crc, zeros, padding));
-  if (!write_at(log, zeros, padding + TN_WORD, offset + sizeof words + length) ||
-      !write_at(log, &words[1], TN_WORD, offset + TN_WORD) || !write_at(log, &words[0], TN_WORD, offset))
-    return fail_writing(s, log);
-  log->position += TN_WORD + payload_length;
-  log->ready_end = 0;
+  if (whole < length) {
+    memcpy(&last, bytes + whole, length - whole);
+    words[2 + whole / TN_WORD] = last;
+    crc = tn_crc32c(crc, &last, TN_WORD);
+  }
+  tn_log_commit_summed(log, payload_length, crc);
   return TN_OK;
 }
 

@@ -43,14 +43,17 @@ uint64_t tn_log_segment_size(uint64_t max_bytes);
 tn_status tn_log_publish(tn_scope *s, tn_log *log);
 
 /* Makes the payload that is in place after `next` a record. A zero word always follows the last record. */
-static inline void tn_log_commit(tn_log *log, size_t length) {
+static inline void tn_log_commit_summed(tn_log *log, size_t length, uint32_t crc) {
   uint64_t *head = (uint64_t *)log->next;
-  uint32_t crc = tn_crc32c(0, head + 1, length);
   head[1 + length / TN_WORD] = 0;
   __atomic_store_n(head, tn_record_head(log->position, length, crc), __ATOMIC_RELEASE);
   __builtin_prefetch(log->next + 512, 1);
   log->next += TN_WORD + length;
   log->position += TN_WORD + length;
+}
+
+static inline void tn_log_commit(tn_log *log, size_t length) {
+  tn_log_commit_summed(log, length, tn_crc32c(0, log->next + TN_WORD, length));
 }
 
 /* Where a payload of up to `room` bytes can be put together in place, for tn_log_commit; or NULL. */

@@ -151,8 +151,9 @@ static tn_status declare_node(exporter *e, const tn_recorded_op *op, char *graph
   return write_event(e, GRAPHS, &event);
 }
 
+/* TensorBoard cannot look up an op whose graph has an underscore in its id. */
 static tn_status write_traces(exporter *e, const tn_recorded_op *op) {
-  char *graph_id = tn_arena_printf(e->s, &e->memory, "graph_%" PRIu64, op->graph_id), *name = plain_name(e, op->name);
+  char *graph_id = tn_arena_printf(e->s, &e->memory, "graph%" PRIu64, op->graph_id), *name = plain_name(e, op->name);
   tn_series *node = graph_id && name ? tn_pairing_add(e->s, &e->nodes, "", name, op->graph_id) : NULL;
   if (!node) return tn_failure(e->s);
   if (!node->taken) {

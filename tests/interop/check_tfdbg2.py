@@ -38,10 +38,11 @@ def check_graph(folder: Path, level: str) -> None:
         assert [trace.op_type for trace in traces] == ["Mul", "Mul"]
         node = reader.graph_by_id(traces[0].graph_id).get_op_creation_digest("terms")
         assert node.input_names == ("p:0", "log_p:0")
+        assert "_" not in node.graph_id, "TensorBoard splits its keys at underscores"
         if level == "structure":
-            assert traces[0].debug_tensor_value[1:5] == [FLOAT32, 1, 3, 3]
+            assert list(traces[0].debug_tensor_value[1:5]) == [FLOAT32, 1, 3, 3]
         else:
-            assert traces[0].debug_tensor_value[2:] == [FLOAT32, 1, 3, 0, 0, 1, 2, 0, 0]
+            assert list(traces[0].debug_tensor_value[2:]) == [FLOAT32, 1, 3, 0, 0, 1, 2, 0, 0]
             first, second = monitor.alerts()[:2]
             assert (first.op_type, first.num_neg_inf, second.op_type, second.num_nan) == ("Log", 1, "Mul", 1)
 
@@ -52,7 +53,7 @@ def check_eager(folder: Path) -> None:
         negation, root = reader.executions()[:2]
         assert (negation.op_type, root.op_type) == ("Neg", "Sqrt")
         assert root.input_tensor_ids == negation.output_tensor_ids
-        assert root.debug_tensor_values[0][4:] == [2, 0, 0, 1, 0, 0, 1]
+        assert list(root.debug_tensor_values[0][4:]) == [2, 0, 0, 1, 0, 0, 1]
 
 
 def check_odd_names(folder: Path) -> None:
