@@ -115,3 +115,20 @@ Test(command, show_keeps_a_name_from_the_terminal_and_refuses_other_files) {
   assert_holds(result.err, "'examples/entropy.pbtxt' is not a recording");
   cr_assert_eq(run_command(TENON "export %s out", t.path).status, 2);
 }
+
+/* Loading such a variable adds a node that the file does not have. */
+Test(command, replays_a_model_with_a_first_generation_variable) {
+  static const char text[] =
+      "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }"
+      "node { name: 'v' op: 'VariableV2' attr { key: 'dtype' value { type: DT_FLOAT } }"
+      "       attr { key: 'shape' value { shape {} } } }"
+      "node { name: 'set' op: 'Assign' input: 'v' input: 'x' attr { key: 'T' value { type: DT_FLOAT } } }"
+      "node { name: 'y' op: 'Neg' input: 'set' attr { key: 'T' value { type: DT_FLOAT } } }";
+  const char *model = scratch_path("model.pbtxt"), *path = scratch_path("run.tnr");
+  write_file(model, text, strlen(text));
+  command_result result = run_command(TENON "run %s --input x=2 --record %s", model, path);
+  assert_exit(result, 0);
+  result = run_command(TENON "run %s --input x=2 --replay %s", model, path);
+  assert_exit(result, 0);
+  assert_holds(result.out, "-2");
+}
