@@ -9,7 +9,7 @@ typedef struct value {
   uint32_t last_step;
   int32_t lifetime;
   bool is_exposed; /* something may retain it */
-  bool is_result;
+  bool is_result, is_watched;
 } value;
 
 typedef struct arranger {
@@ -19,8 +19,12 @@ typedef struct arranger {
   TN_VECTOR(tn_lifetime) lifetimes;
 } arranger;
 
-static bool only_borrows(const tn_step *step) {
-  return step->kind == TN_STEP_FIXED && step->node->use.op->def.flags & TN_OP_BORROWS && !step->watched_by;
+static bool hooks_may_keep(const tn_plan *plan, const tn_step *step) {
+  return step->watched_by && step->watched_by & ~plan->watchers->borrowing;
+}
+
+static bool only_borrows(const tn_plan *plan, const tn_step *step) {
+  return step->kind == TN_STEP_FIXED && step->node->use.op->def.flags & TN_OP_BORROWS && !hooks_may_keep(plan, step);
 }
 
 static void find_uses(arranger *a) {
@@ -32,11 +36,12 @@ static void find_uses(arranger *a) {
   }
   for (uint32_t at = (uint32_t)plan->step_count; at--;) {
     const tn_step *step = &plan->steps[at];
-    bool exposes =
-        step->kind == TN_STEP_VIEW ? step->watched_by || a->values[step->first_output].is_exposed : !only_borrows(step);
+    bool exposes = step->kind == TN_STEP_VIEW ? hooks_may_keep(plan, step) || a->values[step->first_output].is_exposed
+                                              : !only_borrows(plan, step);
     for (size_t i = 0; i < step->input_count + step->output_count; i++) {
       value *touched = &a->values[i < step->input_count ? step->inputs[i] : step->first_output + i - step->input_count];
       touched->is_exposed |= exposes;
+      touched->is_watched |= step->watched_by != 0;
       touched->last_step = TN_MAX(touched->last_step, at);
     }
   }
@@ -68,7 +73,8 @@ static tn_status place_outputs(arranger *a, tn_step *step, uint32_t at) {
     if (!step->allocates[i] || a->values[slot].is_exposed || !tn_dtype_in(spec->dtype, TN_PLAIN) ||
         spec->count > a->s->context->options.max_bytes / tn_dtype_sizes[spec->dtype])
       continue;
-    int32_t lifetime = i ? NO_LIFETIME : lifetime_to_overwrite(a, step, at);
+    /* `after` hooks still read the inputs. */
+    int32_t lifetime = i || step->watched_by ? NO_LIFETIME : lifetime_to_overwrite(a, step, at);
     if (lifetime == NO_LIFETIME) {
       lifetime = (int32_t)a->lifetimes.count;
       TN_TRY(TN_PUSH(a->s, &a->lifetimes, (tn_lifetime){tn_round_up(tn_tensor_bytes(spec), TN_ALIGNMENT), 0, at, at}));
@@ -77,7 +83,7 @@ static tn_status place_outputs(arranger *a, tn_step *step, uint32_t at) {
     step->allocates[i] = false;
     placed++;
   }
-  if (placed == step->output_count && step->kernel) step->kind = TN_STEP_PLACED;
+  if (placed == step->output_count && step->kernel && !step->watched_by) step->kind = TN_STEP_PLACED;
   return TN_OK;
 }
 
@@ -88,7 +94,7 @@ static bool is_small(const tn_plan *plan, const tn_step *step) {
 }
 
 static bool is_alias(const arranger *a, const tn_step *step) {
-  return step->kind == TN_STEP_VIEW && a->values[step->inputs[0]].lifetime != NO_LIFETIME;
+  return step->kind == TN_STEP_VIEW && a->values[step->inputs[step->forwarded]].lifetime != NO_LIFETIME;
 }
 
 static tn_status measure_most_live(arranger *a) {
@@ -118,6 +124,7 @@ static tn_status list_places(arranger *a) {
     for (uint32_t i = 0; i < step->output_count; i++) {
       uint32_t slot = step->first_output + i;
       int32_t lifetime = a->values[slot].lifetime;
+      if (lifetime != NO_LIFETIME && a->values[slot].is_watched) TN_TRY(TN_PUSH(a->s, &plan->watched_places, slot));
       if (lifetime == NO_LIFETIME)
         plan->is_counted[slot] = true;
       else
@@ -162,10 +169,10 @@ static tn_status arrange(arranger *a) {
   find_uses(a);
   for (uint32_t at = 0; at < plan->step_count; at++) {
     tn_step *step = &plan->steps[at];
-    if (only_borrows(step))
+    if (only_borrows(plan, step))
       TN_TRY(place_outputs(a, step, at));
     else if (is_alias(a, step))
-      join(a, step->first_output, a->values[step->inputs[0]].lifetime);
+      join(a, step->first_output, a->values[step->inputs[step->forwarded]].lifetime);
     if (is_small(plan, step)) step->kind = TN_STEP_SMALL;
   }
   TN_TRY(tn_pack_lifetimes(a->s, a->lifetimes.items, a->lifetimes.count, plan->step_count, &plan->reserved_bytes));
@@ -174,7 +181,8 @@ static tn_status arrange(arranger *a) {
   TN_TRY(list_releases(a));
   size_t kept = 0;
   for (size_t i = 0; i < plan->step_count; i++)
-    if (!is_alias(a, &plan->steps[i])) plan->steps[kept++] = plan->steps[i];
+    if (!is_alias(a, &plan->steps[i]) || plan->steps[i].watched_by || plan->steps[i].release_count)
+      plan->steps[kept++] = plan->steps[i];
   plan->step_count = kept;
   return TN_OK;
 }

@@ -58,6 +58,10 @@ tn_status tn_call_set_like(tn_call *call, size_t output, const tn_tensor *like);
 /* As tn_call_set_output, but takes over the caller's reference. Given NULL, returns the scope's error. */
 tn_status tn_call_give(tn_call *call, size_t output, tn_tensor *tensor);
 
+/* For `prepare`: a pointer, NULL at first, that all the steps of the plan find under the same key, such as for weights
+ * packed into tn_call_memory. Returns NULL when out of memory. */
+void **tn_call_shared(tn_call *call, const void *key, size_t key_size);
+
 /* Issues a registered op as tn_op_call does. `use->name` may be NULL. A NULL `use->op` keeps the scope's error. */
 tn_status tn_issue(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs);
 

@@ -50,6 +50,7 @@ static void append(tn_watchers *watchers, tn_watcher *watcher) {
     if (tn_watcher_hook(watcher, moment)) watchers->having[moment] |= bit;
   watchers->seeing_runs = watchers->having[TN_BEFORE] | watchers->having[TN_AFTER] | watchers->having[TN_FAILED];
   if (watcher->callback.wants) watchers->choosing |= bit;
+  if (watcher->callback.flags & TN_CALLBACK_BORROWS) watchers->borrowing |= bit;
   if (watcher->callback.flags & TN_CALLBACK_AS_PLANNED) watchers->as_planned |= bit;
   if (watcher->callback.flags & TN_CALLBACK_OPEN_ENGINES) watchers->opening_engines |= bit;
 }
@@ -57,7 +58,7 @@ static void append(tn_watchers *watchers, tn_watcher *watcher) {
 static tn_watcher *add(tn_scope *s, const tn_callback *callback) {
   tn_watchers *old = s->work->watchers;
   uint64_t live = tn_watchers_from(old, 0);
-  if (callback->flags & ~(unsigned)(TN_CALLBACK_AS_PLANNED | TN_CALLBACK_OPEN_ENGINES))
+  if (callback->flags & ~(unsigned)(TN_CALLBACK_AS_PLANNED | TN_CALLBACK_OPEN_ENGINES | TN_CALLBACK_BORROWS))
     return tn_fail(s, TN_UNSUPPORTED, "the callback's flags 0x%x are not all known", callback->flags), NULL;
   if (live == UINT64_MAX)
     return tn_fail(s, TN_LIMIT_EXCEEDED, "a scope takes up to %d callbacks", TN_MOST_WATCHERS), NULL;

@@ -70,7 +70,12 @@ uint64_t tn_event_value_id(const tn_event *event, const tn_tensor *value) {
     work->next_id = tn_context_new_ids(event->scope->context, IDS_TAKEN_AT_ONCE);
     work->id_end = work->next_id + IDS_TAKEN_AT_ONCE;
   }
-  /* Another thread may be numbering the same tensor. */
+  /* Another thread may be numbering the same tensor, unless this op has just made it. */
+  if (event->has_outputs && event->output_count && event->outputs[0] == tensor && event->moment == TN_AFTER &&
+      atomic_load_explicit(&tensor->object.references, memory_order_acquire) == 1) {
+    atomic_store_explicit(&tensor->id, work->next_id, memory_order_relaxed);
+    return work->next_id++;
+  }
   return atomic_compare_exchange_strong(&tensor->id, &id, work->next_id) ? work->next_id++ : id;
 }
 
@@ -111,6 +116,8 @@ tn_status tn_event_set_outputs(const tn_event *sent, tn_list outputs) {
   tn_scope *s = event->scope;
   if (event->moment > TN_AFTER)
     return tn_fail(s, TN_FAILED_PRECONDITION, "only the hooks traced, before and after can set outputs");
+  if (event->watcher->callback.flags & TN_CALLBACK_BORROWS)
+    return tn_fail(s, TN_FAILED_PRECONDITION, "a callback with TN_CALLBACK_BORROWS cannot set outputs");
   if (outputs.count != event->output_count)
     return tn_fail(s, TN_INVALID_ARGUMENT, "there are %zu outputs to set, not %zu", event->output_count, outputs.count);
   for (size_t i = 0; i < outputs.count; i++) TN_TRY(check_replacement(event, i, outputs.items[i]));

@@ -67,8 +67,9 @@ static inline tn_status allocate_outputs(tn_call *call, const tn_step *step) {
 }
 
 static tn_status pass_on(tn_call *call, const tn_step *step) {
-  const tn_tensor *input = call->inputs[0];
+  const tn_tensor *input = call->inputs[step->forwarded];
   call->kernel = NULL;
+  if (call->outputs[0]) return TN_OK; /* it shares the input's place */
   call->outputs[0] =
       step->node->is_feed ? tn_retain(input) : tn_tensor_view(call->scope, input, 0, call->expected[0]->shape);
   return call->outputs[0] ? TN_OK : tn_failure(call->scope);
@@ -129,6 +130,7 @@ tn_status tn_frame_run(tn_scope *s, tn_frame *frame, tn_tensor *const *inputs, t
   tn_tensor **slots = frame->slots, **gathered = frame->inputs;
   tn_workspace *work = s->work;
   for (size_t i = 0, count = plan->graph->inputs.count; i < count; i++) slots[i] = inputs[i];
+  for (size_t i = 0; i < plan->watched_places.count; i++) atomic_init(&slots[plan->watched_places.items[i]]->id, 0);
 
   char *mark = work->temporary.next;
   uint64_t serial = work->error_serial;

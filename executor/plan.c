@@ -2,10 +2,24 @@
 #include "executor/passes/lower.h"
 #include "executor/run.h"
 #include "executor/steps.h"
+#include <string.h>
+
+struct tn_shared {
+  void *pointer;
+  size_t key_size;
+  char key[];
+};
+
+/* What the steps of the plan being built share. */
+typedef struct tn_sharing {
+  TN_VECTOR(struct tn_shared *) slots;
+  tn_table table;
+} tn_sharing;
 
 static void finish_plan(tn_object *object) {
   tn_plan *plan = (tn_plan *)object;
   for (size_t i = 0; i < TN_SPARE_FRAMES; i++) tn_frame_free(atomic_load(&plan->spare_frames[i]));
+  tn_free(object->context, plan->watched_places.items);
   tn_arena_free(object->context, &plan->arena);
   tn_release(plan->graph);
   tn_watchers_release(plan->watchers);
@@ -37,11 +51,10 @@ static tn_status fix_step(tn_call *call, tn_step *step) {
     step->allocates[i] = !(def->flags & TN_OP_MAKES_OUTPUTS) && tn_shape_is_known(call->outputs[i]->shape);
     if (step->allocates[i] && !tn_shape_equal(call->outputs[i]->shape, node->outputs[i]->shape)) return TN_OK;
   }
-  if (node->output_count == 1 && findings->forwards[0] >= 0 && !step->watched_by && !node->is_stateful &&
+  if (node->output_count == 1 && findings->forwards[0] >= 0 && !node->is_stateful &&
       tn_shape_is_known(call->outputs[0]->shape) && tn_shape_equal(call->outputs[0]->shape, node->outputs[0]->shape)) {
     step->kind = TN_STEP_VIEW;
-    step->inputs += findings->forwards[0];
-    step->input_count = 1;
+    step->forwarded = (uint32_t)findings->forwards[0];
   }
   if (call->given || (!call->kernel && node->output_count)) return TN_OK;
   call->stage = TN_STAGE_PREPARE;
@@ -131,13 +144,36 @@ static tn_status add_steps(tn_scope *s, tn_lowering *lowering, tn_plan *plan, ui
   return tn_plan_arrange(s, plan);
 }
 
+void **tn_call_shared(tn_call *call, const void *key, size_t key_size) {
+  tn_scope *s = call->scope;
+  tn_sharing *sharing = call->lowering ? call->lowering->sharing : NULL;
+  uint64_t hash = tn_hash_bytes(key, key_size);
+  uint32_t index;
+  for (size_t cursor = 0; sharing && tn_table_next(&sharing->table, hash, &cursor, &index);) {
+    struct tn_shared *shared = sharing->slots.items[index];
+    if (shared->key_size == key_size && !memcmp(shared->key, key, key_size)) return &shared->pointer;
+  }
+  struct tn_shared *shared = tn_arena_zeroed(s, call->arena, 1, sizeof *shared + key_size);
+  if (!shared) return NULL;
+  memcpy(shared->key, key, shared->key_size = key_size);
+  if (sharing && (TN_PUSH(s, &sharing->slots, shared) ||
+                  tn_table_add(s, &sharing->table, hash, (uint32_t)sharing->slots.count - 1)))
+    return NULL;
+  return &shared->pointer;
+}
+
 static tn_status build(tn_scope *s, tn_lowering *lowering, tn_plan *plan) {
   for (const tn_pass *pass = s->context->passes; pass && *pass; pass++) {
     TN_TRY((*pass)(s, plan->graph));
     tn_prune(plan->graph);
   }
   uint32_t *first_slots = tn_allocate(s, plan->graph->nodes.count, sizeof *first_slots);
+  tn_sharing sharing = {0}, *outer_sharing = lowering->sharing;
+  lowering->sharing = &sharing;
   tn_status status = first_slots ? add_steps(s, lowering, plan, first_slots) : tn_failure(s);
+  lowering->sharing = outer_sharing;
+  tn_table_free(s->context, &sharing.table);
+  tn_free(s->context, sharing.slots.items);
   tn_free(s->context, first_slots);
   return status;
 }
@@ -178,7 +214,7 @@ static tn_tensor **specs_of(tn_scope *s, const tn_graph *graph, tn_list inputs) 
 }
 
 tn_plan *tn_plan_new(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watchers *watchers, uint64_t mask) {
-  tn_lowering lowering = {mask ? watchers : NULL, mask, {.sees_bodies = true, .runs_foreign_code = mask != 0}};
+  tn_lowering lowering = {mask ? watchers : NULL, mask, {.sees_bodies = true, .runs_foreign_code = mask != 0}, NULL};
   char *mark = s->work->temporary.next;
   /* Checks and folds that fail on the way are no failure of the plan. */
   tn_saved_error error;
@@ -197,7 +233,7 @@ tn_plan *tn_plan_new(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watc
 /* For an op that is prepared as it runs: the callbacks are the scope's, and variables are left alone. */
 static tn_lowering lowering_for_now(const tn_scope *s) {
   tn_watchers *watchers = s->work->watchers;
-  return (tn_lowering){watchers, tn_watchers_from(watchers, s->work->first_watcher), {.is_off = true}};
+  return (tn_lowering){watchers, tn_watchers_from(watchers, s->work->first_watcher), {.is_off = true}, NULL};
 }
 
 tn_plan *tn_call_plan_body(tn_call *call, const tn_graph *body, const char *label, tn_list inputs) {

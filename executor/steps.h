@@ -9,7 +9,7 @@ typedef enum tn_step_kind {
   TN_STEP_PLACED,  /* its kernel alone: the outputs have their places */
   TN_STEP_SMALL,   /* as placed, but its one output is a small counted tensor, and `after` hooks may see it */
   TN_STEP_FIXED,   /* checked ahead of time; some outputs are allocated on each run */
-  TN_STEP_VIEW,    /* passes its one input on under another shape */
+  TN_STEP_VIEW,    /* passes one input on under another shape */
   TN_STEP_DYNAMIC, /* checked on each run */
 } tn_step_kind;
 
@@ -20,6 +20,7 @@ typedef struct tn_step {
   const uint32_t *inputs;
   uint32_t input_count, first_output, output_count;
   tn_step_kind kind;
+  uint32_t forwarded; /* the input that a view passes on */
   uint32_t release_count;
   uint32_t *releases; /* the counted values that it is the last to read */
   bool *allocates;    /* for each output: whether the frame allocates it for the kernel */
@@ -54,6 +55,7 @@ struct tn_plan {
   bool *is_counted;      /* for each slot, whether a run holds a reference in it */
   size_t step_count, place_count, slot_count, most_inputs;
   size_t reserved_bytes, most_live_bytes;
+  TN_VECTOR(uint32_t) watched_places; /* slots whose ids must be new on each run */
 
   bool has_frozen_variables;
   uint64_t variable_epoch;

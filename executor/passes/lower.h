@@ -21,6 +21,7 @@ typedef struct tn_lowering {
   tn_watchers *watchers; /* may be NULL */
   uint64_t mask;         /* the callbacks that see this plan */
   tn_freezer freezer;
+  struct tn_sharing *sharing;
 } tn_lowering;
 
 /* Notes what a stateful node may assign, and stores the value of a read that can be frozen, which the caller owns. */

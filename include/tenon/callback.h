@@ -16,7 +16,10 @@ enum {
    * wanted node is never folded, merged or fused away. */
   TN_CALLBACK_AS_PLANNED = 1 << 0,
   /* Run each engine's fallback, so that the nodes inside it are seen. */
-  TN_CALLBACK_OPEN_ENGINES = 1 << 1
+  TN_CALLBACK_OPEN_ENGINES = 1 << 1,
+  /* A promise that the hooks only look: they set no outputs and keep no tensor past their return. A plan may then show
+   * them values in the memory that it reuses, which is quicker. */
+  TN_CALLBACK_BORROWS = 1 << 2
 };
 
 /* Every hook may be NULL. */

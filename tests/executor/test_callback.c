@@ -243,6 +243,32 @@ Test(callback, kept_tensors_never_change_and_ids_are_never_used_again) {
   }
 }
 
+HOOK(look_at_values) {
+  keeper *k = user;
+  tn_tensor *output = tn_event_outputs(event).items[0], *input = tn_event_inputs(event).items[0];
+  double sign = strcmp(tn_event_op_type(event), "Neg") ? 1 : -1;
+  cr_assert_eq(tn_tensor_number(output, 0), sign * tn_tensor_number(input, 0));
+  if (k->count % 4) cr_assert_eq(tn_event_value_id(event, input), k->ids[k->count - 1]);
+  k->ids[k->count++] = tn_event_value_id(event, output);
+  return TN_OK;
+}
+
+BODY(chain_with_a_view) {
+  return out[0] = tn_negate(t, tn_negate(t, tn_reshape(t, tn_negate(t, in.items[0]), TN_SHAPE(1)))), TN_OK;
+}
+
+Test(callback, one_that_only_looks_sees_whole_inputs_and_fresh_ids) {
+  keeper k = {0};
+  tn_graph *graph = trace(chain_with_a_view, NULL);
+  add((tn_callback){.flags = TN_CALLBACK_AS_PLANNED | TN_CALLBACK_BORROWS, .after = look_at_values, .user = &k});
+  for (int i = 1; i <= 5; i++) cr_assert_eq(call(graph, i), -i);
+  cr_assert_eq(k.count, 20);
+  for (size_t i = 0; i < k.count; i++)
+    for (size_t j = 0; j < i; j++) cr_assert_neq(k.ids[i], k.ids[j]);
+  add((tn_callback){.flags = TN_CALLBACK_BORROWS, .before = set_to_ten});
+  assert_error(!tn_graph_apply(s, graph, TN_LIST(number(s, 1))), "TN_CALLBACK_BORROWS");
+}
+
 BODY(calls_another) { return out[0] = tn_graph_apply(t, user, in), TN_OK; }
 
 HOOK(double_the_product) {
