@@ -29,8 +29,8 @@ typedef struct worker {
   pthread_t thread;
   pthread_barrier_t *start;
   tn_status (*work)(tn_scope *own, int index, void *user);
-  int index;
   void *user;
+  int index;
   tn_status status;
   char message[256];
 } worker;
