@@ -26,7 +26,7 @@ typedef struct job {
   /* For the baselines: */
   tn_code code;
   ffi_cif cif;
-  char *results;
+  void *results;
 } job;
 
 /* Takes over the inputs, so that they outlast each reset. */
@@ -90,7 +90,7 @@ static void compare_eagerly(const char *name, job work, double target) {
 
 static void loop_floats(size_t times, void *user) {
   job *work = user;
-  float (*function)(float) = (float (*)(float))work->code, *y = (float *)work->results;
+  float (*function)(float) = (float (*)(float))work->code, *y = work->results;
   const float *x = tn_tensor_data(work->inputs[0]);
   while (times--)
     for (size_t i = 0; i < MILLION; i++) y[i] = function(x[i]);
@@ -98,7 +98,7 @@ static void loop_floats(size_t times, void *user) {
 
 static void loop_double_pairs(size_t times, void *user) {
   job *work = user;
-  double (*function)(double, double) = (double (*)(double, double))work->code, *y = (double *)work->results;
+  double (*function)(double, double) = (double (*)(double, double))work->code, *y = work->results;
   const double *a = tn_tensor_data(work->inputs[0]), *b = tn_tensor_data(work->inputs[1]);
   while (times--)
     for (size_t i = 0; i < MILLION; i++) y[i] = function(a[i], b[i]);
@@ -106,8 +106,8 @@ static void loop_double_pairs(size_t times, void *user) {
 
 static void loop_ffi(size_t times, void *user) {
   job *work = user;
-  char *data[3];
-  size_t sizes[3];
+  char *data[3] = {0};
+  size_t sizes[3] = {0};
   for (size_t k = 0; k < work->input_count; k++) {
     data[k] = (char *)tn_tensor_data(work->inputs[k]);
     sizes[k] = tn_dtype_size(tn_tensor_dtype(work->inputs[k]));
@@ -116,7 +116,7 @@ static void loop_ffi(size_t times, void *user) {
     for (size_t i = 0; i < ROWS; i++) {
       void *values[3];
       for (size_t k = 0; k < work->input_count; k++) values[k] = data[k] + i * sizes[k];
-      ffi_call(&work->cif, work->code, work->results + i * work->cif.rtype->size, values);
+      ffi_call(&work->cif, work->code, (char *)work->results + i * work->cif.rtype->size, values);
     }
 }
 

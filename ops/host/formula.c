@@ -90,6 +90,7 @@ static const char *combine(tn_term_kind kind, tn_cvalue a, tn_cvalue b, tn_cvalu
 }
 
 static const char *measure(tn_cvalue *value) {
+  /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the parser puts each operand before its use */
   if (value->kind == TN_CVALUE_TEXT)
     *value = tn_cvalue_integer(value->text.length);
   else if (value->kind != TN_CVALUE_UNKNOWN)

@@ -193,7 +193,7 @@ bool tn_host_geometry_element(const tn_host_geometry *geometry, const tn_param *
 bool tn_host_geometry_fill(const tn_host_geometry *geometry, const tn_param *param, size_t count, char *to,
                            tn_fault *fault) {
   for (size_t i = 0; i < count; i++) {
-    tn_cvalue value;
+    tn_cvalue value = {0};
     if (!tn_host_geometry_element(geometry, param, i, count, &value, fault)) return false;
     if (param->type.ctype == TN_C_CHAR && !param->is_list && value.kind == TN_CVALUE_TEXT && value.text.length <= count)
       value = tn_cvalue_integer(i < value.text.length ? value.text.bytes[i] : 0);
@@ -222,7 +222,7 @@ bool tn_host_geometry_verify(const tn_host_geometry *geometry, const tn_param *p
   tn_ctype ctype = param->type.ctype;
   size_t count = ctype == TN_C_CHAR ? 1 : geometry->sizes[param->index].bytes / param->type.size;
   for (size_t i = 0; i < count; i++, data += param->type.size) {
-    tn_cvalue wanted;
+    tn_cvalue wanted = {0};
     tn_ccell cell;
     if (!tn_host_geometry_element(geometry, param, i, count, &wanted, fault)) return false;
     if (ctype == TN_C_CHAR ? same_text(*(const tn_string *)data, wanted)

@@ -124,8 +124,18 @@ static tn_status check_closures(tn_scope *s, const tn_prototype *prototype, size
                  prototype->name, prototype->closure_count, given);
 }
 
-static tn_code find_destructor(tn_scope *s, void *library, const char *library_name, const char *name) {
-  return strcmp(name, "free") ? tn_library_find(s, library, library_name, name) : TN_CODE(free);
+/* The allocator is the process's own, which may stand in for the one that the library links. */
+static tn_code find_helper(tn_scope *s, void *library, const char *library_name, const char *name) {
+  static const struct {
+    const char *name;
+    tn_code code;
+  } allocator[] = {{"free", TN_CODE(free)},
+                   {"malloc", TN_CODE(malloc)},
+                   {"calloc", TN_CODE(calloc)},
+                   {"aligned_alloc", TN_CODE(aligned_alloc)}};
+  for (size_t i = 0; i < TN_COUNT_OF(allocator); i++)
+    if (!strcmp(name, allocator[i].name)) return allocator[i].code;
+  return tn_library_find(s, library, library_name, name);
 }
 
 static tn_status find_handles(tn_scope *s, tn_host *host, void *library, const char *library_name) {
@@ -135,8 +145,8 @@ static tn_status find_handles(tn_scope *s, tn_host *host, void *library, const c
   for (size_t i = 0; i < prototype->param_count; i++) {
     const tn_maker *maker = prototype->params[i].maker;
     if (!maker) continue;
-    tn_code make = tn_library_find(s, library, library_name, maker->name);
-    tn_code destroy = make ? find_destructor(s, library, library_name, maker->destroy_name) : NULL;
+    tn_code make = find_helper(s, library, library_name, maker->name);
+    tn_code destroy = make ? find_helper(s, library, library_name, maker->destroy_name) : NULL;
     if (!destroy || !(host->handles[i] = tn_handle_cache_new(s, &host->arena, maker, make, destroy)))
       return tn_failure(s);
   }
@@ -155,7 +165,7 @@ static tn_status find_code(tn_scope *s, tn_host *host, const tn_host_def *def) {
   if (!(host->code = def->function ? def->function : tn_library_find(s, library, def->library, prototype->symbol)))
     return tn_failure(s);
   if (prototype->is_kernel) return TN_OK;
-  if (release && !(host->release = find_destructor(s, library, def->library, release))) return tn_failure(s);
+  if (release && !(host->release = find_helper(s, library, def->library, release))) return tn_failure(s);
   TN_TRY(find_handles(s, host, library, def->library));
   TN_TRY(tn_host_find_shortcuts(s, host));
   return tn_csignature_prepare(s, &host->arena, prototype->params, prototype->param_count, prototype->result,

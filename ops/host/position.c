@@ -16,10 +16,11 @@ static void copy_field(const tn_param *param, const tn_param_size *size, const i
   }
   int last = param->rank - 1;
   size_t row_length = dims[last], step = strides[last], bytes = field->bytes;
-  for (size_t row = 0; row * row_length < count; row++) {
+  int64_t index[TN_MAX_EXTENTS] = {0};
+  for (size_t done = 0; done < count; done += row_length) {
     char *element = buffer + field->offset;
-    size_t rest = row;
-    for (int axis = last - 1; axis >= 0; rest /= dims[axis--]) element += rest % dims[axis] * strides[axis];
+    for (int axis = 0; axis < last; axis++) element += index[axis] * strides[axis];
+    for (int axis = last - 1; axis >= 0 && ++index[axis] == dims[axis]; axis--) index[axis] = 0;
     if (into_buffer)
       for (size_t i = 0; i < row_length; i++, dense += bytes) tn_copy_small(element + i * step, dense, bytes);
     else

@@ -59,34 +59,35 @@ typedef struct tn_maker {
 } tn_maker;
 
 struct tn_param {
+  /* As written: */
   const char *name;
-  size_t at;
+  size_t at, index;
   tn_clayout type;
-  tn_param_form form;
-  bool is_const, is_inout, is_scratch, is_colmajor, is_unused, is_variadic;
-  tn_comparison status;
-  int64_t status_operand;
   const char *release_name; /* of owned(...) */
-  int rank;
   tn_extent *extents;
-  bool is_fixed, is_checked; /* with = or ==, which `values` follow */
-  bool is_list;              /* in braces */
   size_t value_count;
   tn_formula *values;
   tn_maker *maker;
+  int64_t status_operand;
+  tn_comparison status;
+  tn_param_form form;
+  int rank;
+  bool is_const, is_inout, is_scratch, is_colmajor, is_unused, is_variadic;
+  bool is_fixed, is_checked; /* with = or ==, which `values` follow */
+  bool is_list;              /* in braces */
 
-  tn_passing passing;
-  size_t index;
-  size_t argument; /* its place among those passed to C; a spare one if it is unused */
+  /* As resolved: */
   bool is_input, is_output, is_closure;
-  size_t first_input, first_output; /* a struct has one for each field */
-  bool is_symbol;                   /* an input whose value formulas read */
+  bool is_symbol; /* an input whose value formulas read */
   bool is_in_extents;
-  bool is_varying;         /* its extents or values follow the lengths of strings, position by position */
-  const tn_extent *bound;  /* of a reporter of lengths: the first extent that it reports */
-  const tn_param *bounded; /* and whose that is */
-  bool is_cut;             /* some extent is reported */
-  const tn_param *source;  /* of a maker's parameter: the call's, whose pointer it is given */
+  bool is_varying; /* its extents or values follow the lengths of strings, position by position */
+  bool is_cut;     /* some extent is reported */
+  tn_passing passing;
+  size_t argument;                  /* its place among those passed to C; a spare one if it is unused */
+  size_t first_input, first_output; /* a struct has one for each field */
+  const tn_extent *bound;           /* of a reporter of lengths: the first extent that it reports */
+  const tn_param *bounded;          /* and whose that is */
+  const tn_param *source;           /* of a maker's parameter: the call's, whose pointer it is given */
 };
 
 /* An input or an output. */

@@ -56,6 +56,39 @@ Test(batch, leading_dimensions_broadcast_as_in_numpy) {
                "hypot", "'b' has shape [3]", "broadcast");
 }
 
+typedef struct span {
+  float low;
+  int32_t count;
+} span;
+
+void stretch(span given, span *grown, const int *n, float *spoiled, int *work, float *sum, float *copy, int *info) {
+  grown->low += given.low;
+  grown->count += given.count + (*work)++;
+  for (int i = 0; i < *n; i++) *sum += copy[i] += spoiled[i]++;
+  *info = given.count < 0;
+}
+
+/* Guarded calls go position by position, and others by a planned row; each position must start afresh in both. */
+Test(batch, staged_parameters_start_afresh_at_each_position) {
+  for (int is_guarded = 0; is_guarded < 2; is_guarded++) {
+    reopen_context((tn_context_options){.check_hosts = is_guarded});
+    tn_host *host =
+        open_host(NULL, "void stretch(struct { float low; int count; } given, inout struct { float low; int count; } "
+                        "&grown, const int &n, scratch inout float spoiled[n], scratch int &work, float &sum, "
+                        "inout float copy[n], status int &info)");
+    tn_tensor *inputs[] = {f32(TN_SHAPE(2, 1), 1, 2), i32(TN_SHAPE(2), 10, 20), f32(TN_SCALAR, 0.5),
+                           i32(TN_SCALAR, 1),         f32(TN_SHAPE(2), 1, 2),   f32(TN_SHAPE(2, 2), 0, 0, 5, 5)},
+              *outputs[4];
+    assert_ok(tn_host_call(s, host, (tn_list){6, inputs}, TN_NO_ATTRS, 4, outputs));
+    assert_same(outputs[0], f32(TN_SHAPE(2, 2), 1.5, 1.5, 2.5, 2.5));
+    assert_same(outputs[1], i32(TN_SHAPE(2, 2), 11, 21, 11, 21));
+    assert_same(outputs[2], f32(TN_SHAPE(2, 2), 3, 13, 3, 13));
+    assert_same(outputs[3], f32(TN_SHAPE(2, 2, 2), 1, 2, 6, 7, 1, 2, 6, 7));
+    inputs[1] = i32(TN_SHAPE(2), 1, -1);
+    assert_error(tn_host_call(s, host, (tn_list){6, inputs}, TN_NO_ATTRS, 4, outputs), "position [0, 1]", "'info'");
+  }
+}
+
 static void assert_infers(const char *prototype, tn_list inputs, const char *shape) {
   tn_graph *graph = trace_host(tn_host_declare(s, prototype), inputs);
   assert_made(graph);
