@@ -13,7 +13,7 @@ static int16_t scale(int16_t x, uint8_t by, double offset) { return (int16_t)(x 
 static float last_of(size_t n, const float *x) { return x[n - 1]; }
 
 static double heavy(double x) {
-  for (int i = 0; i < 2000; i++) x = cos(x);
+  for (int i = 0; i < 20000; i++) x = cos(x);
   return x;
 }
 
