@@ -7,6 +7,9 @@ enum {
   VALUE_ROOM = 1 + 3 * TN_MAX_VARINT            /* all of a value but its shape */
 };
 
+/* Keeps the keys that come from what a node holds apart from the ids of nodes. */
+#define CONTENT_KEY (UINT64_C(1) << 63)
+
 static uint64_t nanoseconds_on(clockid_t clock) {
   struct timespec now;
   clock_gettime(clock, &now);
@@ -65,6 +68,26 @@ void tn_writer_free(const tn_context *context, tn_writer *writer) {
   *writer = (tn_writer){.is_stopped = true};
 }
 
+/* A key for an eager op whose attrs are all single numbers, as most are, that needs no record put together; else 0. */
+static uint64_t quick_key(const char *op_type, const char *name, tn_attrs attrs) {
+  uint64_t key = tn_hash_mix(1, attrs.count);
+  for (size_t i = 0; i < attrs.count; i++) {
+    const tn_attr *attr = &attrs.items[i];
+    if (attr->is_list) return 0;
+    switch (attr->kind) {
+    case TN_ATTR_INT:
+    case TN_ATTR_FLOAT: key = tn_hash_mix(key, (uint64_t)attr->as.integer); break;
+    case TN_ATTR_BOOL: key = tn_hash_mix(key, attr->as.boolean); break;
+    case TN_ATTR_TYPE: key = tn_hash_mix(key, attr->as.type); break;
+    default: return 0;
+    }
+    /* An op's own attrs always come in one order, so only the others need their names. */
+    if (attr->name[0] == '_') return 0;
+  }
+  for (const char *c = op_type; *c; c++) key = tn_hash_mix(key, (uint8_t)*c);
+  return *name ? 0 : key | CONTENT_KEY;
+}
+
 /* Nodes are known by what their record would hold, so that an eager op, or a node in many plans, is written once. */
 static __attribute__((noinline)) tn_status write_node(tn_scope *s, tn_writer *writer, tn_note *note) {
   const tn_event *event = note->event;
@@ -75,6 +98,10 @@ static __attribute__((noinline)) tn_status write_node(tn_scope *s, tn_writer *wr
   uint64_t serial = s->work->error_serial;
   tn_attrs attrs = event ? tn_event_attrs(event) : note->report->attrs;
   if (s->work->error_serial != serial) return tn_failure(s);
+
+  uint64_t key = event && !graph ? quick_key(op_type, name, attrs) : 0;
+  tn_seen_node *known = key ? tn_seen_node_for(&writer->seen, key) : NULL;
+  if (known && (note->node = known->position) >= writer->log.floor) return TN_OK;
 
   size_t type_length = strlen(op_type), name_length = strlen(name), graph_length = graph_name ? strlen(graph_name) : 0;
   size_t room = type_length + name_length + graph_length + 6 * TN_MAX_VARINT + tn_attrs_room(attrs);
@@ -88,9 +115,7 @@ static __attribute__((noinline)) tn_status write_node(tn_scope *s, tn_writer *wr
   }
   size_t length = tn_pad_payload(writer->scratch.items, tn_put_attrs(at, attrs));
 
-  /* The top bit keeps these keys apart from the ids of nodes. */
-  uint64_t key = tn_hash_bytes(writer->scratch.items, length) | UINT64_C(1) << 63;
-  tn_seen_node *known = tn_seen_node_for(&writer->seen, key);
+  if (!known) known = tn_seen_node_for(&writer->seen, tn_hash_bytes(writer->scratch.items, length) | CONTENT_KEY);
   if (known->position < writer->log.floor) {
     uint64_t position = writer->log.position;
     TN_TRY(tn_log_append(s, &writer->log, writer->scratch.items, length));

@@ -286,3 +286,19 @@ static tn_status record_and_replay_apart(void) {
 Test(recorder, survives_the_failure_of_any_allocation) {
   cr_assert_gt(fail_each_allocation(record_and_replay_apart), 20);
 }
+
+Test(recorder, tells_eager_ops_of_one_type_apart_by_their_attrs) {
+  take t = start_take("run.tnr", OPTIONS(.level = TN_RECORD_STRUCTURE));
+  for (int round = 0; round < 16; round++) {
+    tn_tensor *x = tensor_of(round & 4 ? TN_FLOAT64 : TN_FLOAT32, TN_SHAPE(1, 1), 1);
+    tn_attrs attrs = TN_ATTRS(tn_attr_bool("transpose_b", round & 1), tn_attr_bool("transpose_a", round & 2));
+    assert_made(tn_op_apply(s, "MatMul", TN_LIST(x, x), attrs));
+  }
+  tn_recording *recording = finish_take(t);
+  for (int round = 0; round < 16; round++) {
+    tn_attrs attrs = next_op(recording)->attrs;
+    cr_assert_eq(tn_attrs_find(attrs, "transpose_b")->as.boolean, (round & 1) != 0);
+    cr_assert_eq(tn_attrs_find(attrs, "transpose_a")->as.boolean, (round & 2) != 0);
+    cr_assert_eq(tn_attrs_find(attrs, "T")->as.type, round & 4 ? TN_FLOAT64 : TN_FLOAT32);
+  }
+}
