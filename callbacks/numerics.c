@@ -122,7 +122,8 @@ tn_watcher *tn_numerics_check(tn_scope *s, const tn_numerics_policy *given) {
   }
   *c = (checker){s->context, policy};
   tn_callback callback = TN_CALLBACK_INIT;
-  callback.flags = policy.flags;
+  bool calls_user = policy.on_nan == TN_NUMERICS_CALL || policy.on_infinity == TN_NUMERICS_CALL;
+  callback.flags = policy.flags | (calls_user ? 0 : TN_CALLBACK_BORROWS);
   callback.wants = policy.wants ? checker_wants : NULL;
   callback.after = on_after;
   callback.user = c;

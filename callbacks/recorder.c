@@ -149,7 +149,7 @@ tn_watcher *tn_recorder_attach(tn_scope *s, tn_recorder *recorder) {
   pthread_mutex_unlock(&recorder->lock);
 
   tn_callback callback = TN_CALLBACK_INIT;
-  callback.flags = recorder->options.flags;
+  callback.flags = recorder->options.flags | TN_CALLBACK_BORROWS;
   callback.wants = recorder->options.wants ? tap_wants : NULL;
   callback.traced = recorder->options.level == TN_RECORD_VALUES ? on_traced : NULL;
   callback.before = on_before;

@@ -289,8 +289,8 @@ static tn_status print_notes(const table *t, FILE *file) {
     fprintf(file, "the recording stopped at its size limit of %" PRIu64 " bytes, and all later ops were dropped\n",
             info->max_bytes);
   if (info->dropped_later)
-    fprintf(file, "%" PRIu64 " %s\n", info->dropped_later,
-            info->is_full ? "ops were dropped" : "ops were dropped because they did not fit or could not be written");
+    fprintf(file, "%" PRIu64 " %s dropped%s\n", info->dropped_later, info->dropped_later == 1 ? "op was" : "ops were",
+            info->is_full ? "" : ", for want of room or of memory");
   if (info->is_cut) fputs("the recording was cut short: its process did not finish it, or it has lost its end\n", file);
   for (size_t i = 0; i < info->running_count; i++) TRY(print_running(t, file, i));
   return TN_OK;

@@ -87,7 +87,7 @@ static tn_status read_start(tn_scope *s, tn_reader *reader, uint64_t position, r
   *start = (record_start){0};
   const tn_extent *extent = extent_of(reader->recording, position);
   if (!extent) return damaged(s, reader, reader->op_position, "a record refers to one that is not there");
-  uint64_t offset = position - extent->begin + extent->offset, words[2];
+  uint64_t offset = position - extent->begin + extent->offset, words[2] = {0};
   TN_TRY(tn_reader_bytes(s, reader, offset, words, sizeof words));
   *start = (record_start){words[0], words[1], offset + TN_WORD, tn_record_length(words[0]), (uint8_t)words[1]};
   if (start->length == 0 || start->length > extent->end - position - TN_WORD)

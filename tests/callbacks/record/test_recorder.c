@@ -302,3 +302,41 @@ Test(recorder, tells_eager_ops_of_one_type_apart_by_their_attrs) {
     cr_assert_eq(tn_attrs_find(attrs, "T")->as.type, round & 4 ? TN_FLOAT64 : TN_FLOAT32);
   }
 }
+
+static tn_status negate_in_turns(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
+  (void)user;
+  outputs[0] = inputs.items[0];
+  for (int i = 0; i < 6; i++) {
+    tn_tensor *p = tn_softmax(scope, outputs[0]);
+    tn_tensor *same = tn_op_apply(scope, "Reshape", TN_LIST(p, tensor_of(TN_INT32, TN_SHAPE(2), 1, 40)), TN_NO_ATTRS);
+    outputs[0] = tn_negate(scope, i % 2 ? same : p);
+  }
+  return TN_OK;
+}
+
+static bool is_negation(const char *op_type, const char *name, void *user) {
+  (void)name, (void)user;
+  return strcmp(op_type, "Neg") == 0;
+}
+
+/* A plan gives the same memory to value after value, also to those of the nodes that the filter leaves out. */
+Test(recorder, never_takes_a_new_value_for_an_old_one_in_the_same_place) {
+  tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(1, 40), -9, 9);
+  tn_graph *graph = tn_graph_trace(s, "turns", negate_in_turns, NULL, TN_LIST(x), 1);
+  for (unsigned mode = 0; mode < 4; mode++) {
+    take t = start_take(
+        "run.tnr", OPTIONS(.flags = mode & 1 ? TN_CALLBACK_AS_PLANNED : 0, .wants = mode & 2 ? is_negation : NULL));
+    tn_tensor *given[3];
+    for (int call = 0; call < 3; call++)
+      assert_made(tn_graph_apply(s, graph, TN_LIST(given[call] = random_tensor(TN_FLOAT32, TN_SHAPE(1, 40), -9, 9))));
+    tn_recording *recording = finish_take(t);
+    for (int call = 0; call < 3; call++) {
+      tn_tensor *expected = given[call];
+      for (int i = 0; i < 6; i++) {
+        const tn_recorded_op *op = find_op(recording, "Neg");
+        assert_close(tn_recording_tensor(s, recording, op->inputs[0]), expected = tn_softmax(s, expected), 1e-6);
+        assert_close(tn_recording_tensor(s, recording, op->outputs[0]), expected = tn_negate(s, expected), 1e-6);
+      }
+    }
+  }
+}
