@@ -103,10 +103,20 @@ void tn_infer_end(tn_call *call) {
   if (call->child) tn_scope_leave(call->child);
 }
 
+static bool is_same_plain_spec(const tn_tensor *a, const tn_tensor *b) {
+  return !a->data && !b->data && a->dtype == b->dtype && !tn_dtype_in(a->dtype, TN_OPAQUES) &&
+         tn_shape_equal(a->shape, b->shape) && !*tn_tensor_name(a);
+}
+
 tn_status tn_node_infer(tn_scope *s, const tn_graph *graph, tn_node *node, tn_findings *findings) {
   tn_call call;
   tn_status status = tn_infer_begin(s, graph, node, &s->work->temporary, findings, &call);
   for (size_t i = 0; !status && i < node->output_count; i++) {
+    /* Most nodes keep their first input's shape; sharing its spec halves the memory that a long graph touches. */
+    if (node->input_count && is_same_plain_spec(call.inputs[0], call.outputs[i])) {
+      node->outputs[i] = tn_retain(call.inputs[0]);
+      continue;
+    }
     node->outputs[i] = call.outputs[i];
     call.outputs[i] = NULL;
   }
@@ -122,6 +132,20 @@ static tn_status check_edge(tn_scope *s, const tn_graph *graph, tn_edge edge) {
                  edge.output, node->output_count);
 }
 
+/* Most nodes have the attrs of one of the last few, and then share its copy. Tensors are not worth comparing. */
+static tn_status keep_attrs(tn_scope *s, tn_graph *graph, tn_attrs attrs, tn_attrs *kept) {
+  for (size_t back = 1; back <= TN_MIN(graph->nodes.count, (size_t)4); back++) {
+    tn_attrs earlier = graph->nodes.items[graph->nodes.count - back]->use.attrs;
+    size_t same = 0;
+    while (earlier.count == attrs.count && same < attrs.count && attrs.items[same].kind != TN_ATTR_TENSOR &&
+           attrs.items[same].kind == earlier.items[same].kind &&
+           tn_attr_equal(&attrs.items[same], &earlier.items[same]))
+      same++;
+    if (same == attrs.count && same == earlier.count) return *kept = earlier, TN_OK;
+  }
+  return tn_attrs_copy(s, &graph->arena, attrs, kept);
+}
+
 static tn_status make_node(tn_scope *s, tn_graph *graph, const tn_node_def *def, tn_node *node) {
   for (size_t i = 0; i < def->input_count; i++) TN_TRY(check_edge(s, graph, def->inputs[i]));
   for (size_t i = 0; i < def->control_count; i++)
@@ -132,7 +156,7 @@ static tn_status make_node(tn_scope *s, tn_graph *graph, const tn_node_def *def,
   tn_attrs attrs;
   TN_TRY(tn_op_verify(s, &def->use, inputs, &output_count));
   TN_TRY(tn_op_complete_attrs(s, &s->work->temporary, &def->use, inputs, &attrs));
-  TN_TRY(tn_attrs_copy(s, &graph->arena, attrs, &node->use.attrs));
+  TN_TRY(keep_attrs(s, graph, attrs, &node->use.attrs));
   const char *op_name = def->use.op->def.name, *op_type = def->use.op_type;
   node->use.op_type = !op_type || !strcmp(op_type, op_name) ? op_name : keep_text(s, graph, op_type);
   node->controls = tn_arena_copy(s, &graph->arena, def->controls, def->control_count, sizeof *def->controls);

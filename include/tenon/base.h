@@ -52,6 +52,14 @@ typedef struct tn_scope tn_scope;
 typedef struct tn_tensor tn_tensor;
 typedef struct tn_graph tn_graph;
 
+typedef struct tn_names {
+  size_t count;
+  const char *const *items;
+} tn_names;
+
+/* As in TN_NAMES("logits", "split:1"). They last until the end of the block in C, and of the full expression in C++. */
+#define TN_NAMES(...) TN_PAIR(tn_names, const char *, __VA_ARGS__)
+
 /* Releases user data. */
 typedef void (*tn_destructor)(void *user);
 

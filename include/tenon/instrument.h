@@ -4,7 +4,6 @@
 #define TENON_INSTRUMENT_H
 
 #include <tenon/callback.h>
-#include <tenon/model.h>
 
 /* Counted, and outlasts tn_scope_reset. Ask it on the thread that uses its scope. */
 typedef struct tn_instrumenter tn_instrumenter;

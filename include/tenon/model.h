@@ -14,14 +14,6 @@
 typedef struct tn_model tn_model;
 typedef struct tn_host tn_host;
 
-typedef struct tn_names {
-  size_t count;
-  const char *const *items;
-} tn_names;
-
-/* As in TN_NAMES("logits", "split:1"). They last as TN_LIST does. */
-#define TN_NAMES(...) TN_PAIR(tn_names, const char *, __VA_ARGS__)
-
 /* Loads a GraphDef, binary or text, or a SavedModel by its folder or its saved_model.pb. It restores the variables,
  * but checks no node and runs nothing: the first request for a graph runs the init op, unseen by callbacks. */
 TN_API tn_model *tn_model_load(tn_scope *s, const char *path);

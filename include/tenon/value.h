@@ -3,7 +3,6 @@
 #ifndef TENON_VALUE_H
 #define TENON_VALUE_H
 
-#include <tenon/model.h>
 #include <tenon/tensor.h>
 
 /* A tn_tensor as it is (so also a spec, a variable or an iterator), or something made here. */
