@@ -35,8 +35,9 @@ struct tn_graph {
   tn_table names;
   tn_arena arena;
   bool is_stateful;
-  size_t weight; /* its nodes and those of its bodies */
-  int nesting;   /* 0 if no node has a body */
+  bool is_rewritten; /* since it was last pruned */
+  size_t weight;     /* its nodes and those of its bodies */
+  int nesting;       /* 0 if no node has a body */
 
   pthread_mutex_t lock; /* over `plans` */
   TN_VECTOR(struct tn_plan *) plans;

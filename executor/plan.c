@@ -165,7 +165,7 @@ void **tn_call_shared(tn_call *call, const void *key, size_t key_size) {
 static tn_status build(tn_scope *s, tn_lowering *lowering, tn_plan *plan) {
   for (const tn_pass *pass = s->context->passes; pass && *pass; pass++) {
     TN_TRY((*pass)(s, plan->graph));
-    tn_prune(plan->graph);
+    if (plan->graph->is_rewritten) tn_prune(plan->graph);
   }
   uint32_t *first_slots = tn_allocate(s, plan->graph->nodes.count, sizeof *first_slots);
   tn_sharing sharing = {0}, *outer_sharing = lowering->sharing;

@@ -5,6 +5,7 @@ static bool runs_anyway(const tn_node *node) { return node->is_stateful || node-
 
 void tn_prune(tn_graph *graph) {
   tn_node **nodes = graph->nodes.items;
+  graph->is_rewritten = false;
   for (size_t i = 0; i < graph->nodes.count; i++) nodes[i]->is_dead = !runs_anyway(nodes[i]);
   for (size_t i = 0; i < graph->inputs.count; i++) nodes[graph->inputs.items[i].edge.node]->is_dead = false;
   for (size_t i = 0; i < graph->outputs.count; i++) nodes[graph->outputs.items[i].edge.node]->is_dead = false;
@@ -51,5 +52,6 @@ tn_status tn_rewrite_node(tn_scope *s, tn_graph *graph, uint32_t index, const tn
   node.origin = old->origin;
   node.first_watcher = old->first_watcher;
   *old = node;
+  graph->is_rewritten = true;
   return TN_OK;
 }
