@@ -16,7 +16,6 @@ enum { LONGEST_NAME = 40, MOST_OPTIONS = 128 };
 typedef struct option_set {
   size_t count;
   const cli_option *items[MOST_OPTIONS];
-  bool is_given[MOST_OPTIONS];
 } option_set;
 
 static option_set options_of(const cli_command *command) {
@@ -107,7 +106,7 @@ static int unknown_option(const cli_command *command, const option_set *set, con
 }
 
 /* Reads the option at `*next`, and moves on past it and its value. The arguments end with NULL. */
-static int read_option(const cli_command *command, option_set *set, char ***next) {
+static int read_option(const cli_command *command, const option_set *set, char ***next) {
   const char *argument = *(*next)++;
   size_t length = strcspn(argument, "="), index = 0;
   while (index < set->count &&
@@ -120,8 +119,6 @@ static int read_option(const cli_command *command, option_set *set, char ***next
     *(bool *)option->variable = true;
     return value ? usage_error(command, "%s takes no value", option->name) : 0;
   }
-  if (set->is_given[index] && !is_list(option)) return usage_error(command, "%s is given twice", option->name);
-  set->is_given[index] = true;
   if (!value && **next && strncmp(**next, "--", 2) != 0) value = *(*next)++;
   return value ? set_value(command, option, value) : usage_error(command, "%s needs %s", option->name, option->value);
 }

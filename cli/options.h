@@ -13,7 +13,7 @@ typedef struct cli_words {
   const char **items;
 } cli_words;
 
-/* What an option takes, and so the type of its variable. Only a list may be given twice. */
+/* What an option takes, and so the type of its variable. A list gathers its values; of any other, the last counts. */
 typedef enum cli_kind {
   CLI_FLAG,    /* bool */
   CLI_TEXT,    /* const char * */

@@ -22,7 +22,6 @@ Test(usage, misuse_gives_status_2_and_says_what_is_wrong) {
   assert_exit(tenon("run m.pb --json"), 2, "no option '--json'");
   assert_exit(tenon("run m.pb --save"), 2, "--save needs DIR");
   assert_exit(tenon("run m.pb --save --check-hosts"), 2, "--save needs DIR");
-  assert_exit(tenon("run m.pb --save a --save b"), 2, "twice");
   assert_exit(tenon("run m.pb --input x"), 2, "NAME=VALUE");
   assert_exit(tenon("run m.pb --threads 0"), 2, "from 1 to");
   assert_exit(tenon("run m.pb --repeat 2x"), 2, "'2x'");
@@ -30,6 +29,10 @@ Test(usage, misuse_gives_status_2_and_says_what_is_wrong) {
   assert_exit(tenon("run m.pb --check-numerics=some"), 2, "nan|all");
   assert_exit(tenon("diff a b --tolerance -1"), 2, "not negative");
   assert_exit(tenon("info m.pb --json --dot"), 2, "not both");
+}
+
+Test(usage, the_last_value_of_an_option_counts) {
+  assert_exit(tenon("call libc.so.6 'void putchar(int c)' 33 --repeat 5 --repeat 2 | tail -1 | grep -x '!!'"), 0, "!!");
 }
 
 Test(usage, a_failed_write_is_an_error) {
