@@ -37,13 +37,35 @@ static inline uint32_t add_word(uint32_t crc, uint64_t word) {
 #endif
 
 #ifdef HAS_INSTRUCTION
+enum { LANE_WORDS = 512 };
+
+/* What a lane of zero bytes makes of `crc`: its product with x to the power of a lane's bits. */
+static uint32_t skip_lane(uint32_t crc) {
+  uint32_t product = 0;
+  for (uint32_t power = 0x35d73a62u; power; power <<= 1, crc = SHIFT(crc)) product ^= power >> 31 ? crc : 0;
+  return product;
+}
+
+static inline uint64_t word_at(const uint8_t *bytes, size_t index) {
+  uint64_t word;
+  memcpy(&word, bytes + 8 * index, 8);
+  return word;
+}
+
+/* The instruction takes three cycles, but one can start in each, so long runs are summed in three lanes. */
 WITH_INSTRUCTION static uint32_t add_words(uint32_t crc, const uint8_t *bytes, size_t count) {
   crc = ~crc;
-  for (size_t i = 0; i < count; i++) {
-    uint64_t word;
-    memcpy(&word, bytes + 8 * i, 8);
-    crc = add_word(crc, word);
+  size_t at = 0;
+  for (; count - at >= 3 * LANE_WORDS; at += 2 * LANE_WORDS) {
+    uint32_t second = 0, third = 0;
+    for (size_t end = at + LANE_WORDS; at < end; at++) {
+      crc = add_word(crc, word_at(bytes, at));
+      second = add_word(second, word_at(bytes, at + LANE_WORDS));
+      third = add_word(third, word_at(bytes, at + 2 * LANE_WORDS));
+    }
+    crc = skip_lane(skip_lane(crc) ^ second) ^ third;
   }
+  for (; at < count; at++) crc = add_word(crc, word_at(bytes, at));
   return ~crc;
 }
 #endif

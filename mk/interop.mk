@@ -3,6 +3,10 @@
 PYTHON ?= python3
 
 .PHONY: interop
-interop: all
+interop: all $(BUILD)/tests/interop/saver
 	@status=0; for check in $(wildcard tests/interop/check_*.py); do \
 	  echo "$$check"; BUILD_DIR=$(BUILD) TF_CPP_MIN_LOG_LEVEL=3 $(PYTHON) -B $$check || status=1; done; exit $$status
+
+$(BUILD)/tests/interop/saver: $(call objects_of,tests/interop/saver.c tests/formats/traced.c) $(BUILD)/libtenon.a
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBS) -o $@

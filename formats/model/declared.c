@@ -27,7 +27,8 @@ tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, 
                             const tn_op **op) {
   if (op) *op = NULL;
   if (!node->proto) return TN_NODE_ARGUMENT;
-  if (tn_source_is_py_func(node) || tn_source_is(node, TN_HOST_OP) || tn_source_attr(node, TN_ATTR_PROTOTYPE))
+  if (tn_source_is_py_func(node) || tn_source_is(node, TN_HOST_OP) || tn_source_is(node, "HostKernel") ||
+      tn_source_attr(node, TN_ATTR_PROTOTYPE))
     return TN_NODE_HOST;
   if (tn_source_is(node, "VarHandleOp") || tn_source_is(node, "VariableV2") || tn_source_is(node, "Variable"))
     return TN_NODE_VARIABLE;

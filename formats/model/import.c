@@ -19,8 +19,12 @@ typedef struct placement {
   uint32_t node; /* TN_NO_NODE if it is not needed */
   bool is_fed;
   bool has_host_outputs; /* a missing op that is bound: the prototype names its outputs */
-  bool is_reference;     /* its output is the variable at `handle`, which is read when it is consumed */
-  tn_edge handle;
+
+  /* The output of a first-generation variable, or of an op that assigns it, is the variable itself, and is read when it
+   * is consumed. An Identity of it shares its memory in TensorFlow, and so shows later assignments too. */
+  bool is_reference;
+  struct placement *variable;
+  uint32_t last_access, last_assignment; /* of a variable: nodes of the graph */
 } placement;
 
 typedef struct sheet_import {
@@ -153,29 +157,31 @@ static tn_status add_as(sheet_import *im, const draft *d, const char *op_type) {
   return def.use.op ? tn_graph_add(im->s, im->graph, &def, &im->placed[d->number].node) : tn_failure(im->s);
 }
 
-static tn_dtype type_in(const sheet_import *im, tn_edge handle) {
-  const tn_tensor *content = tn_tensor_content(tn_graph_value(im->graph, handle));
-  return content ? content->dtype : TN_NO_DTYPE;
+static tn_attr type_of(const sheet_import *im, const placement *variable) {
+  return tn_attr_type("dtype", tn_tensor_content(tn_graph_value(im->graph, (tn_edge){variable->node, 0}))->dtype);
+}
+
+/* The accesses to a variable are chained, so that their order survives saving. */
+static void wait_for_last_access(const placement *variable, draft *d) {
+  if (variable->last_access != variable->node) d->controls[d->control_count++] = variable->last_access;
 }
 
 /* Reads a first-generation variable for one consumer, after all that the consumer waits for. */
-static tn_status read_reference(sheet_import *im, uint32_t source, const draft *consumer, tn_edge *edge) {
-  const placement *place = &im->placed[source];
-  const char *name = tn_arena_printf(im->s, &im->arena, "%s/snapshot", im->reading.sheet->nodes[source].name);
-  tn_attr dtype = tn_attr_type("dtype", type_in(im, place->handle));
+static tn_status read_reference(sheet_import *im, placement *variable, const draft *consumer, tn_edge *edge) {
+  uint32_t only_control;
+  draft waits = consumer ? *consumer : (draft){.controls = &only_control};
+  wait_for_last_access(variable, &waits);
+  const char *name =
+      tn_arena_printf(im->s, &im->arena, "%s/snapshot", im->graph->nodes.items[variable->node]->use.name);
+  tn_attr dtype = type_of(im, variable);
   tn_node_def def = {.use = {tn_registry_require(im->s, "ReadVariableOp"), NULL, name, {1, &dtype}},
-                     .inputs = &place->handle,
+                     .inputs = &(tn_edge){variable->node, 0},
                      .input_count = 1,
-                     .controls = &place->node,
-                     .control_count = place->node != place->handle.node};
-  if (!name || !def.use.op) return tn_failure(im->s);
-  if (consumer) {
-    consumer->controls[consumer->control_count] = place->node;
-    def.controls = consumer->controls;
-    def.control_count += consumer->control_count;
-  }
-  edge->output = 0;
-  return tn_graph_add(im->s, im->graph, &def, &edge->node);
+                     .controls = waits.controls,
+                     .control_count = waits.control_count};
+  TN_TRY(name && def.use.op ? tn_graph_add(im->s, im->graph, &def, &variable->last_access) : tn_failure(im->s));
+  *edge = (tn_edge){variable->last_access, 0};
+  return TN_OK;
 }
 
 /* A missing op that was saved from inside a function lists the names that its outputs had there, as "arg:index". */
@@ -204,7 +210,8 @@ static tn_status follow(sheet_import *im, const tn_link *link, const draft *cons
   const placement *place = &im->placed[link->node];
   if (place->node == TN_NO_NODE || link->is_control)
     return tn_fail(im->s, TN_INVALID_ARGUMENT, "'%s' gives no value", link->text);
-  if (place->is_reference && link->index == 0) return read_reference(im, link->node, consumer, edge);
+  bool is_stale = place->variable && place->variable->last_assignment > place->node;
+  if ((place->is_reference || is_stale) && link->index == 0) return read_reference(im, place->variable, consumer, edge);
 
   const tn_node *made = im->graph->nodes.items[place->node];
   *edge = (tn_edge){place->node, tn_source_output_of(&im->reading, link)};
@@ -224,8 +231,7 @@ static tn_status follow_to_variable(sheet_import *im, draft *d) {
   const placement *place = &im->placed[link->node];
   if (!place->is_reference || find_fed(im, link, &d->inputs[0]))
     return tn_fail(im->s, TN_INVALID_ARGUMENT, "the input '%s' must be a variable, and must not be fed", link->text);
-  d->inputs[0] = place->handle;
-  if (place->node != place->handle.node) d->controls[d->control_count++] = place->node;
+  d->inputs[0] = (tn_edge){place->variable->node, 0};
   return TN_OK;
 }
 
@@ -250,23 +256,31 @@ static tn_status import_variable(sheet_import *im, uint32_t number) {
   placement *place = &im->placed[number];
   const tn_tensor *handle = tn_model_variable_of(im->s, im->shared->model, im->reading.sheet, node);
   if (!handle) return blame(im, node);
-  TN_TRY(tn_graph_add_constant(im->s, im->graph, node->name, handle, &place->handle));
-  place->node = place->handle.node;
-  place->is_reference = !tn_source_is(node, "VarHandleOp");
-  if (!place->is_reference) return TN_OK;
+  tn_edge edge;
+  TN_TRY(tn_graph_add_constant(im->s, im->graph, node->name, handle, &edge));
+  place->node = place->last_access = edge.node;
+  if (tn_source_is(node, "VarHandleOp")) return TN_OK;
+  place->is_reference = true;
+  place->variable = place;
   const char *op_type = tn_source_is(node, "Variable") ? "Variable" : "VariableV2";
   im->graph->nodes.items[place->node]->use.op_type = op_type;
   return TN_OK;
 }
 
 static tn_status import_reference_op(sheet_import *im, draft *d) {
+  const char *twin = tn_source_resource_twin(d->node);
+  if (!d->node->input_count) return add_as(im, d, twin); /* which refuses it */
+  placement *place = &im->placed[d->number], *variable = im->placed[d->node->links[0].node].variable;
   bool assigns = !tn_source_is(d->node, "IsVariableInitialized");
-  if (assigns && d->node->input_count) {
-    d->attrs[d->attr_count++] = tn_attr_type("dtype", type_in(im, d->inputs[0]));
-    im->placed[d->number].is_reference = true;
-    im->placed[d->number].handle = d->inputs[0];
-  }
-  return add_as(im, d, tn_source_resource_twin(d->node));
+  if (assigns) d->attrs[d->attr_count++] = type_of(im, variable);
+  wait_for_last_access(variable, d);
+  TN_TRY(add_as(im, d, twin));
+  variable->last_access = place->node;
+  if (!assigns) return TN_OK;
+  variable->last_assignment = place->node;
+  place->is_reference = true;
+  place->variable = variable;
+  return TN_OK;
 }
 
 static tn_status import_direct_call(sheet_import *im, draft *d) {
@@ -391,6 +405,8 @@ static tn_status import_node(sheet_import *im, uint32_t number) {
   if (import_attrs(im, &d, binding) != TN_OK) return blame(im, d.node);
   if (binding) return import_bound(im, &d, binding->host);
   if (!d.op) return import_unbound(im, &d);
+  if (tn_source_is(d.node, "Identity") && d.node->input_count && !im->placed[d.node->links[0].node].is_fed)
+    im->placed[number].variable = im->placed[d.node->links[0].node].variable;
   tn_node_def def = def_of(&d, d.op);
   return tn_graph_add(s, im->graph, &def, &im->placed[number].node);
 }

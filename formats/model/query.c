@@ -51,8 +51,8 @@ tn_status tn_model_ends(tn_scope *s, tn_model *model, tn_arena *arena, tn_taps *
       const tn_source_node *node = &reading.sheet->nodes[i];
       if (node->readers || tn_source_is_placeholder(node) != placeholders) continue;
       size_t count = tn_source_output_count(&reading, i);
-      if (count + ends->count > s->context->options.max_nodes)
-        return tn_fail(s, TN_LIMIT_EXCEEDED, "the graph has more than %zu outputs (max_nodes)",
+      if (count + ends->count >= s->context->options.max_nodes)
+        return tn_fail(s, TN_LIMIT_EXCEEDED, "the graph's outputs reach the limit of %zu (max_nodes)",
                        s->context->options.max_nodes);
       for (uint32_t output = 0; output < count; output++) {
         const char *name = output ? tn_arena_printf(s, arena, "%s:%u", node->name, output) : node->name;

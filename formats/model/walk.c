@@ -59,8 +59,8 @@ static bool is_cut_off(const walk *w, uint32_t node, uint32_t output, bool is_co
   if (!(w->marks[node] & IS_FED)) return false;
   /* A node whose output is fed still runs for whatever waits on it, unless all it does is to take an input. */
   const tn_source_node *fed = &w->reading->sheet->nodes[node];
-  if (is_control) return tn_source_is_placeholder(fed) || tn_source_is(fed, "PlaceholderWithDefault");
-  return tn_cut_find_feed(w->cut, node, output) != TN_NO_NODE;
+  if (tn_source_is_placeholder(fed) || tn_source_is(fed, "PlaceholderWithDefault")) return true;
+  return !is_control && tn_cut_find_feed(w->cut, node, output) != TN_NO_NODE;
 }
 
 static void open_node(walk *w, uint32_t node) {
