@@ -48,10 +48,17 @@ static void tally_one(double x, tn_tally *tally) {
   }
 }
 
-/* A block is first taken to be all finite, which its sum then proves or not; only if not is it read again, with masks.
- * That second pass scales what it adds, so that finite numbers cannot overflow. */
+/* A block is first taken to be all finite and, if it starts so, to have no negative number, as after a Relu. Its sum
+ * and its minimum then prove that or not; only if not is it read again, at last with masks. That pass scales what it
+ * adds, so that finite numbers cannot overflow. */
 #define DEFINE_FLOAT_TALLY(name, real, vector, masks, lower, raise, count_where)                                       \
   enum { name##_lanes = sizeof(vector) / sizeof(real) };                                                               \
+                                                                                                                       \
+  TN_INLINE bool name##_any_negative(vector x) {                                                                       \
+    bool any = false;                                                                                                  \
+    for (int lane = 0; lane < name##_lanes; lane++) any |= x[lane] < 0;                                                \
+    return any;                                                                                                        \
+  }                                                                                                                    \
                                                                                                                        \
   TN_INLINE void name##_merge(vector low, vector high, masks negatives, masks zeros, tn_tally *tally) {                \
     real least = low[0], most = high[0];                                                                               \
@@ -71,7 +78,7 @@ static void tally_one(double x, tn_tally *tally) {
     tally->zeros += (uint64_t)zero;                                                                                    \
   }                                                                                                                    \
                                                                                                                        \
-  static bool name##_if_finite(const real *numbers, size_t count, tn_tally *tally) {                                   \
+  TN_INLINE bool name##_if_plain(const real *numbers, size_t count, bool has_negatives, tn_tally *tally) {             \
     vector low = (real)INFINITY - (vector){0}, high = -low, total = {0};                                               \
     masks negatives = {0}, zeros = {0};                                                                                \
     for (size_t at = 0; at < count;) {                                                                                 \
@@ -83,8 +90,8 @@ static void tally_one(double x, tn_tally *tally) {
         low = lower(low, lower(x, y));                                                                                 \
         high = raise(high, raise(x, y));                                                                               \
         sum += x + y;                                                                                                  \
-        negatives = count_where(negatives, x, <, _CMP_LT_OQ);                                                          \
-        negatives = count_where(negatives, y, <, _CMP_LT_OQ);                                                          \
+        if (has_negatives) negatives = count_where(negatives, x, <, _CMP_LT_OQ);                                       \
+        if (has_negatives) negatives = count_where(negatives, y, <, _CMP_LT_OQ);                                       \
         zeros = count_where(zeros, x, ==, _CMP_EQ_OQ);                                                                 \
         zeros = count_where(zeros, y, ==, _CMP_EQ_OQ);                                                                 \
       }                                                                                                                \
@@ -92,7 +99,7 @@ static void tally_one(double x, tn_tally *tally) {
     }                                                                                                                  \
     double sum = 0;                                                                                                    \
     _Pragma("omp simd reduction(+ : sum)") for (int lane = 0; lane < name##_lanes; lane++) sum += total[lane];         \
-    if (!isfinite(sum)) return false;                                                                                  \
+    if (!isfinite(sum) || (!has_negatives && name##_any_negative(low))) return false;                                  \
     tally->sum += sum;                                                                                                 \
     name##_merge(low, high, negatives, zeros, tally);                                                                  \
     return true;                                                                                                       \
@@ -130,7 +137,11 @@ static void tally_one(double x, tn_tally *tally) {
     size_t whole = count - count % (2 * name##_lanes);                                                                 \
     for (size_t at = 0; at < whole; at += BLOCK) {                                                                     \
       size_t length = TN_MIN((size_t)BLOCK, whole - at);                                                               \
-      if (!name##_if_finite(numbers + at, length, tally)) name##_with_masks(numbers + at, length, tally);              \
+      vector first;                                                                                                    \
+      memcpy(&first, numbers + at, sizeof first);                                                                      \
+      bool seems_unsigned = !tally->negatives && !name##_any_negative(first);                                          \
+      if (seems_unsigned && name##_if_plain(numbers + at, length, false, tally)) continue;                             \
+      if (!name##_if_plain(numbers + at, length, true, tally)) name##_with_masks(numbers + at, length, tally);         \
     }                                                                                                                  \
     for (size_t at = whole; at < count; at++) tally_one(numbers[at], tally);                                           \
   }

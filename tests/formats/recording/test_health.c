@@ -46,8 +46,10 @@ static void check_search(const tn_tensor *tensor, bool nan) {
 }
 
 static tn_tensor *sprinkled(tn_dtype dtype, size_t count) {
+  const double lows[] = {-100, -1, 0};
   bool is_float = tn_dtype_in(dtype, TN_FLOATS);
-  double *values = calloc(count + 1, sizeof *values), low = tn_dtype_in(dtype, TN_FLOATS | TN_SIGNED) ? -100 : 0;
+  double *values = calloc(count + 1, sizeof *values),
+         low = tn_dtype_in(dtype, TN_FLOATS | TN_SIGNED) ? lows[random_below(3)] : 0;
   for (size_t i = 0; i < count; i++) values[i] = random_between(low, dtype == TN_BOOL ? 2 : 120);
   for (size_t i = 0; i < count && !is_float; i++) values[i] = floor(values[i]);
   const double specials[] = {0, -0.0, NAN, -NAN, INFINITY, -INFINITY};
