@@ -120,6 +120,7 @@ static tn_status walk(survey *v, uint64_t position, uint64_t offset, uint64_t li
   *extent = (tn_extent){position, position, offset};
   for (;;) {
     found_record found;
+    TN_TRY(tn_reader_poll(v->s));
     TN_TRY(find_record(v, extent->end, offset, limit, &found));
     if (found.length == 0) return TN_OK;
     switch (found.start[0]) {

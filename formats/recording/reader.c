@@ -245,6 +245,7 @@ const tn_recorded_op *tn_reader_op(tn_scope *s, tn_reader *reader, uint64_t posi
 /* Moves past the next record of a kind, and stores its position; or 0 after the last. */
 static tn_status find_next(tn_scope *s, tn_reader *reader, tn_record_kind kind, uint64_t *found) {
   *found = 0;
+  TN_TRY(tn_reader_poll(s));
   while (!*found && reader->extent < reader->recording->extent_count) {
     const tn_extent *extent = &reader->recording->extents[reader->extent];
     uint64_t position = reader->next ? reader->next : extent->begin;

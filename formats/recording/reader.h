@@ -65,6 +65,12 @@ tn_status tn_recording_damaged(tn_scope *s, const tn_recording *recording, uint6
 /* The cursor's failure, if any, with a message. */
 tn_status tn_reader_verdict(tn_scope *s, const tn_reader *reader, const tn_cursor *cursor, uint64_t position);
 
+/* Fails if the scope was cancelled. A deadline is for graphs, and must not keep one from reading why it was missed. */
+static inline tn_status tn_reader_poll(tn_scope *s) {
+  return atomic_load_explicit(&s->work->interrupt, memory_order_relaxed) & TN_INTERRUPT_CANCEL ? tn_scope_poll(s)
+                                                                                               : TN_OK;
+}
+
 /* Reads bytes that lie within the file. */
 tn_status tn_reader_bytes(tn_scope *s, tn_reader *reader, uint64_t offset, void *bytes, size_t length);
 

@@ -1,5 +1,5 @@
 /* Reading, comparing, exporting and replaying recordings. The structs that these calls hand out only grow at the end.
- * Texts in them come from the file, and may hold any bytes but NUL. */
+ * Texts in them come from the file, and may hold any bytes but NUL. tn_scope_cancel stops a call that walks a file. */
 #ifndef TENON_RECORDING_H
 #define TENON_RECORDING_H
 

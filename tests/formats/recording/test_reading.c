@@ -181,6 +181,18 @@ Test(reading, walks_a_file_in_far_less_memory_than_its_size) {
   cr_assert_eq(count, 400);
 }
 
+Test(reading, can_be_cancelled_but_heeds_no_deadline) {
+  const char *path = "tests/formats/recording/version1.tnr";
+  tn_scope_set_deadline(s, 1e-9);
+  tn_recording *recording = open_recording(path);
+  tn_scope_set_deadline(s, 0);
+  tn_scope_cancel(s);
+  cr_assert(!tn_recording_open(s, path) && tn_error_code(s) == TN_CANCELLED);
+  tn_scope_cancel(s);
+  cr_assert_eq(tn_recording_export(s, recording, TN_EXPORT_PERFETTO, scratch_path("trace.json")), TN_CANCELLED);
+  assert_made(tn_recording_compare(s, recording, recording, 0));
+}
+
 static tn_status read_compare_and_export(void) {
   tn_recording *recording = tn_recording_open(s, "tests/formats/recording/version1.tnr");
   char *json = all_json(recording);
