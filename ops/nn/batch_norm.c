@@ -79,7 +79,8 @@ static tn_status run_batch_norm(tn_call *call) {
   if (!terms || !(job.x = tn_stage_input(call, X, TN_FLOAT32, params->channels_first)) ||
       !(job.y = tn_stage_output(call, params->channels_first)))
     return tn_call_status(call);
-  if (params->is_training)
+  /* TensorFlow gives NaN for the statistics of an empty batch, even when it is not training. */
+  if (params->is_training || !job.count)
     TN_TRY(train(call, job.x, channels));
   else
     for (size_t i = BATCH_MEAN; i <= SAVED_VARIANCE; i++)

@@ -7,17 +7,18 @@ TN_INLINE void depthwise_tile(const tn_sums *sums, const float *const *corners, 
                               size_t channel, bool is_whole, size_t count) {
   tn_floats tile[HEIGHT];
   const float *weights = sums->weights + channel;
-  UNROLLED(row, HEIGHT) tile[row] = tn_splat(0);
+  UNROLLED (row, HEIGHT) tile[row] = tn_splat(0);
   for (size_t tap_y = 0; tap_y < sums->run_rows; tap_y++) {
     size_t at = tap_y * sums->row_step + channel;
     for (size_t tap_x = 0; tap_x < sums->run_columns; tap_x++) {
       tn_floats factor = is_whole ? tn_load(weights) : tn_load_first(weights, count);
-      UNROLLED(row, HEIGHT) {
+      UNROLLED (row, HEIGHT) {
         tile[row] =
             tn_fma(is_whole ? tn_load(corners[row] + at) : tn_load_first(corners[row] + at, count), factor, tile[row]);
       }
       at += sums->column_step;
-      weights += sums->weight_stride;
+      weights += sums->block.stride;
+      FORGET(at);
     }
   }
   finish_tile(tile, HEIGHT, 1, rows, count, &sums->block, pixel, channel);
@@ -27,8 +28,8 @@ void TN_SIMD_NAME(tn_nn_depthwise)(const tn_sums *sums) {
   size_t channels = sums->block.channels, count = sums->block.pixels;
   for (size_t pixel = 0; pixel < count; pixel += HEIGHT) {
     const float *corners[HEIGHT];
-    size_t rows = TN_MIN(HEIGHT, count - pixel), channel = 0;
-    UNROLLED(row, HEIGHT) corners[row] = sums->corners[pixel + TN_MIN(row, rows - 1)];
+    size_t rows = count - pixel, channel = 0;
+    UNROLLED (row, HEIGHT) corners[row] = sums->corners[pixel + row];
     for (; channel + TN_LANES <= channels; channel += TN_LANES)
       depthwise_tile(sums, corners, pixel, rows, channel, true, TN_LANES);
     if (channel < channels) depthwise_tile(sums, corners, pixel, rows, channel, false, channels - channel);
@@ -48,13 +49,13 @@ typedef struct channel_terms {
 
 TN_INLINE void load_column(tn_floats *column, const strip *input, int64_t x) {
   if (TN_LIKELY((uint64_t)x < (uint64_t)input->width))
-    UNROLLED(y, 3) column[y] = tn_load(input->rows[y] + (size_t)x * input->steps[y]);
+    UNROLLED (y, 3) column[y] = tn_load(input->rows[y] + (size_t)x * input->steps[y]);
   else
-    UNROLLED(y, 3) column[y] = tn_splat(0);
+    UNROLLED (y, 3) column[y] = tn_splat(0);
 }
 
 TN_INLINE tn_floats add_column(tn_floats sum, const tn_floats *column, const channel_terms *terms, size_t tap_x) {
-  UNROLLED(y, 3) sum = tn_fma(column[y], terms->weights[3 * y + tap_x], sum);
+  UNROLLED (y, 3) sum = tn_fma(column[y], terms->weights[3 * y + tap_x], sum);
   return sum;
 }
 
@@ -105,12 +106,12 @@ TN_INLINE void slide_rows(const tn_block *block, const tn_window *geometry, cons
     const float *image = images + first / height * (size_t)window.y.input * input_row;
     for (size_t next = 0; next < channels; next += TN_LANES) {
       size_t channel = TN_MIN(next, channels - TN_LANES); /* the last vector overlaps the one before */
-      UNROLLED(tap, 9) terms.weights[tap] = tn_load(weights + tap * channels + channel);
+      UNROLLED (tap, 9) terms.weights[tap] = tn_load(weights + tap * channels + channel);
       terms.scale = epilogue->scale ? tn_load(epilogue->scale + channel) : tn_splat(1);
       terms.bias = epilogue->scale ? tn_load(epilogue->bias + channel) : tn_splat(0);
       for (size_t row = 0; row < rows; row++) {
         strip input = {.width = window.x.input};
-        UNROLLED(tap_y, 3) {
+        UNROLLED (tap_y, 3) {
           int64_t y = (int64_t)(first_y + row) * window.y.stride + (int64_t)tap_y * window.y.dilation - window.y.before;
           bool is_inside = (uint64_t)y < (uint64_t)window.y.input;
           input.rows[tap_y] = is_inside ? image + (size_t)y * input_row + channel : zeros;

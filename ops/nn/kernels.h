@@ -31,7 +31,8 @@ typedef struct tn_block {
   const tn_epilogue *epilogue;
 } tn_block;
 
-/* A block's sums. The terms of pixel i are a grid of runs from corners[i] + offset on. */
+/* A block's sums. The terms of pixel i are a grid of runs from corners[i] + offset on. Tiles run past the
+ * last pixel, so TN_SPARE_CORNERS more corners follow it. */
 typedef struct tn_sums {
   tn_block block;
   const float *const *corners;
@@ -39,7 +40,7 @@ typedef struct tn_sums {
   size_t run_rows, run_columns, run_length;
   size_t row_step, column_step;
   const float *weights;   /* of the block's first channel */
-  size_t weight_stride;   /* between terms; for dots, between channels */
+  size_t weight_stride;   /* for dots: between channels */
   size_t weight_run_step; /* for dots: between runs */
 } tn_sums;
 
@@ -47,16 +48,13 @@ typedef struct tn_sums {
 enum { TN_SQUARE_POINTS = 16 };
 
 typedef struct tn_square {
-  const float *corner;  /* of its 4 x 4 inputs */
-  size_t pixel;         /* its first output */
-  size_t rows, columns; /* 1 at an odd edge */
+  size_t image, y, x; /* of its first output */
 } tn_square;
 
 typedef struct tn_squares {
   const tn_square *items;
   size_t count;
-  size_t channels;
-  size_t row_step;                /* in the image, in elements */
+  const tn_window *window;
   float *points;                  /* [point][square][channel] */
   size_t point_step, square_step; /* the latter is whole vectors */
 } tn_squares;
@@ -68,7 +66,7 @@ typedef struct tn_pool_patch {
   size_t row_step; /* in elements */
 } tn_pool_patch;
 
-enum { TN_DOT_CHANNELS = 4, TN_ROW_MULTIPLE = 24 /* of every tile's height */ };
+enum { TN_DOT_CHANNELS = 4, TN_SPARE_CORNERS = 7, TN_ROW_MULTIPLE = 24 /* of every tile's height */ };
 
 typedef struct tn_nn_kernels {
   size_t lanes;
@@ -87,7 +85,7 @@ typedef struct tn_nn_kernels {
   /* As `pack`, from the 9 taps of [rows, count] weights to 16 points, which lie `point_step` apart. */
   void (*pack_points)(float *to, const float *from, size_t rows, size_t count, size_t stride, size_t point_step);
   /* From inputs to points; and from points to finished outputs, which is false if a sum was not finite. */
-  void (*spread_squares)(const tn_squares *squares);
+  void (*spread_squares)(const tn_squares *squares, const float *input);
   bool (*gather_squares)(const tn_squares *squares, const tn_block *block);
   /* Applies the epilogue to `sums`, which is laid out as the output and may be it. */
   void (*finish)(const tn_block *block, const float *sums);

@@ -8,7 +8,7 @@ static void finish_pixels(const tn_block *block, const float *sums) {
     size_t channel = block->first_channel;
     for (; channel + 4 * TN_LANES <= end; channel += 4 * TN_LANES) {
       tn_floats tile[4];
-      UNROLLED(column, 4) tile[column] = tn_load(row + channel + column * TN_LANES);
+      UNROLLED (column, 4) tile[column] = tn_load(row + channel + column * TN_LANES);
       finish_tile(tile, 1, 4, 1, TN_LANES, block, pixel, channel);
     }
     for (; channel < end; channel += TN_LANES) {
@@ -76,16 +76,17 @@ TN_INLINE tn_floats larger(tn_floats best, tn_floats x) {
 TN_INLINE void pool_vectors(const tn_pool_patch *patch, float *output, size_t channel, size_t width, size_t count,
                             bool is_max) {
   tn_floats results[4];
-  UNROLLED(i, width) results[i] = tn_splat(is_max ? -__builtin_inff() : 0);
+  UNROLLED (i, width) results[i] = tn_splat(is_max ? -__builtin_inff() : 0);
   for (size_t y = 0; y < patch->rows; y++) {
     const float *input = (const float *)patch->corner + y * patch->row_step + channel;
-    for (size_t x = 0; x < patch->columns; x++, input += patch->channels) UNROLLED(i, width) {
+    for (size_t x = 0; x < patch->columns; x++, input += patch->channels)
+      UNROLLED (i, width) {
         tn_floats value = load_some(input + i * TN_LANES, count);
         results[i] = is_max ? larger(results[i], value) : results[i] + value;
       }
   }
   tn_floats size = tn_splat((float)(patch->rows * patch->columns));
-  UNROLLED(i, width) store_some(output + channel + i * TN_LANES, is_max ? results[i] : results[i] / size, count);
+  UNROLLED (i, width) store_some(output + channel + i * TN_LANES, is_max ? results[i] : results[i] / size, count);
 }
 
 TN_INLINE void pool(const tn_pool_patch *patch, float *output, bool is_max) {

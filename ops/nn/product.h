@@ -22,6 +22,11 @@ typedef struct tn_box {
   size_t images, rows, columns;
 } tn_box;
 
+/* A sum's terms as a grid of runs that each lie together in the input. */
+typedef struct tn_runs {
+  size_t rows, columns, length;
+} tn_runs;
+
 typedef struct tn_product {
   /* Set by the caller: */
   tn_dtype dtype; /* a working type */
@@ -33,6 +38,11 @@ typedef struct tn_product {
   tn_product_method method;
   const tn_nn_kernels *kernels;
   size_t pixels, depth; /* the outputs of one channel, and the terms of each sum */
+  size_t group_outputs;
+  tn_runs runs;
+  /* A kernel takes a block of one group's channels at a time: a panel, or a few that share their dots. */
+  size_t blocks, block_width;
+  size_t wider_blocks; /* the first few have one vector more */
   size_t threads;
   tn_box box;                     /* of one task */
   size_t box_count, parts;        /* each box is `parts` tasks, which share out its channels */
@@ -67,18 +77,6 @@ tn_status tn_product_compute(tn_call *call, const tn_product *product, const tn_
 
 /* Shared by the planner and the runner: */
 
-/* A sum's terms as a grid of runs that each lie together in the input. */
-typedef struct tn_runs {
-  size_t rows, columns, length;
-} tn_runs;
-
-static inline tn_runs tn_product_runs(const tn_product *product) {
-  const tn_window *window = &product->window;
-  size_t rows = (size_t)window->y.taps, taps = (size_t)window->x.taps, channels = (size_t)window->channels;
-  if (product->groups == 1 && window->x.dilation == 1) return (tn_runs){rows, 1, taps * channels};
-  return (tn_runs){rows, taps, channels / product->groups};
-}
-
 /* Squares are transformed this many at a time. */
 enum { TN_SQUARE_CHUNK = TN_ROW_MULTIPLE };
 
@@ -87,11 +85,10 @@ static inline size_t tn_product_point_step(const tn_product *product, size_t cha
   return TN_SQUARE_CHUNK * tn_round_up(channels, product->kernels->lanes) + TN_ALIGNMENT / sizeof(float);
 }
 
-/* The blocks of channels in each group that a kernel takes at a time: panels, or channels that share their dots. */
-size_t tn_product_blocks(const tn_product *product);
-
 /* The first channel of a block within its group; for the block after the last, a number at or past the group's end. */
-size_t tn_product_block_start(const tn_product *product, size_t block);
+static inline size_t tn_product_block_start(const tn_product *product, size_t block) {
+  return block * product->block_width + TN_MIN(block, product->wider_blocks) * product->kernels->lanes;
+}
 
 void tn_product_pack(const tn_product *product, const float *weights, float *packed);
 

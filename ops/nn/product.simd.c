@@ -3,46 +3,82 @@
 
 enum { MAX_HEIGHT = 8, MAX_WIDTH = 4 };
 
-/* Rows past the block's end repeat its last, so that one tile serves any count. */
-TN_INLINE void load_corners(const float **corners, size_t height, const tn_sums *sums, size_t pixel, size_t rows) {
-  UNROLLED(row, height) corners[row] = sums->corners[pixel + TN_MIN(row, rows - 1)];
+/* A place in the grid of runs. */
+typedef struct run_cursor {
+  size_t at, column, rows_left;
+} run_cursor;
+
+TN_INLINE run_cursor first_run(const tn_sums *sums) { return (run_cursor){sums->offset, 0, sums->run_rows}; }
+
+TN_INLINE bool next_run(const tn_sums *sums, run_cursor *run) {
+  FORGET(sums);
+  if (TN_UNLIKELY(++run->column < sums->run_columns)) {
+    run->at += sums->column_step;
+    return true;
+  }
+  run->at += sums->row_step - (run->column - 1) * sums->column_step;
+  run->column = 0;
+  return --run->rows_left;
 }
 
 /* Panels: each input is spread over a vector and meets `width` vectors of output channels. */
 
-TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t rows, size_t height, size_t width) {
-  const float *corners[MAX_HEIGHT], *weights = sums->weights;
-  tn_floats tile[MAX_HEIGHT * MAX_WIDTH];
-  size_t weight_stride = sums->weight_stride;
-  load_corners(corners, height, sums, pixel, rows);
-  UNROLLED(row, height) UNROLLED(column, width) tile[row * width + column] = tn_splat(0);
-  size_t run_row = 0;
+TN_INLINE void panel_step(tn_floats *tile, const float *const *inputs, size_t at, const float *weights, size_t height,
+                          size_t width) {
+  tn_floats factors[MAX_WIDTH];
+  UNROLLED (column, width) factors[column] = tn_load(weights + column * TN_LANES);
+  UNROLLED (row, height) {
+    tn_floats input = tn_splat(inputs[row][at]);
+    UNROLLED (column, width) tile[row * width + column] = tn_fma(input, factors[column], tile[row * width + column]);
+  }
+}
+
+/* Returns the weights of the next run. */
+TN_INLINE const float *panel_run(tn_floats *tile, const float *const *corners, size_t at, size_t length,
+                                 const float *weights, size_t height, size_t width) {
+  const float *inputs[MAX_HEIGHT];
+  UNROLLED (row, height) inputs[row] = corners[row] + at;
+  /* With AVX-512, one instruction spreads an input and uses it, but only at a fixed distance from a pointer. */
+  if (TN_LANES == 16 && width == 1) {
+    for (; length >= 4; length -= 4, weights += 4 * TN_LANES) {
+      UNROLLED (k, 4) panel_step(tile, inputs, k, weights + k * TN_LANES, height, 1);
+      UNROLLED (row, height) {
+        inputs[row] += 4;
+        FORGET(inputs[row]);
+      }
+    }
+    if (!length) return weights;
+  }
+  size_t k = 0;
   do {
-    size_t run = 0;
-    do {
-      size_t at = sums->offset + run_row * sums->row_step + run * sums->column_step, end = at + sums->run_length;
-      do {
-        tn_floats factors[MAX_WIDTH];
-        UNROLLED(column, width) factors[column] = tn_load(weights + column * TN_LANES);
-        UNROLLED(row, height) {
-          tn_floats input = tn_splat(corners[row][at]);
-          UNROLLED(column, width)
-          tile[row * width + column] = tn_fma(input, factors[column], tile[row * width + column]);
-        }
-        weights += weight_stride;
-      } while (++at != end);
-    } while (++run != sums->run_columns);
-  } while (++run_row != sums->run_rows);
+    panel_step(tile, inputs, k, weights, height, width);
+    weights += width * TN_LANES;
+    FORGET(k);
+  } while (++k != length);
+  return weights;
+}
+
+TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t height, size_t width) {
+  tn_floats tile[MAX_HEIGHT * MAX_WIDTH];
+  UNROLLED (row, height)
+    UNROLLED (column, width) tile[row * width + column] = tn_splat(0);
+  const float *weights = sums->weights;
+  run_cursor run = first_run(sums);
+  do {
+    FORGET(sums);
+    weights = panel_run(tile, sums->corners + pixel, run.at, sums->run_length, weights, height, width);
+  } while (next_run(sums, &run));
+  FORGET(sums);
   const tn_block *block = &sums->block;
-  finish_tile(tile, height, width, rows, block->channels - (width - 1) * TN_LANES, block, pixel, block->first_channel);
+  finish_tile(tile, height, width, block->pixels - pixel, block->channels - (width - 1) * TN_LANES, block, pixel,
+              block->first_channel);
 }
 
 #define PANEL(width, height)                                                                                           \
   static __attribute__((noinline)) void panel_##width(const tn_sums *sums) {                                           \
-    size_t pixel = 0, count = sums->block.pixels;                                                                      \
-    for (; pixel + height / 2 < count; pixel += height)                                                                \
-      panel_tile(sums, pixel, TN_MIN(height, count - pixel), height, width);                                           \
-    if (pixel < count) panel_tile(sums, pixel, count - pixel, height / 2, width);                                      \
+    size_t pixel = 0;                                                                                                  \
+    for (; pixel + height / 2 < sums->block.pixels; pixel += height) panel_tile(sums, pixel, height, width);           \
+    if (pixel < sums->block.pixels) panel_tile(sums, pixel, height / 2, width);                                        \
   }
 
 PANEL(1, 8)
@@ -66,9 +102,9 @@ TN_INLINE void add_lanes(float *totals, tn_floats *vectors, size_t count) {
 #if TN_LANES == 16
   const __m512i even = (__m512i)(tn_ints){0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
   const __m512i odd = (__m512i)((tn_ints)even + 1);
-  UNROLLED(level, 4) {
+  UNROLLED (level, 4) {
     size_t left = count >> level;
-    UNROLLED(i, (left + 1) / 2) {
+    UNROLLED (i, (left + 1) / 2) {
       tn_floats a = vectors[2 * i], b = vectors[TN_MIN(2 * i + 1, left - 1)];
       vectors[i] = _mm512_permutex2var_ps(a, even, b) + _mm512_permutex2var_ps(a, odd, b);
     }
@@ -76,65 +112,71 @@ TN_INLINE void add_lanes(float *totals, tn_floats *vectors, size_t count) {
   tn_store(totals, vectors[0]);
 #elif TN_LANES == 8
   (void)count;
-  UNROLLED(i, 4) vectors[i] = _mm256_hadd_ps(vectors[2 * i], vectors[2 * i + 1]);
+  UNROLLED (i, 4) vectors[i] = _mm256_hadd_ps(vectors[2 * i], vectors[2 * i + 1]);
   tn_floats low = _mm256_hadd_ps(vectors[0], vectors[1]), high = _mm256_hadd_ps(vectors[2], vectors[3]);
   tn_store(totals, _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31));
 #else
-  UNROLLED(i, count) totals[i] = (vectors[i][0] + vectors[i][1]) + (vectors[i][2] + vectors[i][3]);
+  UNROLLED (i, count) totals[i] = (vectors[i][0] + vectors[i][1]) + (vectors[i][2] + vectors[i][3]);
 #endif
 }
 
 enum { DOT_CELLS = TN_LANES == 16 ? 16 : 8 };
 
-TN_INLINE void dot_step(tn_floats *tile, const float *const *corners, size_t at, const float *const *weights,
-                        size_t weight_at, size_t height, size_t width, bool is_whole, size_t count) {
+TN_INLINE void dot_step(tn_floats *tile, const float *const *inputs, const float *const *weights, size_t at,
+                        size_t height, size_t width, bool is_whole, size_t count) {
   tn_floats factors[TN_DOT_CHANNELS];
-  UNROLLED(column, width) {
-    factors[column] =
-        is_whole ? tn_load(weights[column] + weight_at) : tn_load_first(weights[column] + weight_at, count);
-  }
-  UNROLLED(row, height) {
-    tn_floats input = is_whole ? tn_load(corners[row] + at) : tn_load_first(corners[row] + at, count);
+  UNROLLED (column, width)
+    factors[column] = is_whole ? tn_load(weights[column] + at) : tn_load_first(weights[column] + at, count);
+  UNROLLED (row, height) {
+    tn_floats input = is_whole ? tn_load(inputs[row] + at) : tn_load_first(inputs[row] + at, count);
 #if TN_LANES > 4
     if (width > 1) __asm__("" : "+v"(input)); /* or the compiler loads it again for each use */
 #endif
-    UNROLLED(column, width) tile[row * width + column] = tn_fma(input, factors[column], tile[row * width + column]);
+    UNROLLED (column, width) tile[row * width + column] = tn_fma(input, factors[column], tile[row * width + column]);
   }
 }
 
-TN_INLINE void dot_tile(const tn_sums *sums, size_t pixel, size_t rows, size_t height, size_t width) {
-  const tn_block *block = &sums->block;
-  const float *corners[MAX_HEIGHT], *weights[TN_DOT_CHANNELS];
-  tn_floats tile[DOT_CELLS];
-  size_t rest = sums->run_length % TN_LANES, whole = sums->run_length - rest, weight_at = 0;
-  load_corners(corners, height, sums, pixel, rows);
-  UNROLLED(column, width) weights[column] = sums->weights + TN_MIN(column, block->channels - 1) * sums->weight_stride;
-  UNROLLED(i, DOT_CELLS) tile[i] = tn_splat(0);
-  for (size_t run_row = 0; run_row < sums->run_rows; run_row++)
-    for (size_t run = 0; run < sums->run_columns; run++, weight_at += sums->weight_run_step) {
-      size_t at = sums->offset + run_row * sums->row_step + run * sums->column_step;
-      for (size_t i = 0; i < whole; i += TN_LANES)
-        dot_step(tile, corners, at + i, weights, weight_at + i, height, width, true, TN_LANES);
-      if (rest) dot_step(tile, corners, at + whole, weights, weight_at + whole, height, width, false, rest);
-    }
-
-  float totals[DOT_CELLS];
-  add_lanes(totals, tile, TN_MAX(height * width, 8));
-  float *output = block->output + (block->first_pixel + pixel) * block->stride + block->first_channel;
-  if (rows == height && block->stride == width && block->channels == width)
+TN_INLINE void store_totals(const tn_block *block, const float *totals, size_t pixel, size_t height, size_t width) {
+  size_t rows = TN_MIN(height, block->pixels - pixel), stride = block->stride;
+  float *output = block->output + (block->first_pixel + pixel) * stride + block->first_channel;
+  if (rows == height && stride == width && block->channels == width)
     memcpy(output, totals, height * width * sizeof *output);
   else if (block->channels == width)
-    for (size_t row = 0; row < rows; row++)
-      memcpy(output + row * block->stride, totals + row * width, width * sizeof *output);
+    for (size_t row = 0; row < rows; row++) memcpy(output + row * stride, totals + row * width, width * sizeof *output);
   else /* one channel short */
     for (size_t row = 0; row < rows; row++)
-      memcpy(output + row * block->stride, totals + row * width, (width - 1) * sizeof *output);
+      memcpy(output + row * stride, totals + row * width, (width - 1) * sizeof *output);
+}
+
+TN_INLINE void dot_tile(const tn_sums *sums, size_t pixel, size_t height, size_t width) {
+  tn_floats tile[DOT_CELLS];
+  UNROLLED (i, DOT_CELLS) tile[i] = tn_splat(0);
+  const float *inputs[MAX_HEIGHT], *weights[TN_DOT_CHANNELS];
+  size_t rest = sums->run_length % TN_LANES;
+  FORGET(sums);
+  UNROLLED (column, width)
+    weights[column] = sums->weights + TN_MIN(column, sums->block.channels - 1) * sums->weight_stride;
+  run_cursor run = first_run(sums);
+  do {
+    FORGET(sums);
+    UNROLLED (row, height) inputs[row] = sums->corners[pixel + row] + run.at;
+    size_t at = 0;
+    for (size_t whole = sums->run_length - rest; at != whole; at += TN_LANES) {
+      dot_step(tile, inputs, weights, at, height, width, true, TN_LANES);
+      FORGET(at);
+    }
+    if (rest) dot_step(tile, inputs, weights, at, height, width, false, rest);
+    UNROLLED (column, width) weights[column] += sums->weight_run_step;
+  } while (next_run(sums, &run));
+  float totals[DOT_CELLS];
+  add_lanes(totals, tile, TN_MAX(height * width, 8));
+  FORGET(sums);
+  store_totals(&sums->block, totals, pixel, height, width);
 }
 
 #define DOTS(name, width, height)                                                                                      \
   static __attribute__((noinline)) void name(const tn_sums *sums) {                                                    \
-    for (size_t pixel = 0, count = sums->block.pixels; pixel < count; pixel += height)                                 \
-      dot_tile(sums, pixel, TN_MIN(height, count - pixel), height, width);                                             \
+    for (size_t pixel = 0; pixel < sums->block.pixels; pixel += height) dot_tile(sums, pixel, height, width);          \
   }
 
 DOTS(dots_1, 1, 8)
@@ -160,7 +202,7 @@ enum { ROW_TERMS = 8 };
 TN_INLINE tn_floats row_terms(const tn_floats *inputs, const float *weights, size_t stride, size_t terms,
                               size_t count) {
   tn_floats sum = inputs[0] * (count == TN_LANES ? tn_load(weights) : tn_load_first(weights, count));
-  UNROLLED(k, terms - 1) {
+  UNROLLED (k, terms - 1) {
     weights += stride;
     sum = tn_fma(inputs[k + 1], count == TN_LANES ? tn_load(weights) : tn_load_first(weights, count), sum);
   }
@@ -171,7 +213,7 @@ TN_INLINE tn_floats row_terms(const tn_floats *inputs, const float *weights, siz
 TN_INLINE void row_step(float *output, tn_floats *tail, const float *input, const float *weights, size_t stride,
                         size_t whole, size_t rest, size_t terms) {
   tn_floats inputs[ROW_TERMS];
-  UNROLLED(k, terms) inputs[k] = tn_splat(input[k]);
+  UNROLLED (k, terms) inputs[k] = tn_splat(input[k]);
   for (size_t i = 0; i < whole; i += TN_LANES)
     tn_store(output + i, tn_load(output + i) + row_terms(inputs, weights + i, stride, terms, TN_LANES));
   if (rest) *tail += row_terms(inputs, weights + whole, stride, terms, rest);

@@ -21,22 +21,28 @@ tn_product tn_product_of_matrices(tn_dtype dtype, size_t rows, size_t depth, siz
       .dtype = dtype, .window = window, .groups = 1, .outputs = columns, .is_transposed = is_transposed};
 }
 
-static size_t group_outputs(const tn_product *product) { return product->outputs / product->groups; }
-
 static size_t group_vectors(const tn_product *product) {
-  return tn_nn_divide_up(group_outputs(product), product->kernels->lanes);
+  return tn_nn_divide_up(product->group_outputs, product->kernels->lanes);
 }
 
-size_t tn_product_blocks(const tn_product *product) {
-  if (product->method == TN_PRODUCT_DOTS) return tn_nn_divide_up(group_outputs(product), TN_DOT_CHANNELS);
-  size_t vectors = group_vectors(product), best = product->kernels->panel_vectors;
-  return best == 2 ? TN_MAX(vectors / 2, 1) : tn_nn_divide_up(vectors, best);
+static tn_runs runs_of(const tn_product *product) {
+  const tn_window *window = &product->window;
+  size_t rows = (size_t)window->y.taps, taps = (size_t)window->x.taps, channels = (size_t)window->channels;
+  if (product->groups == 1 && window->x.dilation == 1) return (tn_runs){rows, 1, taps * channels};
+  return (tn_runs){rows, taps, channels / product->groups};
 }
 
 /* Panels share the vectors evenly, since a narrow one is slow. */
-size_t tn_product_block_start(const tn_product *product, size_t block) {
-  if (product->method == TN_PRODUCT_DOTS) return block * TN_DOT_CHANNELS;
-  return block * group_vectors(product) / tn_product_blocks(product) * product->kernels->lanes;
+static void plan_blocks(tn_product *product) {
+  if (product->method == TN_PRODUCT_DOTS) {
+    product->blocks = tn_nn_divide_up(product->group_outputs, TN_DOT_CHANNELS);
+    product->block_width = TN_DOT_CHANNELS;
+    return;
+  }
+  size_t vectors = group_vectors(product), best = product->kernels->panel_vectors;
+  product->blocks = best == 2 ? TN_MAX(vectors / 2, 1) : tn_nn_divide_up(vectors, best);
+  product->block_width = vectors / product->blocks * product->kernels->lanes;
+  product->wider_blocks = vectors % product->blocks;
 }
 
 static bool is_whole(const tn_window_axis *axis) {
@@ -76,8 +82,8 @@ static double panel_cost(const tn_product *product) {
 }
 
 static double dots_cost(const tn_product *product) {
-  tn_runs runs = tn_product_runs(product);
-  size_t lanes = product->kernels->lanes, outputs = group_outputs(product);
+  tn_runs runs = product->runs;
+  size_t lanes = product->kernels->lanes, outputs = product->group_outputs;
   double steps = (double)tn_nn_divide_up(runs.length, lanes) + (runs.length % lanes ? .6 : .1);
   double per_channel = (double)(runs.rows * runs.columns) * steps * (outputs == 1 ? 1.8 : 1.1) + 5;
   return per_channel * (double)(outputs <= 2 ? outputs : tn_round_up(outputs, TN_DOT_CHANNELS));
@@ -153,7 +159,6 @@ static bool needs_band(const tn_product *product) {
   switch (product->method) {
   case TN_PRODUCT_PANELS:
   case TN_PRODUCT_DOTS: return is_padded;
-  case TN_PRODUCT_SQUARES: return true;
   case TN_PRODUCT_DEPTHWISE: return is_padded || product->outputs != product->groups;
   default: return false;
   }
@@ -198,7 +203,7 @@ static void plan_tasks(tn_product *product) {
   if (method == TN_PRODUCT_ROWS)
     product->parts = TN_MIN(product->threads, group_vectors(product));
   else if ((method == TN_PRODUCT_PANELS || method == TN_PRODUCT_DOTS) && product->box_count < 2 * product->threads)
-    product->parts = TN_MIN(product->threads, product->groups * tn_product_blocks(product));
+    product->parts = TN_MIN(product->threads, product->groups * product->blocks);
 }
 
 static bool plan_scratch(tn_product *product) {
@@ -207,34 +212,30 @@ static bool plan_scratch(tn_product *product) {
   size_t *size = &product->scratch_size;
   if (product->method == TN_PRODUCT_GEMM && !is_matrix(product))
     return tn_size_multiply(box.images * box.rows * box.columns, product->depth, size);
+  if (product->method == TN_PRODUCT_SQUARES)
+    *size = TN_SQUARE_POINTS * (tn_product_point_step(product, (size_t)window->channels) +
+                                tn_product_point_step(product, product->outputs));
   if (!needs_band(product)) return true;
   size_t channels = product->method == TN_PRODUCT_DEPTHWISE ? product->outputs : (size_t)window->channels;
-  size_t side = 1, points = 0;
-  if (product->method == TN_PRODUCT_SQUARES) {
-    side = 2;
-    points = TN_SQUARE_POINTS *
-             (tn_product_point_step(product, channels) + tn_product_point_step(product, product->outputs));
-  }
-  product->band_rows = (size_t)tn_window_span(&window->y, (int64_t)tn_round_up(box.rows, side));
-  product->band_columns = (size_t)tn_window_span(&window->x, (int64_t)tn_round_up(box.columns, side));
+  product->band_rows = (size_t)tn_window_span(&window->y, (int64_t)box.rows);
+  product->band_columns = (size_t)tn_window_span(&window->x, (int64_t)box.columns);
   return tn_size_multiply(product->band_rows, product->band_columns, size) &&
-         tn_size_multiply(*size, box.images, size) && tn_size_multiply(*size, channels, size) &&
-         tn_size_add(*size, points, size);
+         tn_size_multiply(*size, box.images, size) && tn_size_multiply(*size, channels, size);
 }
 
 static bool plan_packing(tn_product *product) {
   size_t lanes = product->kernels->lanes, *size = &product->packed_size;
   if (product->method == TN_PRODUCT_PANELS) {
     /* Weights of whole vectors are one panel already, or are read too few times to repay a copy. */
-    bool fits = !product->is_transposed && group_outputs(product) % lanes == 0;
-    if (fits && product->groups == 1 && tn_product_blocks(product) == 1) return true;
+    bool fits = !product->is_transposed && product->group_outputs % lanes == 0;
+    if (fits && product->groups == 1 && product->blocks == 1) return true;
     return tn_size_multiply(product->groups * group_vectors(product) * lanes, product->depth, size);
   }
   if (product->method == TN_PRODUCT_SQUARES)
     return tn_size_multiply(TN_SQUARE_POINTS * group_vectors(product) * lanes, product->window.channels, size);
   if (product->method != TN_PRODUCT_DOTS) return true;
   if (is_matrix(product) && (product->is_transposed || product->outputs == 1)) return true;
-  tn_runs runs = tn_product_runs(product);
+  tn_runs runs = product->runs;
   return tn_size_multiply(runs.rows * runs.columns * tn_round_up(runs.length, lanes), product->outputs, size);
 }
 
@@ -253,7 +254,10 @@ tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads) {
   }
   if (fits && TN_MAX(product->pixels, TN_MAX(product->depth, product->outputs)) <= TN_GEMM_MAX_SIZE) {
     simplify_window(product);
+    product->group_outputs = product->outputs / product->groups;
+    product->runs = runs_of(product);
     product->method = choose_method(product);
+    plan_blocks(product);
     product->threads = useful_threads(product, threads);
     /* Far below overflow, so that the sizes can be rounded and added up freely. */
     const size_t limit = SIZE_MAX / 256 / (size_t)call->scope->context->options.threads;
@@ -270,7 +274,7 @@ tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads) {
 
 /* Panel by panel, each [depth, whole vectors]. */
 static void pack_panels(const tn_product *product, const float *weights, float *packed) {
-  size_t depth = product->depth, per_group = group_outputs(product), blocks = tn_product_blocks(product);
+  size_t depth = product->depth, per_group = product->group_outputs, blocks = product->blocks;
   for (size_t group = 0; group < product->groups; group++)
     for (size_t block = 0; block < blocks; block++) {
       size_t start = tn_product_block_start(product, block), width = tn_product_block_start(product, block + 1) - start;
@@ -286,7 +290,7 @@ static void pack_panels(const tn_product *product, const float *weights, float *
 
 /* Point by point, each as the panels of a [input channels, outputs] matrix. */
 static void pack_squares(const tn_product *product, const float *weights, float *packed) {
-  size_t inputs = (size_t)product->window.channels, blocks = tn_product_blocks(product);
+  size_t inputs = (size_t)product->window.channels, blocks = product->blocks;
   for (size_t block = 0; block < blocks; block++) {
     size_t start = tn_product_block_start(product, block), end = tn_product_block_start(product, block + 1);
     product->kernels->pack_points(packed + start * inputs, weights + start, inputs,
@@ -297,7 +301,7 @@ static void pack_squares(const tn_product *product, const float *weights, float 
 
 /* Channel by channel, with each run starting on a whole vector. */
 static void pack_dots(const tn_product *product, const float *weights, float *packed) {
-  tn_runs runs = tn_product_runs(product);
+  tn_runs runs = product->runs;
   size_t run_step = tn_round_up(runs.length, product->kernels->lanes), outputs = product->outputs;
   for (size_t channel = 0; channel < outputs; channel++)
     for (size_t run = 0; run < runs.rows * runs.columns; run++, packed += run_step)

@@ -109,7 +109,7 @@ static source find_inputs(const job *work, const task *at) {
 /* Points `sums` at one block of one group. */
 static void choose_block(const job *work, size_t group, size_t start, size_t end, tn_sums *sums) {
   const tn_product *product = work->product;
-  size_t per_group = product->outputs / product->groups, lanes = product->kernels->lanes;
+  size_t per_group = product->group_outputs, lanes = product->kernels->lanes;
   size_t channel = group * per_group + start;
   sums->offset = group * sums->run_length;
   sums->block.first_channel = channel;
@@ -120,7 +120,6 @@ static void choose_block(const job *work, size_t group, size_t start, size_t end
     sums->weight_stride = sums->run_rows * sums->run_columns * sums->weight_run_step;
     sums->weights = weights + channel * sums->weight_stride;
   } else {
-    sums->weight_stride = end - start;
     sums->weights = weights + (group * tn_round_up(per_group, lanes) + start) * product->depth;
   }
 }
@@ -132,14 +131,18 @@ static void run_chunk(const job *work, size_t part, tn_sums *sums) {
     kernels->depthwise(sums);
     return;
   }
-  size_t blocks = tn_product_blocks(product), all = product->groups * blocks;
-  size_t first = part * all / product->parts, end = (part + 1) * all / product->parts, first_channel = 0;
+  size_t first = 0, end = product->groups * product->blocks, group = 0, block = 0, first_channel = 0;
+  if (product->parts > 1) {
+    first = part * end / product->parts;
+    end = (part + 1) * end / product->parts;
+    group = first / product->blocks;
+    block = first % product->blocks;
+  }
   for (size_t i = first; i < end; i++) {
-    size_t block = i % blocks;
-    choose_block(work, i / blocks, tn_product_block_start(product, block), tn_product_block_start(product, block + 1),
-                 sums);
+    choose_block(work, group, tn_product_block_start(product, block), tn_product_block_start(product, block + 1), sums);
     if (i == first) first_channel = sums->block.first_channel;
     (product->method == TN_PRODUCT_DOTS ? kernels->dots : kernels->panel)(sums);
+    if (++block == product->blocks) block = 0, group++;
   }
   if (product->method != TN_PRODUCT_DOTS) return;
   sums->block.channels += sums->block.first_channel - first_channel;
@@ -147,12 +150,16 @@ static void run_chunk(const job *work, size_t part, tn_sums *sums) {
   kernels->finish(&sums->block, sums->block.output);
 }
 
+static void add_spare_corners(const float **corners, size_t count) {
+  for (size_t i = 0; i < TN_SPARE_CORNERS; i++) corners[count + i] = corners[count - 1];
+}
+
 static void run_tiles(const job *work, const task *at, float *band) {
   const tn_product *product = work->product;
   const tn_window *window = &product->window;
   source input = product->scratch_size ? fill_band(work, at, band) : find_inputs(work, at);
-  tn_runs runs = tn_product_runs(product);
-  const float *corners[LONG_CHUNK];
+  tn_runs runs = product->runs;
+  const float *corners[LONG_CHUNK + TN_SPARE_CORNERS];
   tn_sums sums = {.block = at->block,
                   .corners = corners,
                   .run_rows = runs.rows,
@@ -160,8 +167,7 @@ static void run_tiles(const job *work, const task *at, float *band) {
                   .run_length = runs.length,
                   .row_step = (size_t)window->y.dilation * input.row_step,
                   .column_step = (size_t)window->x.dilation * input.pixel_step,
-                  .weights = work->data->weights,
-                  .weight_stride = product->outputs};
+                  .weights = work->data->weights};
   size_t chunk = product->depth * product->outputs > NEAR_WEIGHTS ? LONG_CHUNK : SHORT_CHUNK, count = 0;
   size_t step = (size_t)window->x.stride * input.pixel_step, left = at->block.pixels, columns = at->box.columns;
   for (size_t image = 0; image < at->box.images; image++)
@@ -170,6 +176,7 @@ static void run_tiles(const job *work, const task *at, float *band) {
       for (size_t x = 0; x < columns;) {
         for (size_t end = TN_MIN(columns, x + chunk - count); x < end; x++) corners[count++] = row + x * step;
         if (count < chunk && count < left) continue;
+        add_spare_corners(corners, count);
         sums.block.pixels = count;
         run_chunk(work, at->part, &sums);
         sums.block.first_pixel += count;
@@ -204,28 +211,24 @@ static void run_gemm(const job *work, const task *at, char *patches) {
 }
 
 /* One product for each point. The chunk's points lie in `scratch`, those of the inputs first. */
-static bool run_square_chunk(const job *work, const task *at, const source *input, const tn_square *items, size_t count,
-                             float *scratch) {
+static bool run_square_chunk(const job *work, const task *at, const tn_square *items, size_t count, float *scratch) {
   const tn_product *product = work->product;
   const tn_nn_kernels *kernels = product->kernels;
-  size_t channels = input->pixel_step, outputs = product->outputs, blocks = tn_product_blocks(product);
-  tn_squares before = {items,
-                       count,
-                       channels,
-                       input->row_step,
-                       scratch,
-                       tn_product_point_step(product, channels),
-                       tn_round_up(channels, kernels->lanes)};
-  tn_squares after = {items,
-                      count,
-                      outputs,
-                      at->box.columns * outputs,
-                      scratch + TN_SQUARE_POINTS * before.point_step,
-                      tn_product_point_step(product, outputs),
-                      tn_round_up(outputs, kernels->lanes)};
-  kernels->spread_squares(&before);
-  const float *corners[TN_SQUARE_CHUNK];
+  size_t channels = (size_t)product->window.channels, outputs = product->outputs, blocks = product->blocks;
+  tn_squares before = {.items = items,
+                       .count = count,
+                       .window = &product->window,
+                       .points = scratch,
+                       .point_step = tn_product_point_step(product, channels),
+                       .square_step = tn_round_up(channels, kernels->lanes)};
+  tn_squares after = before;
+  after.points += TN_SQUARE_POINTS * before.point_step;
+  after.point_step = tn_product_point_step(product, outputs);
+  after.square_step = tn_round_up(outputs, kernels->lanes);
+  kernels->spread_squares(&before, work->data->input);
+  const float *corners[TN_SQUARE_CHUNK + TN_SPARE_CORNERS];
   for (size_t i = 0; i < count; i++) corners[i] = before.points + i * before.square_step;
+  add_spare_corners(corners, count);
   tn_sums sums = {.block = {.stride = after.square_step, .pixels = count, .epilogue = &(tn_epilogue){0}},
                   .corners = corners,
                   .run_rows = 1,
@@ -233,7 +236,7 @@ static bool run_square_chunk(const job *work, const task *at, const source *inpu
                   .run_length = channels};
   for (size_t block = 0; block < blocks; block++) {
     size_t start = sums.block.first_channel = tn_product_block_start(product, block);
-    sums.weight_stride = sums.block.channels = tn_product_block_start(product, block + 1) - start;
+    sums.block.channels = tn_product_block_start(product, block + 1) - start;
     for (size_t point = 0; point < TN_SQUARE_POINTS; point++) {
       sums.offset = point * before.point_step;
       sums.weights = work->packed + (point * after.square_step + start) * channels;
@@ -245,26 +248,20 @@ static bool run_square_chunk(const job *work, const task *at, const source *inpu
 }
 
 static bool run_finite_squares(const job *work, const task *at, float *scratch) {
-  const tn_product *product = work->product;
-  size_t points = tn_product_point_step(product, (size_t)product->window.channels) +
-                  tn_product_point_step(product, product->outputs);
-  source input = fill_band(work, at, scratch + TN_SQUARE_POINTS * points);
   tn_square items[TN_SQUARE_CHUNK];
-  size_t count = 0, height = at->box.rows, width = at->box.columns;
-  for (size_t image = 0; image < at->box.images; image++)
-    for (size_t y = 0; y < height; y += 2)
-      for (size_t x = 0; x < width; x += 2) {
-        items[count++] = (tn_square){input.start + image * input.image_step + y * input.row_step + x * input.pixel_step,
-                                     (image * height + y) * width + x, TN_MIN(height - y, 2), TN_MIN(width - x, 2)};
+  size_t count = 0;
+  for (size_t image = at->image; image < at->image + at->box.images; image++)
+    for (size_t y = at->y; y < at->y + at->box.rows; y += 2)
+      for (size_t x = 0; x < at->box.columns; x += 2) {
+        items[count++] = (tn_square){image, y, x};
         if (count < TN_SQUARE_CHUNK) continue;
-        if (!run_square_chunk(work, at, &input, items, count, scratch)) return false;
+        if (!run_square_chunk(work, at, items, count, scratch)) return false;
         count = 0;
       }
-  return !count || run_square_chunk(work, at, &input, items, count, scratch);
+  return !count || run_square_chunk(work, at, items, count, scratch);
 }
 
-/* The transforms subtract, and so would make NaN of an infinity. A box that meets one is done again by the definition.
- */
+/* The transforms subtract, and so would make NaN of an infinity. A box that meets one is redone by the definition. */
 static void run_squares(const job *work, task *at, void *scratch) {
   if (run_finite_squares(work, at, scratch)) return;
   size_t end = at->block.first_pixel + at->block.pixels, most = work->product->scratch_size / work->product->depth;

@@ -7,6 +7,10 @@
 /* A loop with a constant bound, unrolled so that the arrays that it indexes live in registers. */
 #define UNROLLED(index, count) _Pragma("GCC unroll 16") for (size_t index = 0; index < (count); index++)
 
+/* Hides what the compiler knows of an integer or a pointer. Left alone, it works out every address of a tile ahead of
+ * the loops, runs out of registers, and spends more on moving them about than on the sums. */
+#define FORGET(value) __asm__ volatile("" : "+r"(value))
+
 void TN_SIMD_NAME(tn_nn_panel)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_dots)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const float *input, size_t depth, const float *weights);
@@ -15,7 +19,7 @@ void TN_SIMD_NAME(tn_nn_depthwise_3x3)(const tn_block *block, const tn_window *w
                                        const float *weights);
 void TN_SIMD_NAME(tn_nn_pack_points)(float *to, const float *from, size_t rows, size_t count, size_t stride,
                                      size_t point_step);
-void TN_SIMD_NAME(tn_nn_spread_squares)(const tn_squares *squares);
+void TN_SIMD_NAME(tn_nn_spread_squares)(const tn_squares *squares, const float *input);
 bool TN_SIMD_NAME(tn_nn_gather_squares)(const tn_squares *squares, const tn_block *block);
 void TN_SIMD_NAME(tn_nn_finish)(const tn_block *block, const float *sums);
 
@@ -41,50 +45,66 @@ TN_INLINE tn_floats apply_abs_slope(tn_floats x, tn_floats slope) {
   return tn_fma(slope, x - (tn_floats)((tn_ints)x & INT32_MAX), tn_raise(tn_splat(0), x));
 }
 
+/* Vector `column` of a row of `width`, of which the last has `last` lanes. */
+TN_INLINE tn_floats load_cell(const float *row, size_t column, size_t width, size_t last) {
+  return column + 1 < width ? tn_load(row + column * TN_LANES) : load_some(row + column * TN_LANES, last);
+}
+
+#define CELL tile[row * width + column]
+
+TN_INLINE void activate_tile(tn_floats *tile, size_t height, size_t width, size_t last, const tn_epilogue *epilogue,
+                             size_t channel) {
+  if (epilogue->activation == TN_ACTIVATION_CLAMP) {
+    UNROLLED (column, width)
+      UNROLLED (row, height) CELL = tn_raise(tn_splat(epilogue->low), CELL);
+    if (epilogue->high == __builtin_inff()) return;
+    UNROLLED (column, width)
+      UNROLLED (row, height) CELL = tn_lower(tn_splat(epilogue->high), CELL);
+  } else if (epilogue->activation == TN_ACTIVATION_SLOPE) {
+    UNROLLED (column, width) {
+      tn_floats slope = load_cell(epilogue->slope + channel, column, width, last);
+      UNROLLED (row, height) CELL = apply_slope(CELL, slope);
+    }
+  } else if (epilogue->activation == TN_ACTIVATION_ABS_SLOPE) {
+    UNROLLED (column, width) {
+      tn_floats slope = load_cell(epilogue->slope + channel, column, width, last);
+      UNROLLED (row, height) CELL = apply_abs_slope(CELL, slope);
+    }
+  }
+}
+
 /* Applies the epilogue to a tile of sums, [height, width] vectors of which the last in each row has `last` lanes, and
- * stores its first `rows` rows. */
+ * stores at most `rows` of its rows. */
 TN_INLINE void finish_tile(tn_floats *tile, size_t height, size_t width, size_t rows, size_t last,
                            const tn_block *block, size_t pixel, size_t channel) {
   const tn_epilogue *epilogue = block->epilogue;
   size_t stride = block->stride, start = (block->first_pixel + pixel) * stride + channel;
-#define LOAD_COLUMN(from)                                                                                              \
-  (column + 1 < width ? tn_load((from) + column * TN_LANES) : load_some((from) + column * TN_LANES, last))
-#define CELL tile[row * width + column]
   if (epilogue->scale) {
-    UNROLLED(column, width) {
-      tn_floats scale = LOAD_COLUMN(epilogue->scale + channel), bias = LOAD_COLUMN(epilogue->bias + channel);
-      UNROLLED(row, height) CELL = tn_fma(CELL, scale, bias);
+    UNROLLED (column, width) {
+      tn_floats scale = load_cell(epilogue->scale + channel, column, width, last);
+      tn_floats bias = load_cell(epilogue->bias + channel, column, width, last);
+      UNROLLED (row, height) CELL = tn_fma(CELL, scale, bias);
     }
   }
   if (epilogue->residual) {
-    UNROLLED(row, height) {
-      const float *residual = epilogue->residual + start + TN_MIN(row, rows - 1) * stride;
-      UNROLLED(column, width) CELL += LOAD_COLUMN(residual);
+    const float *residual = epilogue->residual + start;
+    UNROLLED (row, height) {
+      UNROLLED (column, width) CELL += load_cell(residual, column, width, last);
+      residual += row + 1 < rows ? stride : 0;
+      FORGET(residual);
     }
   }
-  if (epilogue->activation == TN_ACTIVATION_CLAMP) {
-    tn_floats low = tn_splat(epilogue->low), high = tn_splat(epilogue->high);
-    UNROLLED(row, height) UNROLLED(column, width) CELL = tn_raise(low, CELL);
-    if (epilogue->high != __builtin_inff()) UNROLLED(row, height) UNROLLED(column, width) CELL = tn_lower(high, CELL);
-  } else if (epilogue->activation == TN_ACTIVATION_SLOPE) {
-    UNROLLED(column, width) {
-      tn_floats slope = LOAD_COLUMN(epilogue->slope + channel);
-      UNROLLED(row, height) CELL = apply_slope(CELL, slope);
-    }
-  } else if (epilogue->activation == TN_ACTIVATION_ABS_SLOPE) {
-    UNROLLED(column, width) {
-      tn_floats slope = LOAD_COLUMN(epilogue->slope + channel);
-      UNROLLED(row, height) CELL = apply_abs_slope(CELL, slope);
-    }
-  }
+  activate_tile(tile, height, width, last, epilogue, channel);
   float *output = block->output + start;
-  UNROLLED(row, height) {
-    if (row >= rows) break;
-    UNROLLED(column, width - 1) tn_store(output + row * stride + column * TN_LANES, CELL);
-    store_some(output + row * stride + (width - 1) * TN_LANES, tile[row * width + width - 1], last);
+  UNROLLED (row, height) {
+    UNROLLED (column, width - 1) tn_store(output + column * TN_LANES, CELL);
+    store_some(output + (width - 1) * TN_LANES, tile[row * width + width - 1], last);
+    if (row + 1 == rows) break;
+    output += stride;
+    FORGET(output);
   }
-#undef CELL
-#undef LOAD_COLUMN
 }
+
+#undef CELL
 
 #endif
