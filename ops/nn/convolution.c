@@ -63,7 +63,7 @@ static tn_status check_depthwise(tn_call *call) {
   return plan_convolution(call, &window, channels, outputs);
 }
 
-/* Each of these ops has its filter as input 1, and its product at the start of its params. */
+/* Each op that uses this has its filter as input 1, and its product at the start of its params. */
 static tn_status pack_filter(tn_call *call) { return call->params ? tn_product_prepare(call, call->params, 1) : TN_OK; }
 
 static tn_status run_convolution(tn_call *call) {
@@ -176,9 +176,9 @@ static tn_status run_transposed(tn_call *call) {
 
 static tn_status prepare_transposed(tn_call *call) {
   transposed_params *params = call->params;
-  TN_TRY(pack_filter(call));
-  if (params && params->last.method == params->chunk.method) params->last.packed = params->chunk.packed;
-  return TN_OK;
+  if (!params) return TN_OK;
+  TN_TRY(tn_product_prepare(call, &params->chunk, 1));
+  return tn_product_prepare(call, &params->last, 1);
 }
 
 /* The fused product: a grouped Conv2D and an epilogue, on tensors that it reads under the shapes in its attrs. */

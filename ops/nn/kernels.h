@@ -66,7 +66,7 @@ typedef struct tn_pool_patch {
   size_t row_step; /* in elements */
 } tn_pool_patch;
 
-enum { TN_DOT_CHANNELS = 4, TN_SPARE_CORNERS = 7, TN_ROW_MULTIPLE = 24 /* of every tile's height */ };
+enum { TN_QUAD = 4, TN_DOT_CHANNELS = 4, TN_SPARE_CORNERS = 7, TN_ROW_MULTIPLE = 24 /* of every tile's height */ };
 
 typedef struct tn_nn_kernels {
   size_t lanes;
@@ -74,6 +74,8 @@ typedef struct tn_nn_kernels {
 
   /* The weights are whole vectors, whatever the number of channels. */
   void (*panel)(const tn_sums *sums);
+  /* Likewise, but a vector has TN_QUAD terms for each of its channels. Each run is padded to whole quads. */
+  void (*quads)(const tn_sums *sums);
   /* At most TN_DOT_CHANNELS channels, with no epilogue. */
   void (*dots)(const tn_sums *sums);
   /* Each channel has its own input, and each run is one tap. */

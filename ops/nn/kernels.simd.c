@@ -121,6 +121,7 @@ const tn_nn_kernels TN_SIMD_NAME(tn_nn_kernels) = {
     .lanes = TN_LANES,
     .panel_vectors = TN_REGISTERS == 32 ? 4 : 2,
     .panel = TN_SIMD_NAME(tn_nn_panel),
+    .quads = TN_SIMD_NAME(tn_nn_quads),
     .dots = TN_SIMD_NAME(tn_nn_dots),
     .depthwise = TN_SIMD_NAME(tn_nn_depthwise),
     .rows = TN_SIMD_NAME(tn_nn_rows),

@@ -11,6 +11,7 @@ typedef enum tn_product_method {
   TN_PRODUCT_GEMM,          /* patches gathered for ops/nn/gemm.h */
   TN_PRODUCT_ROWS,          /* a few rows against weights that are read once, where they lie */
   TN_PRODUCT_PANELS,        /* vectors along the output channels */
+  TN_PRODUCT_QUADS,         /* vectors of a few output channels by four terms */
   TN_PRODUCT_SQUARES,       /* panels on the Winograd transform of a 3 x 3 window */
   TN_PRODUCT_DOTS,          /* vectors along the sums: few output channels, or a few rows against transposed weights */
   TN_PRODUCT_DEPTHWISE,     /* vectors along the channels */
@@ -42,7 +43,9 @@ typedef struct tn_product {
   tn_runs runs;
   /* A kernel takes a block of one group's channels at a time: a panel, or a few that share their dots. */
   size_t blocks, block_width;
-  size_t wider_blocks; /* the first few have one vector more */
+  size_t vector_channels; /* in one vector of weights */
+  size_t padded_run;      /* the length of a run of packed weights */
+  size_t wider_blocks;    /* the first few have one vector more */
   size_t threads;
   tn_box box;                     /* of one task */
   size_t box_count, parts;        /* each box is `parts` tasks, which share out its channels */
@@ -75,7 +78,7 @@ void tn_product_run(const tn_call *call, const tn_product *product, const tn_pro
 /* Runs with scratch memory from the call. */
 tn_status tn_product_compute(tn_call *call, const tn_product *product, const tn_product_data *data);
 
-/* Shared by the planner and the runner: */
+/* Shared by the planner, the packer and the runner: */
 
 /* Squares are transformed this many at a time. */
 enum { TN_SQUARE_CHUNK = TN_ROW_MULTIPLE };
@@ -87,7 +90,13 @@ static inline size_t tn_product_point_step(const tn_product *product, size_t cha
 
 /* The first channel of a block within its group; for the block after the last, a number at or past the group's end. */
 static inline size_t tn_product_block_start(const tn_product *product, size_t block) {
-  return block * product->block_width + TN_MIN(block, product->wider_blocks) * product->kernels->lanes;
+  return block * product->block_width + TN_MIN(block, product->wider_blocks) * product->vector_channels;
+}
+
+/* The floats of packed weights before a block. */
+static inline size_t tn_product_block_offset(const tn_product *product, size_t group, size_t start) {
+  size_t channels = group * tn_round_up(product->group_outputs, product->vector_channels) + start;
+  return channels * product->runs.rows * product->runs.columns * product->padded_run;
 }
 
 void tn_product_pack(const tn_product *product, const float *weights, float *packed);

@@ -21,104 +21,118 @@ TN_INLINE bool next_run(const tn_sums *sums, run_cursor *run) {
   return --run->rows_left;
 }
 
-/* Panels: each input is spread over a vector and meets `width` vectors of output channels. */
+TN_INLINE void load_corners(const float **inputs, const tn_sums *sums, size_t pixel, size_t height) {
+  const float *const *corners = sums->corners + pixel;
+  FORGET(corners);
+  UNROLLED (row, height) inputs[row] = corners[row];
+}
+
+/* The sums of neighbouring lanes: those of `a`, then those of `b`. */
+TN_INLINE tn_floats add_pairs(tn_floats a, tn_floats b) {
+#if TN_LANES == 16
+  const tn_ints even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+  return _mm512_permutex2var_ps(a, (__m512i)even, b) + _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+#elif TN_LANES == 8
+  return (tn_floats)_mm256_permute4x64_pd((__m256d)_mm256_hadd_ps(a, b), 0xd8);
+#else
+  return (tn_floats){a[0], a[2], b[0], b[2]} + (tn_floats){a[1], a[3], b[1], b[3]};
+#endif
+}
+
+/* Adds up each 2^`levels` neighbouring lanes of `count` vectors, and leaves the totals in order at their start. */
+TN_INLINE void add_lanes(tn_floats *vectors, size_t count, size_t levels) {
+  UNROLLED (level, levels) {
+    size_t left = (count + ((size_t)1 << level) - 1) >> level;
+    UNROLLED (i, (left + 1) / 2) vectors[i] = add_pairs(vectors[2 * i], vectors[TN_MIN(2 * i + 1, left - 1)]);
+  }
+}
+
+/* Panels: each input is spread over a vector and meets `width` vectors of output channels. In a panel of quads, four
+ * inputs are spread at once, and each channel has a lane for each of them. */
+
+TN_INLINE tn_floats spread_quad(const float *from, size_t count) {
+#if TN_LANES == 16
+  return _mm512_broadcast_f32x4(count == TN_QUAD ? _mm_loadu_ps(from) : _mm_maskz_loadu_ps((1u << count) - 1, from));
+#elif TN_LANES == 8
+  if (count == TN_QUAD) return _mm256_broadcast_ps((const __m128 *)from);
+  __m128 quad = _mm_maskload_ps(from, _mm256_castsi256_si128(tn_first_lanes(count)));
+  return _mm256_set_m128(quad, quad);
+#else
+  return load_some(from, count);
+#endif
+}
 
 TN_INLINE void panel_step(tn_floats *tile, const float *const *inputs, size_t at, const float *weights, size_t height,
-                          size_t width) {
+                          size_t width, bool has_quads, size_t terms) {
   tn_floats factors[MAX_WIDTH];
   UNROLLED (column, width) factors[column] = tn_load(weights + column * TN_LANES);
   UNROLLED (row, height) {
-    tn_floats input = tn_splat(inputs[row][at]);
+    tn_floats input = has_quads ? spread_quad(inputs[row] + at, terms) : tn_splat(inputs[row][at]);
     UNROLLED (column, width) tile[row * width + column] = tn_fma(input, factors[column], tile[row * width + column]);
   }
 }
 
-/* Returns the weights of the next run. */
-TN_INLINE const float *panel_run(tn_floats *tile, const float *const *corners, size_t at, size_t length,
-                                 const float *weights, size_t height, size_t width) {
-  const float *inputs[MAX_HEIGHT];
-  UNROLLED (row, height) inputs[row] = corners[row] + at;
-  /* With AVX-512, one instruction spreads an input and uses it, but only at a fixed distance from a pointer. */
-  if (TN_LANES == 16 && width == 1) {
-    for (; length >= 4; length -= 4, weights += 4 * TN_LANES) {
-      UNROLLED (k, 4) panel_step(tile, inputs, k, weights + k * TN_LANES, height, 1);
-      UNROLLED (row, height) {
-        inputs[row] += 4;
-        FORGET(inputs[row]);
-      }
-    }
-    if (!length) return weights;
-  }
-  size_t k = 0;
-  do {
-    panel_step(tile, inputs, k, weights, height, width);
-    weights += width * TN_LANES;
-    FORGET(k);
-  } while (++k != length);
-  return weights;
-}
-
-TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t height, size_t width) {
+TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t height, size_t width, bool has_quads) {
   tn_floats tile[MAX_HEIGHT * MAX_WIDTH];
   UNROLLED (row, height)
     UNROLLED (column, width) tile[row * width + column] = tn_splat(0);
-  const float *weights = sums->weights;
+  const float *weights = sums->weights, *inputs[MAX_HEIGHT];
+  size_t terms = has_quads ? TN_QUAD : 1;
   run_cursor run = first_run(sums);
   do {
     FORGET(sums);
-    weights = panel_run(tile, sums->corners + pixel, run.at, sums->run_length, weights, height, width);
+    load_corners(inputs, sums, pixel, height);
+    size_t at = run.at, rest = sums->run_length % terms;
+    for (size_t end = at + sums->run_length - rest; at != end; at += terms, weights += width * TN_LANES) {
+      FORGET(at);
+      panel_step(tile, inputs, at, weights, height, width, has_quads, terms);
+    }
+    if (rest) {
+      panel_step(tile, inputs, at, weights, height, width, true, rest);
+      weights += width * TN_LANES;
+    }
   } while (next_run(sums, &run));
+  if (has_quads) {
+    UNROLLED (row, height) {
+      add_lanes(tile + row * width, width, 2);
+      tile[row] = tile[row * width];
+    }
+    width = 1;
+  }
   FORGET(sums);
   const tn_block *block = &sums->block;
   finish_tile(tile, height, width, block->pixels - pixel, block->channels - (width - 1) * TN_LANES, block, pixel,
               block->first_channel);
 }
 
-#define PANEL(width, height)                                                                                           \
-  static __attribute__((noinline)) void panel_##width(const tn_sums *sums) {                                           \
-    size_t pixel = 0;                                                                                                  \
-    for (; pixel + height / 2 < sums->block.pixels; pixel += height) panel_tile(sums, pixel, height, width);           \
-    if (pixel < sums->block.pixels) panel_tile(sums, pixel, height / 2, width);                                        \
-  }
+TN_INLINE void panel_tiles(const tn_sums *sums, size_t height, size_t width, bool has_quads) {
+  size_t pixel = 0;
+  for (; pixel + height / 2 < sums->block.pixels; pixel += height) panel_tile(sums, pixel, height, width, has_quads);
+  if (pixel < sums->block.pixels) panel_tile(sums, pixel, height / 2, width, has_quads);
+}
 
-PANEL(1, 8)
+#define PANELS(width, height)                                                                                          \
+  static void panel_##width(const tn_sums *sums) { panel_tiles(sums, height, width, false); }                          \
+  static void quads_##width(const tn_sums *sums) { panel_tiles(sums, height, width, true); }
+
+PANELS(1, 8)
 #if TN_REGISTERS == 32
-PANEL(2, 8)
-PANEL(3, 8)
-PANEL(4, 6)
+PANELS(2, 8)
+PANELS(3, 8)
+PANELS(4, 6)
 static void (*const panels[])(const tn_sums *) = {panel_1, panel_2, panel_3, panel_4};
+static void (*const quads[])(const tn_sums *) = {quads_1, quads_2, quads_3, quads_4};
 #else
-PANEL(2, 6)
-PANEL(3, 4)
+PANELS(2, 6)
+PANELS(3, 4)
 static void (*const panels[])(const tn_sums *) = {panel_1, panel_2, panel_3};
+static void (*const quads[])(const tn_sums *) = {quads_1, quads_2, quads_3};
 #endif
 
 void TN_SIMD_NAME(tn_nn_panel)(const tn_sums *sums) { panels[(sums->block.channels - 1) / TN_LANES](sums); }
+void TN_SIMD_NAME(tn_nn_quads)(const tn_sums *sums) { quads[(sums->block.channels - 1) / (TN_LANES / TN_QUAD)](sums); }
 
 /* Dots: a vector of inputs meets a vector of one channel's weights, and the lanes are added up at the end. */
-
-/* Stores the total of each of `count` vectors: 8 of them, or TN_LANES if that is more. */
-TN_INLINE void add_lanes(float *totals, tn_floats *vectors, size_t count) {
-#if TN_LANES == 16
-  const __m512i even = (__m512i)(tn_ints){0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
-  const __m512i odd = (__m512i)((tn_ints)even + 1);
-  UNROLLED (level, 4) {
-    size_t left = count >> level;
-    UNROLLED (i, (left + 1) / 2) {
-      tn_floats a = vectors[2 * i], b = vectors[TN_MIN(2 * i + 1, left - 1)];
-      vectors[i] = _mm512_permutex2var_ps(a, even, b) + _mm512_permutex2var_ps(a, odd, b);
-    }
-  }
-  tn_store(totals, vectors[0]);
-#elif TN_LANES == 8
-  (void)count;
-  UNROLLED (i, 4) vectors[i] = _mm256_hadd_ps(vectors[2 * i], vectors[2 * i + 1]);
-  tn_floats low = _mm256_hadd_ps(vectors[0], vectors[1]), high = _mm256_hadd_ps(vectors[2], vectors[3]);
-  tn_store(totals, _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31));
-#else
-  UNROLLED (i, count) totals[i] = (vectors[i][0] + vectors[i][1]) + (vectors[i][2] + vectors[i][3]);
-#endif
-}
 
 enum { DOT_CELLS = TN_LANES == 16 ? 16 : 8 };
 
@@ -159,7 +173,8 @@ TN_INLINE void dot_tile(const tn_sums *sums, size_t pixel, size_t height, size_t
   run_cursor run = first_run(sums);
   do {
     FORGET(sums);
-    UNROLLED (row, height) inputs[row] = sums->corners[pixel + row] + run.at;
+    load_corners(inputs, sums, pixel, height);
+    UNROLLED (row, height) inputs[row] += run.at;
     size_t at = 0;
     for (size_t whole = sums->run_length - rest; at != whole; at += TN_LANES) {
       dot_step(tile, inputs, weights, at, height, width, true, TN_LANES);
@@ -169,7 +184,8 @@ TN_INLINE void dot_tile(const tn_sums *sums, size_t pixel, size_t height, size_t
     UNROLLED (column, width) weights[column] += sums->weight_run_step;
   } while (next_run(sums, &run));
   float totals[DOT_CELLS];
-  add_lanes(totals, tile, TN_MAX(height * width, 8));
+  add_lanes(tile, height * width, (size_t)__builtin_ctz(TN_LANES));
+  UNROLLED (i, DOT_CELLS / TN_LANES) tn_store(totals + i * TN_LANES, tile[i]);
   FORGET(sums);
   store_totals(&sums->block, totals, pixel, height, width);
 }

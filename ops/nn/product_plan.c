@@ -1,4 +1,4 @@
-/* Chooses how a product runs: the method, the tasks and the layout of the weights. */
+/* Chooses how a product runs: the method, the tasks and the memory that they need. */
 #include "ops/nn/gemm.h"
 #include "ops/nn/ops.h"
 #include "ops/nn/product.h"
@@ -32,16 +32,25 @@ static tn_runs runs_of(const tn_product *product) {
   return (tn_runs){rows, taps, channels / product->groups};
 }
 
+static size_t count_panels(const tn_product *product, size_t vectors) {
+  size_t best = product->kernels->panel_vectors;
+  return best == 2 ? TN_MAX(vectors / 2, 1) : tn_nn_divide_up(vectors, best);
+}
+
 /* Panels share the vectors evenly, since a narrow one is slow. */
 static void plan_blocks(tn_product *product) {
+  size_t lanes = product->kernels->lanes;
+  size_t terms = product->method == TN_PRODUCT_DOTS ? lanes : product->method == TN_PRODUCT_QUADS ? TN_QUAD : 1;
+  product->vector_channels = lanes / terms;
+  product->padded_run = tn_round_up(product->runs.length, terms);
   if (product->method == TN_PRODUCT_DOTS) {
     product->blocks = tn_nn_divide_up(product->group_outputs, TN_DOT_CHANNELS);
     product->block_width = TN_DOT_CHANNELS;
     return;
   }
-  size_t vectors = group_vectors(product), best = product->kernels->panel_vectors;
-  product->blocks = best == 2 ? TN_MAX(vectors / 2, 1) : tn_nn_divide_up(vectors, best);
-  product->block_width = vectors / product->blocks * product->kernels->lanes;
+  size_t vectors = tn_nn_divide_up(product->group_outputs, product->vector_channels);
+  product->blocks = count_panels(product, vectors);
+  product->block_width = vectors / product->blocks * product->vector_channels;
   product->wider_blocks = vectors % product->blocks;
 }
 
@@ -75,18 +84,39 @@ static void simplify_window(tn_product *product) {
   }
 }
 
-/* The vector operations for one pixel of one group. A tile of one column is bound by its loads. */
+/* Costs are those of one pixel of one group, in the time of one vector multiply-add. */
+
+/* Of one step over a row of `vectors`. With one alone, the loads take longer than the arithmetic. */
+static double step_cost(const tn_product *product, size_t vectors) {
+  return vectors > 1 ? (double)vectors : product->kernels->lanes == 16 ? 1.75 : 1.2;
+}
+
+/* Of all the steps of `terms` each. A partial step takes longer than a whole one. */
+static double steps_of(const tn_product *product, size_t terms) {
+  tn_runs runs = product->runs;
+  return (double)(runs.rows * runs.columns) *
+         ((double)tn_nn_divide_up(runs.length, terms) + (runs.length % terms ? .6 : .1));
+}
+
 static double panel_cost(const tn_product *product) {
-  size_t vectors = group_vectors(product);
-  return (double)product->depth * (vectors == 1 ? 1.2 : (double)vectors);
+  return (double)product->depth * step_cost(product, group_vectors(product));
+}
+
+static double quads_cost(const tn_product *product) {
+  size_t lanes = product->kernels->lanes, vectors = tn_nn_divide_up(product->group_outputs, lanes / TN_QUAD);
+  /* Wider ones gain little, and take long to pack. */
+  if (product->group_outputs > 3 * lanes) return INFINITY;
+  return steps_of(product, TN_QUAD) * step_cost(product, vectors) +
+         2 * (double)(vectors + count_panels(product, vectors));
 }
 
 static double dots_cost(const tn_product *product) {
-  tn_runs runs = product->runs;
-  size_t lanes = product->kernels->lanes, outputs = product->group_outputs;
-  double steps = (double)tn_nn_divide_up(runs.length, lanes) + (runs.length % lanes ? .6 : .1);
-  double per_channel = (double)(runs.rows * runs.columns) * steps * (outputs == 1 ? 1.8 : 1.1) + 5;
-  return per_channel * (double)(outputs <= 2 ? outputs : tn_round_up(outputs, TN_DOT_CHANNELS));
+  size_t outputs = product->group_outputs, channels = outputs <= 2 ? outputs : tn_round_up(outputs, TN_DOT_CHANNELS);
+  /* A vector that straddles two cache lines loads at half the speed. */
+  bool straddles = (size_t)product->window.channels % product->kernels->lanes != 0;
+  double step = TN_MAX(1.1 * (double)channels, step_cost(product, 1)) +
+                (straddles ? 1.2 * (double)tn_nn_divide_up(outputs, TN_DOT_CHANNELS) : 0);
+  return steps_of(product, product->kernels->lanes) * step + 5 * (double)channels;
 }
 
 static bool suits_squares(const tn_window_axis *axis) {
@@ -130,9 +160,15 @@ static tn_product_method choose_method(const tn_product *product) {
     if (is_large && (lanes == 4 || product->depth > PANEL_FLOATS / (product->kernels->panel_vectors * lanes)))
       return TN_PRODUCT_GEMM;
   }
-  double dots = dots_cost(product), panels = panel_cost(product);
-  if (squares_cost(product) < TN_MIN(dots, panels)) return TN_PRODUCT_SQUARES;
-  return dots < panels ? TN_PRODUCT_DOTS : TN_PRODUCT_PANELS;
+  double panels = panel_cost(product), quads = quads_cost(product), dots = dots_cost(product);
+  double least = TN_MIN(panels, TN_MIN(quads, dots));
+  if (squares_cost(product) < least) return TN_PRODUCT_SQUARES;
+  return least == panels ? TN_PRODUCT_PANELS : least == quads ? TN_PRODUCT_QUADS : TN_PRODUCT_DOTS;
+}
+
+static bool has_blocks(const tn_product *product) {
+  return product->method == TN_PRODUCT_PANELS || product->method == TN_PRODUCT_QUADS ||
+         product->method == TN_PRODUCT_DOTS;
 }
 
 /* The largest box of at most about `pixels` outputs, evened out so that the last is no sliver. */
@@ -156,12 +192,8 @@ static size_t pixels_past_margin(const tn_window *window) {
 
 static bool needs_band(const tn_product *product) {
   bool is_padded = tn_window_axis_is_padded(&product->window.y) || tn_window_axis_is_padded(&product->window.x);
-  switch (product->method) {
-  case TN_PRODUCT_PANELS:
-  case TN_PRODUCT_DOTS: return is_padded;
-  case TN_PRODUCT_DEPTHWISE: return is_padded || product->outputs != product->groups;
-  default: return false;
-  }
+  if (product->method == TN_PRODUCT_DEPTHWISE) return is_padded || product->outputs != product->groups;
+  return is_padded && has_blocks(product);
 }
 
 static size_t task_pixels(const tn_product *product) {
@@ -202,7 +234,7 @@ static void plan_tasks(tn_product *product) {
   if (product->threads == 1) return;
   if (method == TN_PRODUCT_ROWS)
     product->parts = TN_MIN(product->threads, group_vectors(product));
-  else if ((method == TN_PRODUCT_PANELS || method == TN_PRODUCT_DOTS) && product->box_count < 2 * product->threads)
+  else if (has_blocks(product) && product->box_count < 2 * product->threads)
     product->parts = TN_MIN(product->threads, product->groups * product->blocks);
 }
 
@@ -223,20 +255,21 @@ static bool plan_scratch(tn_product *product) {
          tn_size_multiply(*size, box.images, size) && tn_size_multiply(*size, channels, size);
 }
 
+static bool lies_as_packed(const tn_product *product) {
+  if (product->method == TN_PRODUCT_DOTS)
+    return is_matrix(product) && (product->is_transposed || product->outputs == 1);
+  return product->method == TN_PRODUCT_PANELS && !product->is_transposed && product->groups == 1 &&
+         product->blocks == 1 && product->outputs % product->kernels->lanes == 0;
+}
+
 static bool plan_packing(tn_product *product) {
-  size_t lanes = product->kernels->lanes, *size = &product->packed_size;
-  if (product->method == TN_PRODUCT_PANELS) {
-    /* Weights of whole vectors are one panel already, or are read too few times to repay a copy. */
-    bool fits = !product->is_transposed && product->group_outputs % lanes == 0;
-    if (fits && product->groups == 1 && product->blocks == 1) return true;
-    return tn_size_multiply(product->groups * group_vectors(product) * lanes, product->depth, size);
-  }
+  size_t channels = product->groups * tn_round_up(product->group_outputs, product->vector_channels);
+  size_t terms = product->runs.rows * product->runs.columns * product->padded_run;
   if (product->method == TN_PRODUCT_SQUARES)
-    return tn_size_multiply(TN_SQUARE_POINTS * group_vectors(product) * lanes, product->window.channels, size);
-  if (product->method != TN_PRODUCT_DOTS) return true;
-  if (is_matrix(product) && (product->is_transposed || product->outputs == 1)) return true;
-  tn_runs runs = product->runs;
-  return tn_size_multiply(runs.rows * runs.columns * tn_round_up(runs.length, lanes), product->outputs, size);
+    terms = TN_SQUARE_POINTS * (size_t)product->window.channels;
+  else if (!has_blocks(product) || lies_as_packed(product))
+    return true;
+  return tn_size_multiply(channels, terms, &product->packed_size);
 }
 
 tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads) {
@@ -270,60 +303,4 @@ tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads) {
   return tn_call_fail(call, TN_LIMIT_EXCEEDED,
                       "the product is too large: its rows, its columns and the terms of a sum are each limited to %d",
                       TN_GEMM_MAX_SIZE);
-}
-
-/* Panel by panel, each [depth, whole vectors]. */
-static void pack_panels(const tn_product *product, const float *weights, float *packed) {
-  size_t depth = product->depth, per_group = product->group_outputs, blocks = product->blocks;
-  for (size_t group = 0; group < product->groups; group++)
-    for (size_t block = 0; block < blocks; block++) {
-      size_t start = tn_product_block_start(product, block), width = tn_product_block_start(product, block + 1) - start;
-      size_t first = group * per_group + start, count = TN_MIN(width, per_group - start);
-      if (product->is_transposed)
-        for (size_t k = 0; k < depth; k++)
-          for (size_t i = 0; i < width; i++) packed[k * width + i] = i < count ? weights[(first + i) * depth + k] : 0;
-      else
-        product->kernels->pack(packed, weights + first, depth, count, product->outputs);
-      packed += depth * width;
-    }
-}
-
-/* Point by point, each as the panels of a [input channels, outputs] matrix. */
-static void pack_squares(const tn_product *product, const float *weights, float *packed) {
-  size_t inputs = (size_t)product->window.channels, blocks = product->blocks;
-  for (size_t block = 0; block < blocks; block++) {
-    size_t start = tn_product_block_start(product, block), end = tn_product_block_start(product, block + 1);
-    product->kernels->pack_points(packed + start * inputs, weights + start, inputs,
-                                  TN_MIN(end, product->outputs) - start, product->outputs,
-                                  product->packed_size / TN_SQUARE_POINTS);
-  }
-}
-
-/* Channel by channel, with each run starting on a whole vector. */
-static void pack_dots(const tn_product *product, const float *weights, float *packed) {
-  tn_runs runs = product->runs;
-  size_t run_step = tn_round_up(runs.length, product->kernels->lanes), outputs = product->outputs;
-  for (size_t channel = 0; channel < outputs; channel++)
-    for (size_t run = 0; run < runs.rows * runs.columns; run++, packed += run_step)
-      for (size_t i = 0; i < runs.length; i++) packed[i] = weights[(run * runs.length + i) * outputs + channel];
-}
-
-void tn_product_pack(const tn_product *product, const float *weights, float *packed) {
-  if (product->method == TN_PRODUCT_PANELS)
-    pack_panels(product, weights, packed);
-  else if (product->method == TN_PRODUCT_SQUARES)
-    pack_squares(product, weights, packed);
-  else
-    pack_dots(product, weights, packed);
-}
-
-tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights) {
-  if (!product->packed_size) return TN_OK;
-  const tn_tensor *value = tn_call_value(call, weights);
-  if (!value || value->dtype != TN_FLOAT32) return TN_OK;
-  float *packed = tn_call_memory(call, product->packed_size, sizeof *packed);
-  if (!packed) return tn_call_status(call);
-  tn_product_pack(product, value->data, packed);
-  product->packed = packed;
-  return TN_OK;
 }

@@ -109,19 +109,13 @@ static source find_inputs(const job *work, const task *at) {
 /* Points `sums` at one block of one group. */
 static void choose_block(const job *work, size_t group, size_t start, size_t end, tn_sums *sums) {
   const tn_product *product = work->product;
-  size_t per_group = product->group_outputs, lanes = product->kernels->lanes;
-  size_t channel = group * per_group + start;
   sums->offset = group * sums->run_length;
-  sums->block.first_channel = channel;
-  sums->block.channels = TN_MIN(end, per_group) - start;
-  const float *weights = work->packed ? work->packed : work->data->weights;
-  if (product->method == TN_PRODUCT_DOTS) {
-    sums->weight_run_step = work->packed ? tn_round_up(sums->run_length, lanes) : sums->run_length;
-    sums->weight_stride = sums->run_rows * sums->run_columns * sums->weight_run_step;
-    sums->weights = weights + channel * sums->weight_stride;
-  } else {
-    sums->weights = weights + (group * tn_round_up(per_group, lanes) + start) * product->depth;
-  }
+  sums->block.first_channel = group * product->group_outputs + start;
+  sums->block.channels = TN_MIN(end, product->group_outputs) - start;
+  sums->weight_run_step = work->packed ? product->padded_run : sums->run_length;
+  sums->weight_stride = sums->run_rows * sums->run_columns * sums->weight_run_step;
+  sums->weights = work->packed ? work->packed + tn_product_block_offset(product, group, start)
+                               : (const float *)work->data->weights + start * product->depth;
 }
 
 static void run_chunk(const job *work, size_t part, tn_sums *sums) {
@@ -131,6 +125,9 @@ static void run_chunk(const job *work, size_t part, tn_sums *sums) {
     kernels->depthwise(sums);
     return;
   }
+  void (*multiply)(const tn_sums *) = product->method == TN_PRODUCT_PANELS  ? kernels->panel
+                                      : product->method == TN_PRODUCT_QUADS ? kernels->quads
+                                                                            : kernels->dots;
   size_t first = 0, end = product->groups * product->blocks, group = 0, block = 0, first_channel = 0;
   if (product->parts > 1) {
     first = part * end / product->parts;
@@ -141,7 +138,7 @@ static void run_chunk(const job *work, size_t part, tn_sums *sums) {
   for (size_t i = first; i < end; i++) {
     choose_block(work, group, tn_product_block_start(product, block), tn_product_block_start(product, block + 1), sums);
     if (i == first) first_channel = sums->block.first_channel;
-    (product->method == TN_PRODUCT_DOTS ? kernels->dots : kernels->panel)(sums);
+    multiply(sums);
     if (++block == product->blocks) block = 0, group++;
   }
   if (product->method != TN_PRODUCT_DOTS) return;

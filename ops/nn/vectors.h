@@ -12,6 +12,7 @@
 #define FORGET(value) __asm__ volatile("" : "+r"(value))
 
 void TN_SIMD_NAME(tn_nn_panel)(const tn_sums *sums);
+void TN_SIMD_NAME(tn_nn_quads)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_dots)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const float *input, size_t depth, const float *weights);
 void TN_SIMD_NAME(tn_nn_depthwise)(const tn_sums *sums);

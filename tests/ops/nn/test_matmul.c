@@ -101,6 +101,24 @@ static void many_pairs(void) {
 
 Test(matmul, shares_pairs_among_threads) { for_each_level(1, many_pairs); }
 
+static tn_status unrolled_loop(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *weights) {
+  outputs[0] = inputs.items[0];
+  for (int turn = 0; turn < 50; turn++) outputs[0] = tn_matmul(scope, outputs[0], weights);
+  return TN_OK;
+}
+
+Test(matmul, packs_shared_weights_once) {
+  enum { SIDE = 200, BYTES = SIDE * SIDE * sizeof(float) };
+  double *identity = doubles((size_t)SIDE * SIDE);
+  for (size_t i = 0; i < SIDE; i++) identity[i * SIDE + i] = 1;
+  tn_tensor *weights = tensor_from(TN_FLOAT32, TN_SHAPE(SIDE, SIDE), identity);
+  tn_tensor *x = small_integers(TN_FLOAT32, TN_SHAPE(8, SIDE));
+  tn_graph *graph = tn_graph_trace(s, "loop", unrolled_loop, weights, TN_LIST(x), 1);
+  size_t before = allocated_bytes();
+  assert_same(tn_graph_apply(s, graph, TN_LIST(x)), x);
+  cr_assert_lt(allocated_bytes() - before, (size_t)5 * BYTES);
+}
+
 Test(matmul, conjugates_adjoints_but_not_transposes) {
   tn_tensor *column = tn_tensor_copy(s, TN_COMPLEX64, TN_SHAPE(2, 1), (float complex[]){1 + 2 * I, 3 * I});
   assert_same(tn_op_apply(s, "MatMul", TN_LIST(column, column), TN_ATTRS(tn_attr_bool("transpose_a", true))),

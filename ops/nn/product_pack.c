@@ -1,0 +1,65 @@
+/* Lays weights out in the order that the kernels read them. */
+#include "ops/nn/product.h"
+
+/* Run by run and step by step, each step `width` channels of `terms` terms. What lies past the weights is zero. */
+static void pack_block(const tn_product *product, const float *weights, size_t count, size_t width, size_t terms,
+                       float *packed) {
+  size_t term_step = product->is_transposed ? 1 : product->outputs;
+  size_t channel_step = product->is_transposed ? product->depth : 1, length = product->runs.length;
+  for (size_t run = 0; run < product->runs.rows * product->runs.columns; run++, weights += length * term_step)
+    for (size_t first = 0; first < length; first += terms)
+      for (size_t channel = 0; channel < width; channel++)
+        for (size_t k = first; k < first + terms; k++)
+          *packed++ = channel < count && k < length ? weights[k * term_step + channel * channel_step] : 0;
+}
+
+/* The plain panel of a transposed matrix. */
+static void pack_columns(const float *weights, size_t depth, size_t count, size_t width, float *packed) {
+  for (size_t k = 0; k < depth; k++, packed += width) {
+    for (size_t channel = 0; channel < count; channel++) packed[channel] = weights[channel * depth + k];
+    for (size_t channel = count; channel < width; channel++) packed[channel] = 0;
+  }
+}
+
+void tn_product_pack(const tn_product *product, const float *weights, float *packed) {
+  const tn_nn_kernels *kernels = product->kernels;
+  size_t inputs = (size_t)product->window.channels, terms = kernels->lanes / product->vector_channels;
+  /* For dots, each channel's weights lie together. */
+  bool is_dots = product->method == TN_PRODUCT_DOTS;
+  for (size_t group = 0; group < product->groups; group++)
+    for (size_t block = 0; block < (is_dots ? product->group_outputs : product->blocks); block++) {
+      size_t start = is_dots ? block : tn_product_block_start(product, block);
+      size_t width = is_dots ? 1 : tn_product_block_start(product, block + 1) - start;
+      size_t count = TN_MIN(width, product->group_outputs - start), first = group * product->group_outputs + start;
+      const float *from = weights + first * (product->is_transposed ? product->depth : 1);
+      float *to = packed + tn_product_block_offset(product, group, start);
+      if (product->method == TN_PRODUCT_SQUARES) /* point by point, each as the panels of a matrix */
+        kernels->pack_points(packed + start * inputs, from, inputs, count, product->outputs,
+                             product->packed_size / TN_SQUARE_POINTS);
+      else if (terms > 1)
+        pack_block(product, from, count, width, terms, to);
+      else if (product->is_transposed)
+        pack_columns(from, product->depth, count, width, to);
+      else
+        kernels->pack(to, from, product->depth, count, product->outputs);
+    }
+}
+
+tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights) {
+  if (!product->packed_size) return TN_OK;
+  const tn_tensor *value = tn_call_value(call, weights);
+  if (!value || value->dtype != TN_FLOAT32) return TN_OK;
+  /* The steps of an unrolled loop share their weights, and so one copy of them. */
+  const size_t layout[] = {(uintptr_t)value->data, product->method,      product->groups,       product->outputs,
+                           product->depth,         product->runs.length, product->is_transposed};
+  void **shared = tn_call_shared(call, layout, sizeof layout);
+  if (!shared) return tn_call_status(call);
+  if (!*shared) {
+    float *packed = tn_call_memory(call, product->packed_size, sizeof *packed);
+    if (!packed) return tn_call_status(call);
+    tn_product_pack(product, value->data, packed);
+    *shared = packed;
+  }
+  product->packed = *shared;
+  return TN_OK;
+}
