@@ -9,7 +9,7 @@ static tn_scope *s;
 
 static tn_value add(tn_scope *body, tn_values arguments, void *user) {
   (void)user;
-  return tn_add(body, tn_value_tensor(arguments.items[0]), tn_value_tensor(arguments.items[1]));
+  return tn_add(body, tn_value_as_tensor(arguments.items[0]), tn_value_as_tensor(arguments.items[1]));
 }
 
 static tn_value first(tn_scope *body, tn_values arguments, void *user) {
@@ -149,7 +149,7 @@ static void bench_lookups(const char *title, bool by_subtype) {
 }
 
 static tn_value chain(tn_scope *body, tn_values arguments, void *length) {
-  tn_tensor *x = tn_value_tensor(arguments.items[0]), *y = x;
+  tn_tensor *x = tn_value_as_tensor(arguments.items[0]), *y = x;
   for (size_t i = 0; i < *(size_t *)length; i++) y = i % 2 ? tn_add(body, y, x) : tn_multiply(body, y, x);
   return y;
 }

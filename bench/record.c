@@ -175,7 +175,7 @@ static void bench_scans(tn_scope *s, tn_dtype dtype, int64_t kilobytes) {
   bench_compare(name, (bench_side){take_health, &bytes, 1}, "memcpy", (bench_side){copy_bytes, &bytes, 1}, 1.5);
   if (dtype == TN_FLOAT32) {
     job checked = job_like((job){.op_type = "Identity", .input = x}, NULL);
-    bench_require(checked.s, tn_numerics_check(checked.s, NULL));
+    bench_require(checked.s, tn_numerics_attach(checked.s, NULL));
     snprintf(name, sizeof name, "NaN check of %d KB, with its op", (int)kilobytes);
     bench_compare(name, (bench_side){run_job, &checked, 1}, "memcpy", (bench_side){copy_bytes, &bytes, 1}, 1.5);
     end_job(&checked);

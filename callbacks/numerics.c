@@ -111,7 +111,7 @@ static tn_status complete_policy(tn_scope *s, tn_numerics_policy *policy) {
   return TN_OK;
 }
 
-tn_watcher *tn_numerics_check(tn_scope *s, const tn_numerics_policy *given) {
+tn_watcher *tn_numerics_attach(tn_scope *s, const tn_numerics_policy *given) {
   tn_numerics_policy policy = TN_NUMERICS_POLICY_INIT;
   tn_status status =
       given ? tn_struct_read(s, &policy, sizeof policy, sizeof policy, given, "tn_numerics_policy") : TN_OK;

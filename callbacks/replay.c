@@ -204,7 +204,8 @@ static void free_replayer(void *user) {
   tn_release(recording);
 }
 
-tn_watcher *tn_replay(tn_scope *s, const tn_recording *recording, tn_model *model, const tn_replay_options *options) {
+tn_watcher *tn_replay_attach(tn_scope *s, const tn_recording *recording, tn_model *model,
+                             const tn_replay_options *options) {
   if (!s || !recording) {
     tn_fail_null(s, "recording");
     return NULL;

@@ -91,7 +91,7 @@ static tn_status bind_replay(cli_session *session) {
   replay.first_call = (uint64_t)given.first_call;
   replay.tolerance = given.tolerance;
   tn_recording *recording = tn_recording_open(s, options.replay);
-  if (!tn_replay(s, recording, session->model, &replay)) return failure(s);
+  if (!tn_replay_attach(s, recording, session->model, &replay)) return failure(s);
   warn_if_partial(recording);
   return TN_OK;
 }
@@ -116,7 +116,7 @@ static tn_status start(cli_session *session) {
     policy.flags = watch_flags();
     policy.wants = watch_wants();
     if (strcmp(options.check_numerics, "all") == 0) policy.on_infinity = TN_NUMERICS_FAIL;
-    if (!tn_numerics_check(session->s, &policy)) return failure(session->s);
+    if (!tn_numerics_attach(session->s, &policy)) return failure(session->s);
   }
   return options.record ? start_recorder(session->s) : TN_OK;
 }

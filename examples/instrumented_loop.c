@@ -19,7 +19,7 @@ static tn_value sum_rows(tn_scope *s, tn_values arguments, void *user) {
   (void)user;
   tn_tensor *zero = tn_tensor_scalar(s, TN_INT32, 0), *sum = NULL;
   tn_op_name_next(s, "loop");
-  tn_while(s, rows_left, add_row, tn_value_tensor(arguments.items[0]), TN_LIST(zero), &sum);
+  tn_while(s, rows_left, add_row, tn_value_as_tensor(arguments.items[0]), TN_LIST(zero), &sum);
   return sum;
 }
 

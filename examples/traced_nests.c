@@ -4,9 +4,9 @@
 
 static tn_value step(tn_scope *s, tn_values arguments, void *user) {
   (void)user;
-  tn_tensor *total = tn_value_tensor(arguments.items[0]);
-  tn_tensor *x = tn_value_tensor(tn_value_get(arguments.items[1], "x"));
-  double scale = tn_value_number(tn_value_get(arguments.items[1], "scale")); /* plain, so known while tracing */
+  tn_tensor *total = tn_value_as_tensor(arguments.items[0]);
+  tn_tensor *x = tn_value_as_tensor(tn_value_get(arguments.items[1], "x"));
+  double scale = tn_value_as_float(tn_value_get(arguments.items[1], "scale")); /* plain, so known while tracing */
   tn_tensor *scaled = tn_multiply(s, x, tn_tensor_scalar(s, TN_FLOAT32, scale));
   if (tn_variable_add(s, total, scaled) != TN_OK) return NULL;
   return tn_value_record(s, "Step", TN_NAMES("scaled", "total"), TN_VALUES(scaled, tn_variable_read(s, total)));
@@ -16,7 +16,7 @@ static void run(tn_scope *s, tn_function *f, tn_tensor *total, double x, double 
   tn_value batch = tn_value_record(s, "Batch", TN_NAMES("x", "scale"),
                                    TN_VALUES(tn_tensor_scalar(s, TN_FLOAT32, x), tn_value_float(s, scale)));
   tn_value result = tn_function_call(s, f, TN_VALUES(total, batch));
-  printf("total %g, traces %zu\n", tn_tensor_number(tn_value_tensor(tn_value_get(result, "total")), 0),
+  printf("total %g, traces %zu\n", tn_tensor_number(tn_value_as_tensor(tn_value_get(result, "total")), 0),
          tn_function_trace_count(f));
 }
 

@@ -6,10 +6,11 @@ static int plus(int a, int b) { return a + b; }
 
 static tn_value add(tn_scope *s, tn_values arguments, void *host) {
   printf("the body runs %s\n", tn_scope_is_tracing(s) ? "to be traced" : "eagerly");
-  return tn_host_apply(s, host, TN_LIST(tn_value_tensor(arguments.items[0]), tn_value_tensor(arguments.items[1])));
+  return tn_host_apply(s, host,
+                       TN_LIST(tn_value_as_tensor(arguments.items[0]), tn_value_as_tensor(arguments.items[1])));
 }
 
-static void show(tn_value sum) { printf("%g\n", tn_tensor_number(tn_value_tensor(sum), 0)); }
+static void show(tn_value sum) { printf("%g\n", tn_tensor_number(tn_value_as_tensor(sum), 0)); }
 
 int main(void) {
   tn_context *context = tn_context_new(NULL);

@@ -15,7 +15,7 @@ static void show_shape(const char *when, const tn_tensor *tensor) {
 }
 
 static tn_value two_positives(tn_scope *s, tn_values arguments, void *host) {
-  tn_tensor *kept = tn_host_apply(s, host, TN_LIST(tn_value_tensor(arguments.items[0])));
+  tn_tensor *kept = tn_host_apply(s, host, TN_LIST(tn_value_as_tensor(arguments.items[0])));
   tn_tensor *pair = tn_ensure_shape(s, kept, TN_SHAPE(2));
   show_shape("from the prototype", kept);
   show_shape("as set", pair);

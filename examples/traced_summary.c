@@ -18,7 +18,7 @@ static size_t compress(void *least_share, size_t n, const float (*summary)[2], f
 }
 
 static tn_value thin_out(tn_scope *s, tn_values arguments, void *host) {
-  tn_tensor *kept = tn_host_apply(s, host, TN_LIST(tn_value_tensor(arguments.items[0])));
+  tn_tensor *kept = tn_host_apply(s, host, TN_LIST(tn_value_as_tensor(arguments.items[0])));
   char shape[32];
   printf("traced with shape %s\n", tn_shape_format(tn_tensor_shape(kept), shape, sizeof shape));
   return kept;

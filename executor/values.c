@@ -100,7 +100,7 @@ tn_tensor *tn_tensor_scalar(tn_scope *s, tn_dtype dtype, double value) {
   return tn_tensor_copy(s, dtype, TN_SCALAR, &element);
 }
 
-tn_tensor *tn_tensor_text(tn_scope *s, const char *text) {
+tn_tensor *tn_tensor_string(tn_scope *s, const char *text) {
   if (!text) return tn_fail_null(s, "the text"), NULL;
   return tn_tensor_copy(s, TN_STRING, TN_SCALAR, &(tn_string){strlen(text), text});
 }

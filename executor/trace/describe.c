@@ -29,7 +29,7 @@ static void write_nest(tn_text *text, const tn_trace_type *type, size_t end) {
       tn_key_write(text, type->keys->items[i]);
       tn_text_printf(text, ": ");
     } else if (type->keys) {
-      tn_text_printf(text, "%s=", tn_value_text(type->keys->items[i]));
+      tn_text_printf(text, "%s=", tn_value_as_string(type->keys->items[i]));
     }
     write_type(text, type->items[i], end);
   }
@@ -56,12 +56,12 @@ static void write_type(tn_text *text, const tn_trace_type *type, size_t end) {
 void tn_type_write(tn_text *text, const tn_trace_type *type) { write_type(text, type, text->length + MOST_TEXT); }
 
 const char *tn_text_publish(tn_scope *s, tn_text *text) {
-  const char *held = tn_text_status(s, text) ? NULL : tn_value_text(tn_value_string(s, tn_text_string(text)));
+  const char *held = tn_text_status(s, text) ? NULL : tn_value_as_string(tn_value_string(s, tn_text_string(text)));
   tn_text_free(text);
   return held;
 }
 
-const char *tn_trace_type_text(tn_scope *s, const tn_trace_type *type) {
+const char *tn_trace_type_format(tn_scope *s, const tn_trace_type *type) {
   if (!s || !type) {
     tn_fail_null(s, "the trace type");
     return NULL;

@@ -167,7 +167,7 @@ static tn_status prepare(tn_scope *s, invocation *call, tn_values arguments, tn_
 
 static bool fails_for_no_value(tn_value leaf, const tn_path *path, void *user) {
   tn_scope *s = user;
-  const tn_tensor *tensor = tn_value_tensor(leaf);
+  const tn_tensor *tensor = tn_value_as_tensor(leaf);
   if (!tensor || tensor->data || (tensor->is_symbolic && s->trace)) return false;
   if (tensor->is_symbolic)
     tn_fail(s, TN_INVALID_ARGUMENT, "the symbolic tensor '%s' is used outside its trace, that of '%s'",

@@ -11,7 +11,7 @@ static tn_status check_specs(tn_scope *s, tn_value value, const tn_path *path) {
     for (size_t i = 0; i < nest->count; i++) TN_TRY(check_specs(s, nest->items[i], &(tn_path){path, nest->keys, i}));
     return TN_OK;
   }
-  const tn_tensor *spec = tn_value_tensor(value);
+  const tn_tensor *spec = tn_value_as_tensor(value);
   if (spec && tn_tensor_is_spec(spec) && spec->dtype != TN_RESOURCE) return TN_OK;
   tn_fail(s, TN_INVALID_ARGUMENT, "a signature holds only specs of tensors, not %s",
           spec && spec->dtype == TN_RESOURCE ? "a variable or iterator" : tn_kind_phrase(kind));
@@ -34,7 +34,7 @@ static bool has_outline_of(const tn_nest *expected, tn_value value) {
 bool tn_signature_fits(const tn_nest *signature, const tn_nest *arguments) {
   for (size_t i = 0; i < signature->count; i++) {
     tn_value expected = signature->items[i], given = arguments->items[i];
-    if (tn_value_is_tensor(expected) ? !tensor_fits(expected, tn_value_tensor(given))
+    if (tn_value_is_tensor(expected) ? !tensor_fits(expected, tn_value_as_tensor(given))
                                      : !has_outline_of(expected, given) || !tn_signature_fits(expected, given))
       return false;
   }
@@ -52,10 +52,10 @@ static tn_status store_element(tn_scope *s, tn_tensor *tensor, size_t index, tn_
   tn_dtype dtype = tensor->dtype;
   void *element = (char *)tensor->data + index * tn_dtype_sizes[dtype];
   if (dtype == TN_STRING && kind == TN_VALUE_STRING) {
-    *(tn_string *)element = (tn_string){strlen(tn_value_text(value)), tn_value_text(value)};
+    *(tn_string *)element = (tn_string){strlen(tn_value_as_string(value)), tn_value_as_string(value)};
     return TN_OK;
   }
-  int64_t integer = tn_value_integer(value);
+  int64_t integer = tn_value_as_int(value);
   if (kind == TN_VALUE_INT && (dtype == TN_INT64 || (dtype == TN_UINT64 && integer >= 0))) {
     *(int64_t *)element = integer; /* a double would round it */
     return TN_OK;
@@ -64,7 +64,7 @@ static tn_status store_element(tn_scope *s, tn_tensor *tensor, size_t index, tn_
                        : !tn_dtype_in(dtype, TN_NUMBERS) || (kind != TN_VALUE_INT && kind != TN_VALUE_FLOAT))
     return tn_fail(s, TN_INVALID_ARGUMENT, "%s cannot be an element of a %s tensor", tn_kind_phrase(kind),
                    tn_dtype_name(dtype));
-  tn_tensor *scalar = tn_tensor_scalar(s, dtype, tn_value_number(value));
+  tn_tensor *scalar = tn_tensor_scalar(s, dtype, tn_value_as_float(value));
   if (!scalar) return tn_failure(s);
   memcpy(element, scalar->data, tn_dtype_sizes[dtype]);
   return tn_scope_drop(s, scalar);
@@ -104,16 +104,16 @@ static tn_tensor *tensor_from_plain(tn_scope *s, tn_dtype dtype, tn_value value)
 /* Conversion */
 
 static void fail_mismatch(tn_scope *s, tn_value expected, tn_value given) {
-  const char *wanted = tn_trace_type_text(s, tn_trace_type_of(s, expected));
+  const char *wanted = tn_trace_type_format(s, tn_trace_type_of(s, expected));
   if (!wanted) return;
   const tn_nest *nest = tn_object_as(given, &tn_nest_class);
   const char *got = nest && nest->has_objects ? tn_kind_phrase(nest->kind) /* its type might fail for another reason */
-                                              : tn_trace_type_text(s, tn_trace_type_of(s, given));
+                                              : tn_trace_type_format(s, tn_trace_type_of(s, given));
   if (got) tn_fail(s, TN_INVALID_ARGUMENT, "the signature asks for %s, but it is %s", wanted, got);
 }
 
 static tn_value convert_tensor(tn_scope *s, const tn_tensor *spec, tn_value given) {
-  tn_tensor *tensor = tn_value_tensor(given);
+  tn_tensor *tensor = tn_value_as_tensor(given);
   const tn_tensor *content = tensor ? tn_typed_content(tensor, false) : NULL;
   if (tensor_fits(spec, content)) return tn_retain(tn_variable_read(s, tensor));
   if (tn_kind_is_plain(tn_value_kind_of(given)) || is_sequence(given)) {

@@ -397,29 +397,29 @@ static const tn_nest *nest_of(tn_value value) {
   return nest ? nest : &nothing;
 }
 
-tn_tensor *tn_value_tensor(tn_value value) { return tn_object_as(value, &tn_tensor_class); }
+tn_tensor *tn_value_as_tensor(tn_value value) { return tn_object_as(value, &tn_tensor_class); }
 
 tn_value_kind tn_value_kind_of(tn_value value) {
-  return tn_value_tensor(value) ? TN_VALUE_TENSOR : nest_of(value)->kind;
+  return tn_value_as_tensor(value) ? TN_VALUE_TENSOR : nest_of(value)->kind;
 }
 
-int64_t tn_value_integer(tn_value value) {
+int64_t tn_value_as_int(tn_value value) {
   const tn_nest *nest = nest_of(value);
   return nest->kind == TN_VALUE_INT || nest->kind == TN_VALUE_BOOL ? nest->as.integer : 0;
 }
 
-double tn_value_number(tn_value value) {
+double tn_value_as_float(tn_value value) {
   const tn_nest *nest = nest_of(value);
   if (nest->kind == TN_VALUE_INT || nest->kind == TN_VALUE_BOOL) return (double)nest->as.integer;
   return nest->kind == TN_VALUE_FLOAT ? nest->as.real : NAN;
 }
 
-const char *tn_value_text(tn_value value) {
+const char *tn_value_as_string(tn_value value) {
   const tn_nest *nest = nest_of(value);
   return nest->kind == TN_VALUE_STRING ? nest->as.text : NULL;
 }
 
-const char *tn_value_name(tn_value value) { return tn_value_text(nest_of(value)->name); }
+const char *tn_value_name(tn_value value) { return tn_value_as_string(nest_of(value)->name); }
 tn_values tn_value_items(tn_value value) { return (tn_values){nest_of(value)->count, nest_of(value)->items}; }
 tn_values tn_value_keys(tn_value value) { return tn_value_items(nest_of(value)->keys); }
 

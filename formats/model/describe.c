@@ -244,7 +244,7 @@ tn_tensor *tn_model_dot(tn_scope *s, tn_model *model) {
   enter_sheet(&d, NULL);
   tn_text_printf(&d.nodes, "%s}\n", tn_text_string(&d.edges));
   bool is_drawn = status == TN_OK && tn_text_status(s, &d.edges) == TN_OK && tn_text_status(s, &d.nodes) == TN_OK;
-  tn_tensor *dot = is_drawn ? tn_tensor_text(s, tn_text_string(&d.nodes)) : NULL;
+  tn_tensor *dot = is_drawn ? tn_tensor_string(s, tn_text_string(&d.nodes)) : NULL;
   tn_text_free(&d.nodes);
   tn_text_free(&d.edges);
   return dot;

@@ -115,7 +115,7 @@ const char *tn_tensor_format(tn_scope *s, const tn_tensor *tensor, size_t max_el
   if (tensor->count == 0) return "[]";
   choose_shown(&out, max_elements);
   print_items(&out, 0, 0);
-  tn_tensor *kept = tn_text_status(s, &out.text) == TN_OK ? tn_tensor_text(s, tn_text_string(&out.text)) : NULL;
+  tn_tensor *kept = tn_text_status(s, &out.text) == TN_OK ? tn_tensor_string(s, tn_text_string(&out.text)) : NULL;
   tn_text_free(&out.text);
   return kept ? ((const tn_string *)kept->data)->bytes : NULL;
 }

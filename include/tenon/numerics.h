@@ -46,6 +46,6 @@ typedef struct tn_numerics_policy {
 #define TN_NUMERICS_POLICY_INIT TN_STRUCT_INIT(tn_numerics_policy)
 
 /* Checks the outputs of the scope's ops, until the watcher is removed. `policy` may be NULL. */
-TN_API tn_watcher *tn_numerics_check(tn_scope *s, const tn_numerics_policy *policy);
+TN_API tn_watcher *tn_numerics_attach(tn_scope *s, const tn_numerics_policy *policy);
 
 #endif

@@ -151,7 +151,7 @@ typedef struct tn_replay_options {
  * `model` and `options` may be NULL. A model's host nodes are bound to their recorded prototypes, with no code, so give
  * it before asking for its graphs, and ask with `allow_unbound` if the recording may lack some. A model that lacks a
  * recorded node is refused. */
-TN_API tn_watcher *tn_replay(tn_scope *s, const tn_recording *recording, tn_model *model,
-                             const tn_replay_options *options);
+TN_API tn_watcher *tn_replay_attach(tn_scope *s, const tn_recording *recording, tn_model *model,
+                                    const tn_replay_options *options);
 
 #endif

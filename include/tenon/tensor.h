@@ -79,7 +79,7 @@ TN_API tn_tensor *tn_tensor_wrap(tn_scope *s, tn_dtype dtype, tn_shape shape, co
 TN_API tn_tensor *tn_tensor_scalar(tn_scope *s, tn_dtype dtype, double value);
 
 /* Makes a scalar string from NUL-terminated text. */
-TN_API tn_tensor *tn_tensor_text(tn_scope *s, const char *text);
+TN_API tn_tensor *tn_tensor_string(tn_scope *s, const char *text);
 
 /* Makes a spec: a type and a shape, which may be partly unknown, with no data. `name` may be NULL. */
 TN_API tn_tensor *tn_tensor_spec(tn_scope *s, tn_dtype dtype, tn_shape shape, const char *name);

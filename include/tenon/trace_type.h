@@ -23,7 +23,7 @@ TN_API tn_status tn_trace_type_supertype(tn_scope *s, const tn_trace_type *a, co
                                          const tn_trace_type **supertype);
 
 /* A type as text for people, such as "(float32[2, ?], {'n': 3})", held by the scope; a long one is cut short. */
-TN_API const char *tn_trace_type_text(tn_scope *s, const tn_trace_type *type);
+TN_API const char *tn_trace_type_format(tn_scope *s, const tn_trace_type *type);
 
 /* A kind of the user's own trace types, known by its address. Its functions are given two types of this kind and a
  * child scope, from any thread that calls a function. */

@@ -84,14 +84,14 @@ TN_API tn_value tn_value_object(tn_scope *s, const tn_object_def *def, void *use
 
 /* The getters below take any value or NULL. For one of another kind they give NULL, 0, NaN or no values. */
 TN_API tn_value_kind tn_value_kind_of(tn_value value);
-TN_API tn_tensor *tn_value_tensor(tn_value value);
+TN_API tn_tensor *tn_value_as_tensor(tn_value value);
 
 /* An int or a bool; and those or a float. */
-TN_API int64_t tn_value_integer(tn_value value);
-TN_API double tn_value_number(tn_value value);
+TN_API int64_t tn_value_as_int(tn_value value);
+TN_API double tn_value_as_float(tn_value value);
 
 /* A string's text; and the name of a record's, composite's or object's kind. */
-TN_API const char *tn_value_text(tn_value value);
+TN_API const char *tn_value_as_string(tn_value value);
 TN_API const char *tn_value_name(tn_value value);
 
 /* What a nest holds; and, in the same order, its keys, or its fields as strings. */

@@ -101,7 +101,7 @@ Test(callback, only_wanted_nodes_are_seen_and_other_scopes_see_none) {
 }
 
 HOOK(set_to_ten) { return tn_event_set_outputs(event, TN_LIST(number(tn_event_scope(event), 10))); }
-HOOK(set_to_text) { return tn_event_set_outputs(event, TN_LIST(tn_tensor_text(tn_event_scope(event), ""))); }
+HOOK(set_to_text) { return tn_event_set_outputs(event, TN_LIST(tn_tensor_string(tn_event_scope(event), ""))); }
 HOOK(set_to_vector) {
   return tn_event_set_outputs(event, TN_LIST(tn_tensor_copy(tn_event_scope(event), TN_FLOAT32, TN_SHAPE(2), NULL)));
 }

@@ -63,7 +63,7 @@ Test(op, a_use_is_held_against_the_declarations) {
   tn_list x = TN_LIST(tn_tensor_scalar(s, TN_FLOAT32, 1));
   assert_error(!tn_op_apply(s, "Scael", x, TN_NO_ATTRS), "'Scael'", "'Scale'");
   assert_error(!tn_op_apply(s, "Scale", TN_NO_TENSORS, TN_NO_ATTRS), "Scale", "1 input", "not 0");
-  assert_error(!tn_op_apply(s, "Scale", TN_LIST(tn_tensor_text(s, "")), TN_NO_ATTRS), "'x'", "string", "int32");
+  assert_error(!tn_op_apply(s, "Scale", TN_LIST(tn_tensor_string(s, "")), TN_NO_ATTRS), "'x'", "string", "int32");
   assert_error(!tn_op_apply(s, "Scale", x, TN_ATTRS(tn_attr_float("facter", 1))), "'facter'", "'factor'");
   assert_error(!tn_op_apply(s, "Scale", x, TN_ATTRS(tn_attr_int("factor", 1))), "'factor'", "must be float");
   assert_error(!tn_op_apply(s, "Scale", x, TN_ATTRS(tn_attr_string("sign", "*"))), "'*'", "'+' or '-'");
@@ -109,7 +109,7 @@ Test(op, a_bad_definition_is_refused_and_its_user_data_released) {
 static tn_status run_silently_failing(tn_call *call) { return (void)call, TN_IO_ERROR; }
 static tn_status run_nothing(tn_call *call) { return (void)call, TN_OK; }
 static tn_status run_wrong_type(tn_call *call) {
-  return tn_call_set_output(call, 0, tn_tensor_text(tn_call_scope(call), ""));
+  return tn_call_set_output(call, 0, tn_tensor_string(tn_call_scope(call), ""));
 }
 static tn_status run_itself(tn_call *call) {
   return tn_call_set_output(call, 0, tn_op_apply(tn_call_scope(call), "Endless", TN_NO_TENSORS, TN_NO_ATTRS));

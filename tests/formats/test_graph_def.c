@@ -119,7 +119,7 @@ Test(graph_def, the_text_format_has_many_spellings) {
                             "  later_field { [some.extension] { deep: [1, 2] } text: 'a\\'}' }\n"
                             "  attr: [{ key: 'dtype' value { type: 7 } }, { key: 'value' value { tensor {\n"
                             "    dtype: DT_STRING string_val: '\\x41\\101\\n\\u00e9\\U0001F600' } } }] >");
-  assert_same(got, tn_tensor_text(s, "AA\n\xc3\xa9\xf0\x9f\x98\x80"));
+  assert_same(got, tn_tensor_string(s, "AA\n\xc3\xa9\xf0\x9f\x98\x80"));
   assert_same(value_of(CONSTANT("c", "DT_FLOAT", THREE "float_val: [1.5f, -inf, 1e2]")),
               tensor_of(TN_FLOAT32, TN_SHAPE(3), 1.5, -1 / 0.0, 100));
 }

@@ -43,7 +43,8 @@ Test(saved_model, wrong_names_are_answered_with_the_real_ones) {
 
 Test(saved_model, an_asset_is_its_path_in_the_folder) {
   tn_graph *graph = graph_between(tn_model_load(s, MODELS "first_generation"), NO_NAMES, TN_NAMES("labels_path"));
-  assert_same(tn_graph_apply(s, graph, TN_NO_TENSORS), tn_tensor_text(s, MODELS "first_generation/assets/labels.txt"));
+  assert_same(tn_graph_apply(s, graph, TN_NO_TENSORS),
+              tn_tensor_string(s, MODELS "first_generation/assets/labels.txt"));
 }
 
 Test(saved_model, an_asset_cannot_leave_the_folder) {

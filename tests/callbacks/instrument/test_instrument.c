@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define ARGUMENT(index) tn_value_tensor(arguments.items[index])
+#define ARGUMENT(index) tn_value_as_tensor(arguments.items[index])
 #define UNUSED __attribute__((unused))
 
 TENON_SUITE(instrument);
@@ -243,7 +243,7 @@ Test(instrument, results_are_those_of_the_ops_one_by_one_and_static_shapes_stay)
   weights w = random_weights();
   tn_graph *graph = graph_of_dense(&w);
   tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(9, 70), -1, 1);
-  tn_tensor *eager = tn_value_tensor(dense(s, TN_VALUES(x), &w));
+  tn_tensor *eager = tn_value_as_tensor(dense(s, TN_VALUES(x), &w));
   tn_instrumenter *instrumenter = watch_all();
   static int checked;
   tn_callback later = TN_CALLBACK_INIT;
@@ -259,7 +259,7 @@ Test(instrument, results_are_those_of_the_ops_one_by_one_and_static_shapes_stay)
 Test(instrument, works_on_a_saved_and_loaded_function) {
   weights w = random_weights();
   tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(2, 70), -1, 1);
-  tn_tensor *eager = tn_value_tensor(dense(s, TN_VALUES(x), &w));
+  tn_tensor *eager = tn_value_as_tensor(dense(s, TN_VALUES(x), &w));
   tn_tensor *product = tn_matmul(s, x, tn_variable_read(s, w.matrix));
   assert_ok(tn_graph_save(s, graph_of_dense(&w), scratch_path("dense")));
   tn_graph *loaded = tn_model_signature(s, tn_model_load(s, scratch_path("dense")), NULL);
@@ -283,7 +283,7 @@ static tn_value pass_through(tn_scope *s, tn_values arguments, UNUSED void *user
 Test(instrument, records_every_element_type_and_passes_resources_through) {
   tn_instrumenter *instrumenter = watch_all();
   tn_function *f = function_of_x("f", pass_through, NULL);
-  tn_tensor *tensors[] = {tn_tensor_text(s, "text"), tensor_of(TN_BOOL, TN_SHAPE(2), 1, 0),
+  tn_tensor *tensors[] = {tn_tensor_string(s, "text"), tensor_of(TN_BOOL, TN_SHAPE(2), 1, 0),
                           tn_tensor_copy(s, TN_COMPLEX64, TN_SHAPE(0, 2), NULL), tn_tensor_scalar(s, TN_FLOAT16, 2)};
   for (size_t i = 0; i < 4; i++) {
     assert_same(tn_function_apply(s, f, TN_LIST(tensors[i])), tensors[i]);

@@ -263,9 +263,9 @@ static tn_status record_and_replay(void) {
   tn_host *host = tn_host_new(s, "double erf(double x)", TN_CODE(erf), NULL, NULL);
   tn_recorder *recorder = host ? tn_recorder_new(s, path, NULL) : NULL;
   tn_watcher *watcher = tn_recorder_attach(s, recorder);
-  tn_tensor *x = watcher && tn_numerics_check(s, NULL) ? tn_tensor_scalar(s, TN_FLOAT64, 0.5) : NULL;
+  tn_tensor *x = watcher && tn_numerics_attach(s, NULL) ? tn_tensor_scalar(s, TN_FLOAT64, 0.5) : NULL;
   if (!tn_negate(s, tn_host_apply(s, host, TN_LIST(x))) || tn_callback_remove(s, watcher) != TN_OK ||
-      tn_recorder_close(s, recorder) != TN_OK || !tn_replay(s, tn_recording_open(s, path), NULL, NULL))
+      tn_recorder_close(s, recorder) != TN_OK || !tn_replay_attach(s, tn_recording_open(s, path), NULL, NULL))
     return tn_error_code(s);
   tn_tensor *y = tn_host_apply(s, tn_host_declare(s, "double erf(double x)"), TN_LIST(x));
   if (y) cr_assert_eq(tn_tensor_number(y, 0), erf(0.5));

@@ -36,7 +36,7 @@ Test(replay, gives_the_same_bits_with_no_code_until_the_calls_run_out) {
   for (unsigned planned = 0; planned < 2; planned++) {
     run r = record_two_calls(OPTIONS(.flags = planned ? TN_CALLBACK_AS_PLANNED : 0));
     tn_graph *graph = graph_with(tn_host_declare(s, prototype));
-    tn_watcher *watcher = tn_replay(s, r.recording, NULL, NULL);
+    tn_watcher *watcher = tn_replay_attach(s, r.recording, NULL, NULL);
     assert_made(watcher);
     for (int i = 0; i < 2; i++) assert_same(tn_graph_apply(s, graph, TN_LIST(r.x)), r.y[i]);
     assert_error(!tn_graph_apply(s, graph, TN_LIST(r.x)), "call 3 of 'first'", "run.tnr", "has 2 such calls");
@@ -48,7 +48,7 @@ Test(replay, stops_at_a_call_whose_inputs_differ_unless_they_are_within_its_tole
   run r = record_two_calls(OPTIONS());
   tn_graph *graph = graph_with(tn_host_declare(s, prototype));
   tn_tensor *near = tn_add(s, r.x, number(1e-6)), *far = tn_add(s, r.x, number(1));
-  tn_watcher *watcher = tn_replay(s, r.recording, NULL, NULL);
+  tn_watcher *watcher = tn_replay_attach(s, r.recording, NULL, NULL);
   assert_error(!tn_graph_apply(s, graph, TN_LIST(far)), "call 1 of 'first'", "element [0]", "40 of 40 differ");
   cr_assert_null(strstr(tn_error_message(s), "another CPU"));
   assert_error(!tn_graph_apply(s, graph, TN_LIST(near)), "another CPU");
@@ -57,7 +57,7 @@ Test(replay, stops_at_a_call_whose_inputs_differ_unless_they_are_within_its_tole
   tn_replay_options options = TN_REPLAY_OPTIONS_INIT;
   options.tolerance = 1e-5;
   options.first_call = tn_recording_describe(r.recording)->op_count ? next_op(r.recording)->call + 1 : 0;
-  assert_made(tn_replay(s, r.recording, NULL, &options));
+  assert_made(tn_replay_attach(s, r.recording, NULL, &options));
   assert_same(tn_graph_apply(s, graph, TN_LIST(near)), r.y[1]);
 }
 
@@ -68,7 +68,7 @@ Test(replay, answers_eager_calls_and_repeats_a_failure) {
   take t = start_take("run.tnr", OPTIONS());
   tn_tensor *y = tn_host_apply(s, live, TN_LIST(number(1)));
   cr_assert_null(tn_host_apply(s, broken, TN_LIST(number(1))));
-  assert_made(tn_replay(s, finish_take(t), NULL, NULL));
+  assert_made(tn_replay_attach(s, finish_take(t), NULL, NULL));
   assert_error(!tn_host_apply(s, live, TN_LIST(tensor_of(TN_FLOAT32, TN_SHAPE(1), 1))), "'noisy'", "float32 [1]");
   assert_same(tn_host_apply(s, live, TN_LIST(number(1))), y);
   assert_error(!tn_host_apply(s, broken, TN_LIST(number(1))), "failed when it was recorded", "the sensor is off");
@@ -76,7 +76,7 @@ Test(replay, answers_eager_calls_and_repeats_a_failure) {
 
 Test(replay, needs_values) {
   run r = record_two_calls(OPTIONS(.level = TN_RECORD_HEALTH));
-  assert_error(!tn_replay(s, r.recording, NULL, NULL), "run.tnr", "no values");
+  assert_error(!tn_replay_attach(s, r.recording, NULL, NULL), "run.tnr", "no values");
 }
 
 static tn_status call_host(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *host) {
@@ -100,7 +100,7 @@ Test(replay, binds_a_model_also_in_the_branch_that_was_not_taken) {
     tn_recording *recording = finish_take(t);
 
     model = tn_model_load(s, path);
-    tn_watcher *watcher = tn_replay(s, recording, model, NULL);
+    tn_watcher *watcher = tn_replay_attach(s, recording, model, NULL);
     tn_graph *graph = tn_model_signature(s, model, NULL);
     assert_same(tn_graph_apply(s, graph, TN_LIST(number(1))), y);
     assert_error(!tn_graph_apply(s, graph, TN_LIST(number(20))), "else", "has 0 such calls");

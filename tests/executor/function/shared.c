@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 double number_in(tn_value value) {
-  assert_made(tn_tensor_data(tn_value_tensor(value)));
-  return tn_tensor_number(tn_value_tensor(value), 0);
+  assert_made(tn_tensor_data(tn_value_as_tensor(value)));
+  return tn_tensor_number(tn_value_as_tensor(value), 0);
 }
 
 tn_function *function_of_x(tn_function_body body, void *user) {

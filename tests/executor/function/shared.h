@@ -10,7 +10,7 @@
 #define TEXT(value) tn_value_string(s, value)
 #define FLOATS(...) tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(__VA_ARGS__), NULL)
 #define SPEC(...) tn_tensor_spec(s, TN_FLOAT32, TN_SHAPE(__VA_ARGS__), NULL)
-#define ARGUMENT(index) tn_value_tensor(arguments.items[index])
+#define ARGUMENT(index) tn_value_as_tensor(arguments.items[index])
 #define UNUSED __attribute__((unused))
 
 static inline tn_tensor *number(double value) { return tn_tensor_scalar(s, TN_FLOAT32, value); }

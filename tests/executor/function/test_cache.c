@@ -10,7 +10,7 @@ static int traces;
 static int64_t trace_for(tn_function *f, tn_value argument) {
   tn_value result = tn_function_call(s, f, TN_VALUES(argument));
   assert_made(result);
-  return tn_value_integer(result);
+  return tn_value_as_int(result);
 }
 
 static tn_function *with_options(tn_function_body body, void *user, size_t max_traces, size_t relax_after) {
@@ -137,9 +137,9 @@ Test(cache, a_trace_made_with_one_variable_works_on_another) {
 }
 
 static tn_value read_plus_next(tn_scope *s, tn_values arguments, UNUSED void *user) {
-  tn_variable_add(s, tn_value_tensor(tn_value_at(arguments.items[0], 0)),
-                  tn_iterator_next(s, tn_value_tensor(tn_value_at(arguments.items[0], 1))));
-  return tn_negate(s, tn_variable_read(s, tn_value_tensor(tn_value_at(arguments.items[0], 0))));
+  tn_variable_add(s, tn_value_as_tensor(tn_value_at(arguments.items[0], 0)),
+                  tn_iterator_next(s, tn_value_as_tensor(tn_value_at(arguments.items[0], 1))));
+  return tn_negate(s, tn_variable_read(s, tn_value_as_tensor(tn_value_at(arguments.items[0], 0))));
 }
 
 Test(cache, a_relaxed_trace_works_on_variables_and_iterators_of_any_length) {
@@ -149,7 +149,7 @@ Test(cache, a_relaxed_trace_works_on_variables_and_iterators_of_any_length) {
     tn_tensor *rows = random_tensor(TN_FLOAT32, TN_SHAPE(1, length), -1, 1);
     tn_value result =
         tn_function_call(s, f, TN_VALUES(TUPLE(tn_variable_new(s, start, NULL), tn_iterator_over_rows(s, rows))));
-    assert_same(tn_value_tensor(result), tn_negate(s, tn_add(s, start, tn_reshape(s, rows, TN_SHAPE(length)))));
+    assert_same(tn_value_as_tensor(result), tn_negate(s, tn_add(s, start, tn_reshape(s, rows, TN_SHAPE(length)))));
   }
   cr_assert_eq(tn_function_trace_count(f), 2);
 }
@@ -222,7 +222,7 @@ static atomic_int arrivals;
 /* Calls the other function with x plus `step`, or ends at 0. The first two traces are sure to overlap. */
 static tn_value call_other(tn_scope *s, tn_values arguments, void *other) {
   for (arrivals++; arrivals < 2;) usleep(1000);
-  int64_t x = tn_value_integer(arguments.items[0]), step = tn_value_integer(arguments.items[1]);
+  int64_t x = tn_value_as_int(arguments.items[0]), step = tn_value_as_int(arguments.items[1]);
   return x ? tn_function_call(s, *(tn_function **)other, TN_VALUES(INT(x + step), INT(step))) : INT(0);
 }
 

@@ -32,7 +32,7 @@ Test(calls, many_parameters_and_defaults) {
                                    &options, NULL, NULL);
   tn_value given[] = {INT(0), INT(1), INT(2), INT(3), INT(4), INT(5), INT(6), number(-9), INT(7)};
   tn_value result = tn_function_call_named(s, f, (tn_values){9, given}, TN_NAMES("j", "h"));
-  for (int i = 0; i < 9; i++) cr_assert_eq(tn_value_number(tn_value_at(result, (size_t)i)), i);
+  for (int i = 0; i < 9; i++) cr_assert_eq(tn_value_as_float(tn_value_at(result, (size_t)i)), i);
   cr_assert_eq(number_in(tn_value_at(result, 9)), -9);
   given[7] = given[8];
   cr_assert_eq(number_in(tn_value_at(tn_function_call(s, f, (tn_values){8, given}), 9)), 9);
@@ -90,7 +90,7 @@ Test(calls, a_signature_gives_exactly_one_trace) {
   for (int64_t rows = 0; rows < 4; rows++) {
     tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(rows, 2), -1, 1);
     assert_same(tn_function_apply(s, f, TN_LIST(x, y)), tn_subtract(s, x, y));
-    assert_same(tn_value_tensor(tn_function_call_named(s, f, TN_VALUES(y, x), TN_NAMES("y", "x"))),
+    assert_same(tn_value_as_tensor(tn_function_call_named(s, f, TN_VALUES(y, x), TN_NAMES("y", "x"))),
                 tn_subtract(s, x, y));
   }
   cr_assert_eq(tn_function_graph(s, f, TN_NO_VALUES), tn_function_graph(s, f, TN_VALUES(SPEC(7, 2), y)));
@@ -100,13 +100,13 @@ Test(calls, a_signature_gives_exactly_one_trace) {
 
 static tn_tensor *converted(tn_dtype dtype, tn_value argument) {
   tn_function *f = with_signature(first_argument, TN_VALUES(tn_tensor_spec(s, dtype, TN_ANY_SHAPE, NULL)));
-  return tn_value_tensor(tn_function_call(s, f, TN_VALUES(argument)));
+  return tn_value_as_tensor(tn_function_call(s, f, TN_VALUES(argument)));
 }
 
 Test(calls, with_a_signature_every_argument_is_a_tensor) {
   assert_same(converted(TN_FLOAT32, INT(3)), number(3));
   assert_same(converted(TN_FLOAT32, variable(4)), number(4));
-  assert_same(converted(TN_STRING, TEXT("abc")), tn_tensor_text(s, "abc"));
+  assert_same(converted(TN_STRING, TEXT("abc")), tn_tensor_string(s, "abc"));
   assert_same(converted(TN_BOOL, LIST(tn_value_bool(s, true))), tensor_of(TN_BOOL, TN_SHAPE(1), 1));
   assert_same(converted(TN_INT8, LIST(TUPLE(INT(1), INT(2)), TUPLE(INT(3), INT(4)))),
               tensor_of(TN_INT8, TN_SHAPE(2, 2), 1, 2, 3, 4));
@@ -130,7 +130,7 @@ Test(calls, a_mismatch_with_a_nested_signature_gives_the_path) {
       with_signature(first_argument, TN_VALUES(batch_of("label", LIST(SPEC(2), SPEC(TN_UNKNOWN)), SPEC(1))));
   tn_value result = tn_function_call(s, f, TN_VALUES(batch_of("label", LIST(FLOATS(2), FLOATS(9)), LIST(INT(6)))));
   cr_assert_eq(number_in(tn_value_get(result, "label")), 6);
-  assert_shape(tn_value_tensor(tn_value_at(tn_value_get(result, "images"), 1)), "[9]");
+  assert_shape(tn_value_as_tensor(tn_value_at(tn_value_get(result, "images"), 1)), "[9]");
   assert_error(!tn_function_call(s, f, TN_VALUES(batch_of("label", LIST(FLOATS(2), FLOATS(9, 1)), FLOATS(1)))),
                "function 'f'", "argument 'x.images.1'", "float32[?]", "float32[9, 1]");
   assert_error(!tn_function_call(s, f, TN_VALUES(batch_of("label", TUPLE(FLOATS(2), FLOATS(9)), FLOATS(1)))),
@@ -142,9 +142,10 @@ Test(calls, a_mismatch_with_a_nested_signature_gives_the_path) {
 }
 
 static tn_value doubled_ragged(tn_scope *s, tn_values arguments, UNUSED void *user) {
-  tn_tensor *values = tn_value_tensor(tn_value_get(arguments.items[0], "values"));
+  tn_tensor *values = tn_value_as_tensor(tn_value_get(arguments.items[0], "values"));
   assert_shape(values, "[?]");
-  return tn_value_ragged(s, tn_add(s, values, values), tn_value_tensor(tn_value_get(arguments.items[0], "row_splits")));
+  return tn_value_ragged(s, tn_add(s, values, values),
+                         tn_value_as_tensor(tn_value_get(arguments.items[0], "row_splits")));
 }
 
 Test(calls, ragged_values_go_in_and_come_out) {
@@ -156,8 +157,8 @@ Test(calls, ragged_values_go_in_and_come_out) {
     tn_value ragged = tn_value_ragged(s, values, tensor_of(TN_INT64, TN_SHAPE(3), 0, 1, i + 1));
     tn_value result = tn_function_call(s, functions[i % 2], TN_VALUES(ragged));
     cr_assert_eq(tn_value_kind_of(result), TN_VALUE_COMPOSITE, "%s", tn_error_message(s));
-    assert_same(tn_value_tensor(tn_value_get(result, "values")), tn_add(s, values, values));
-    assert_same(tn_value_tensor(tn_value_at(result, 1)), tn_value_tensor(tn_value_at(ragged, 1)));
+    assert_same(tn_value_as_tensor(tn_value_get(result, "values")), tn_add(s, values, values));
+    assert_same(tn_value_as_tensor(tn_value_at(result, 1)), tn_value_as_tensor(tn_value_at(ragged, 1)));
     cr_assert_eq(tn_function_trace_count(functions[i % 2]), 1);
   }
 }
@@ -174,10 +175,10 @@ Test(calls, a_result_may_hold_every_kind_of_value) {
   for (int i = 1; i <= 2; i++) {
     tn_value result = tn_function_call(s, f, TN_VALUES(number(i), variable(10 * i)));
     cr_assert_eq(number_in(tn_value_find(tn_value_at(result, 0), INT(1))), -i);
-    cr_assert_eq(number_in(tn_variable_read(s, tn_value_tensor(tn_value_get(tn_value_at(result, 0), "k")))), 10 * i);
-    assert_shape(tn_value_tensor(tn_value_at(result, 1)), "[?]");
+    cr_assert_eq(number_in(tn_variable_read(s, tn_value_as_tensor(tn_value_get(tn_value_at(result, 0), "k")))), 10 * i);
+    assert_shape(tn_value_as_tensor(tn_value_at(result, 1)), "[?]");
     cr_assert_eq(number_in(tn_value_at(result, 2)), 7);
-    cr_assert_str_eq(tn_value_text(tn_value_at(result, 3)), "plain");
+    cr_assert_str_eq(tn_value_as_string(tn_value_at(result, 3)), "plain");
     cr_assert_eq(tn_value_user(tn_value_at(result, 4), &by_identity), &made);
     cr_assert_eq(number_in(tn_value_at(result, 5)), i);
   }
@@ -280,7 +281,7 @@ static tn_status use_everything(void) {
   for (int64_t length = 1; length <= 4; length++) {
     tn_value result = tn_function_call(s, f, TN_VALUES(length < 4 ? batch_of("k", FLOATS(length), others) : INT(0)));
     if (!result) return tn_error_code(s);
-    if (length < 4) cr_assert_eq(tn_tensor_count(tn_value_tensor(tn_value_get(result, "images"))), (size_t)length);
+    if (length < 4) cr_assert_eq(tn_tensor_count(tn_value_as_tensor(tn_value_get(result, "images"))), (size_t)length);
   }
   if (!tn_function_retrace_reason(s, f)) return tn_error_code(s);
   tn_tensor *row = converted(TN_STRING, LIST(TEXT("a"), TEXT("b")));

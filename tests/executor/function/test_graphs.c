@@ -137,7 +137,7 @@ static tn_value leak(tn_scope *s, tn_values arguments, UNUSED void *user) {
 }
 
 static tn_value use_leaked(tn_scope *s, tn_values arguments, void *inner) {
-  switch (tn_value_integer(arguments.items[1])) {
+  switch (tn_value_as_int(arguments.items[1])) {
   case 1: return tn_add(s, ARGUMENT(0), leaked);
   case 2: return LIST(leaked);
   case 3: return tn_function_call(s, inner, TN_VALUES(leaked));
@@ -172,14 +172,14 @@ static tn_status is_positive(tn_scope *s, tn_list inputs, tn_tensor **outputs, U
 
 static tn_value branch(tn_scope *s, tn_values arguments, UNUSED void *user) {
   tn_tensor *result = NULL;
-  tn_if(s, ARGUMENT(0), keep, tn_value_integer(arguments.items[1]) ? to_int : keep, NULL, TN_LIST(ARGUMENT(0)), 1,
+  tn_if(s, ARGUMENT(0), keep, tn_value_as_int(arguments.items[1]) ? to_int : keep, NULL, TN_LIST(ARGUMENT(0)), 1,
         &result);
   return result;
 }
 
 static tn_value loop(tn_scope *s, tn_values arguments, UNUSED void *user) {
   tn_tensor *result = NULL;
-  tn_while(s, is_positive, tn_value_integer(arguments.items[1]) ? to_int : keep, NULL, TN_LIST(ARGUMENT(0)), &result);
+  tn_while(s, is_positive, tn_value_as_int(arguments.items[1]) ? to_int : keep, NULL, TN_LIST(ARGUMENT(0)), &result);
   return result;
 }
 
@@ -195,7 +195,7 @@ static tn_function *recursive;
 
 /* Calls itself with y - 1 if y is positive; with the same y if it is -1; and with ever lower ones below that. */
 static tn_value recurse(tn_scope *s, tn_values arguments, UNUSED void *user) {
-  int64_t y = tn_value_integer(arguments.items[1]);
+  int64_t y = tn_value_as_int(arguments.items[1]);
   return y ? tn_function_call(s, recursive, TN_VALUES(ARGUMENT(0), INT(y == -1 ? y : y - 1))) : ARGUMENT(0);
 }
 
@@ -213,7 +213,7 @@ Test(graphs, endless_recursion_is_an_error_and_finite_recursion_is_not) {
 }
 
 static tn_value ignore_failure(tn_scope *s, tn_values arguments, void *inner) {
-  switch (tn_value_integer(arguments.items[1])) {
+  switch (tn_value_as_int(arguments.items[1])) {
   case 1: tn_add(s, ARGUMENT(0), tn_tensor_scalar(s, TN_INT32, 1)); break;
   case 2: tn_function_call(s, inner, TN_NO_VALUES); break;
   case 3: return NULL;

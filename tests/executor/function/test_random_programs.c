@@ -105,7 +105,7 @@ static tn_value block_body(tn_scope *s, tn_values arguments, void *code) {
 static tn_status call_block(tn_scope *s, block *code, tn_tensor **r) {
   tn_values arguments = TN_VALUES(r[0], r[1], r[2]);
   tn_value result = code->function ? tn_function_call(s, code->function, arguments) : block_body(s, arguments, code);
-  for (size_t i = 0; i < REGISTERS; i++) r[i] = tn_value_tensor(tn_value_at(result, i));
+  for (size_t i = 0; i < REGISTERS; i++) r[i] = tn_value_as_tensor(tn_value_at(result, i));
   return result ? TN_OK : tn_error_code(s);
 }
 

@@ -180,7 +180,7 @@ Test(trace_types, random_values_share_a_trace_exactly_when_their_types_are_equal
   int64_t numbers[COUNT];
   while (count < COUNT) {
     tn_value result = tn_function_call(s, f, TN_VALUES(values[count] = random_value(2, variables)));
-    if (result) numbers[count++] = tn_value_integer(result); /* specs cannot be called with */
+    if (result) numbers[count++] = tn_value_as_int(result); /* specs cannot be called with */
   }
   for (int i = 0; i < COUNT; i++)
     for (int k = 0; k < i; k++) cr_assert_eq(numbers[i] == numbers[k], same(values[i], values[k]));
@@ -200,7 +200,7 @@ Test(trace_types, an_object_may_supply_its_type) {
   tn_value value = thing_value(&supplying, &two);
   cr_assert(same(value, thing_value(&supplying, &also_two)));
   cr_assert(!same(value, thing_value(&supplying, &three)) && !same(value, FLOATS(2)));
-  cr_assert_str_eq(tn_trace_type_text(s, supertype(value, thing_value(&supplying, &three))), "<Sized: float32[?]>");
+  cr_assert_str_eq(tn_trace_type_format(s, supertype(value, thing_value(&supplying, &three))), "<Sized: float32[?]>");
   assert_error(!tn_trace_type_of(s, thing_value(&supplying, &bad)), "no type below zero");
   cr_assert_eq(tn_error_code(s), TN_CHECK_FAILED);
 }
@@ -249,7 +249,7 @@ Test(trace_types, the_users_own_types_have_subtypes_and_supertypes) {
   static int traces;
   tn_function *f = function_of_x(trace_number, &traces);
   for (int i = 0; i < 5; i++)
-    cr_assert_eq(tn_value_integer(tn_function_call(s, f, TN_VALUES(thing_value(&multiple, &steps[i])))), expected[i]);
+    cr_assert_eq(tn_value_as_int(tn_function_call(s, f, TN_VALUES(thing_value(&multiple, &steps[i])))), expected[i]);
 }
 
 Test(trace_types, objects_compare_by_identity_and_then_by_their_equality) {
@@ -278,7 +278,7 @@ Test(trace_types, a_type_does_not_keep_its_object_and_a_dead_one_equals_nothing)
   cr_assert_eq(object.destroyed, 1);
   cr_assert_not(types_equal(type, type));
   cr_assert_not(types_equal(type, type_of(LIST(thing_value(&by_key, &object)))));
-  cr_assert_str_eq(tn_trace_type_text(s, type), "[<dead Keyed>]");
+  cr_assert_str_eq(tn_trace_type_format(s, type), "[<dead Keyed>]");
   tn_release(type);
 }
 

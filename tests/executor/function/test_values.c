@@ -4,10 +4,10 @@
 TENON_SUITE(values);
 
 Test(values, plain_values_give_back_what_they_hold) {
-  cr_assert_eq(tn_value_integer(INT(INT64_MAX)), INT64_MAX);
-  cr_assert_eq(tn_value_number(tn_value_float(s, 2.5)), 2.5);
-  cr_assert_eq(tn_value_integer(tn_value_bool(s, true)), 1);
-  cr_assert_str_eq(tn_value_text(TEXT("abc")), "abc");
+  cr_assert_eq(tn_value_as_int(INT(INT64_MAX)), INT64_MAX);
+  cr_assert_eq(tn_value_as_float(tn_value_float(s, 2.5)), 2.5);
+  cr_assert_eq(tn_value_as_int(tn_value_bool(s, true)), 1);
+  cr_assert_str_eq(tn_value_as_string(TEXT("abc")), "abc");
   cr_assert_eq(tn_value_kind_of(tn_value_none(s)), TN_VALUE_NONE);
   cr_assert_eq(tn_value_kind_of(number(1)), TN_VALUE_TENSOR);
 }
@@ -15,13 +15,13 @@ Test(values, plain_values_give_back_what_they_hold) {
 Test(values, getters_answer_for_any_kind) {
   tn_value others[] = {NULL, number(1), tn_value_none(s), function_of_x(first_argument, NULL)};
   for (size_t i = 0; i < 4; i++) {
-    cr_assert(isnan(tn_value_number(others[i])));
-    cr_assert_eq(tn_value_integer(others[i]), 0);
+    cr_assert(isnan(tn_value_as_float(others[i])));
+    cr_assert_eq(tn_value_as_int(others[i]), 0);
     cr_assert_eq(tn_value_items(others[i]).count + tn_value_keys(others[i]).count, 0);
-    cr_assert(!tn_value_text(others[i]) && !tn_value_name(others[i]) && !tn_value_at(others[i], 0));
+    cr_assert(!tn_value_as_string(others[i]) && !tn_value_name(others[i]) && !tn_value_at(others[i], 0));
     cr_assert(!tn_value_get(others[i], "x") && !tn_value_find(others[i], INT(0)) && !tn_value_user(others[i], &by_key));
   }
-  cr_assert_null(tn_value_tensor(INT(1)));
+  cr_assert_null(tn_value_as_tensor(INT(1)));
   cr_assert_eq(tn_value_kind_of(others[3]), TN_NO_VALUE);
 }
 
@@ -29,10 +29,10 @@ Test(values, a_dict_sorts_its_keys_and_finds_each) {
   tn_value keys[] = {TEXT("b"), TUPLE(INT(1), TEXT("x")), tn_value_float(s, -1), INT(7),
                      TEXT("a"), tn_value_float(s, -2)};
   tn_value dict = tn_value_dict(s, (tn_values){6, keys}, TN_VALUES(INT(0), INT(1), INT(2), INT(3), INT(4), INT(5)));
-  cr_assert_str_eq(tn_trace_type_text(s, tn_trace_type_of(s, dict)),
+  cr_assert_str_eq(tn_trace_type_format(s, tn_trace_type_of(s, dict)),
                    "{7: 3, -2.0: 5, -1.0: 2, 'a': 4, 'b': 0, (1, 'x'): 1}");
-  for (int i = 0; i < 6; i++) cr_assert_eq(tn_value_number(tn_value_find(dict, keys[i])), i);
-  cr_assert_eq(tn_value_integer(tn_value_get(dict, "a")), 4);
+  for (int i = 0; i < 6; i++) cr_assert_eq(tn_value_as_float(tn_value_find(dict, keys[i])), i);
+  cr_assert_eq(tn_value_as_int(tn_value_get(dict, "a")), 4);
   cr_assert_null(tn_value_get(dict, "c"));
   cr_assert_null(tn_value_find(dict, number(7)));
 }
@@ -40,7 +40,7 @@ Test(values, a_dict_sorts_its_keys_and_finds_each) {
 Test(values, a_record_keeps_its_order) {
   tn_value point = tn_value_record(s, "Point", TN_NAMES("y", "x"), TN_VALUES(INT(1), INT(2)));
   cr_assert_str_eq(tn_value_name(point), "Point");
-  cr_assert_str_eq(tn_value_text(tn_value_keys(point).items[0]), "y");
+  cr_assert_str_eq(tn_value_as_string(tn_value_keys(point).items[0]), "y");
   cr_assert_eq(tn_value_get(point, "x"), tn_value_at(point, 1));
   cr_assert_null(tn_value_at(point, 2));
 }

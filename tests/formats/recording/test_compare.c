@@ -53,7 +53,8 @@ Test(compare, knows_each_kind_of_value) {
   assert_holds(difference(values, number(1), number(NAN), 1e9), "1 against nan");
   assert_holds(difference(values, number(INFINITY), number(-INFINITY), 1e9), "inf against -inf");
   assert_holds(difference(values, number(1), tensor_of(TN_INT32, TN_SHAPE(1), 1), 0), "float32 [] against int32 [1]");
-  assert_holds(difference(values, tn_tensor_text(s, "a"), tn_tensor_text(s, "b\n"), 9), "\"a\" against \"b\\u000a\"");
+  assert_holds(difference(values, tn_tensor_string(s, "a"), tn_tensor_string(s, "b\n"), 9),
+               "\"a\" against \"b\\u000a\"");
   assert_holds(difference(values, tn_tensor_copy(s, TN_INT64, TN_SCALAR, &(int64_t){INT64_MAX}),
                           tn_tensor_copy(s, TN_INT64, TN_SCALAR, &(int64_t){INT64_MAX - 1}), 1e-3),
                "9223372036854775807 against 9223372036854775806");

@@ -96,6 +96,6 @@ Test(health, counts_both_parts_of_a_complex_number_and_refuses_what_has_no_numbe
   tn_health h;
   assert_ok(tn_tensor_health(s, tn_tensor_copy(s, TN_COMPLEX64, TN_SHAPE(2), (float[]){1, NAN, -3, 8}), &h));
   cr_assert(h.nans == 1 && h.minimum == -3 && h.maximum == 8 && h.mean == 2);
-  assert_error(tn_tensor_health(s, tn_tensor_text(s, "a"), &h) != TN_OK, "string");
+  assert_error(tn_tensor_health(s, tn_tensor_string(s, "a"), &h) != TN_OK, "string");
   assert_error(tn_tensor_health(s, tn_tensor_spec(s, TN_FLOAT32, TN_SCALAR, NULL), &h) != TN_OK, "concrete");
 }

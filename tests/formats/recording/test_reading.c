@@ -17,7 +17,7 @@ static tn_string small_recording(tn_recorder_options options, int rounds) {
                           tn_attr_string("s", "text"), tn_attr_type("t", TN_INT8), tn_attr_shape("d", TN_SHAPE(-1, 3)),
                           tn_attr_tensor("v", number(1)), tn_attr_ints("l", TN_SHAPE(1, -2)));
   report.inputs = TN_LIST(NULL, tn_tensor_spec(s, TN_INT64, TN_SHAPE(-1), NULL));
-  report.outputs = TN_LIST(tn_tensor_text(s, "word"), tensor_of(TN_BOOL, TN_SHAPE(2), 1, 0));
+  report.outputs = TN_LIST(tn_tensor_string(s, "word"), tensor_of(TN_BOOL, TN_SHAPE(2), 1, 0));
   for (int round = 0; round < rounds; round++) {
     assert_made(tn_sqrt(s, tn_negate(s, tensor_of(TN_FLOAT32, TN_SHAPE(2), -4, round + 1))));
     assert_ok(tn_recorder_write(s, t.recorder, &report));

@@ -119,7 +119,7 @@ Test(literal, formatting_is_short_and_safe) {
   cr_assert_str_eq(tn_tensor_format(s, literal(TN_FLOAT32, "[[0.1, -0], [nan, 1e20]]"), 0),
                    "[[0.1, -0],\n [nan, 1e+20]]");
   cr_assert_str_eq(tn_tensor_format(s, literal(TN_INT32, "[1, 2, 3, 4, 5, 6, 7, 8]"), 7), "[1, 2, 3, ..., 6, 7, 8]");
-  cr_assert_str_eq(tn_tensor_format(s, tn_tensor_text(s, "\033[2J\xc2\x9b\xc3\xa9"), 9),
+  cr_assert_str_eq(tn_tensor_format(s, tn_tensor_string(s, "\033[2J\xc2\x9b\xc3\xa9"), 9),
                    "\"\\u001b[2J\\xc2\\x9b\xc3\xa9\"");
   tn_tensor *deep = tn_tensor_copy(s, TN_INT8, TN_SHAPE(4, 4, 4, 4, 4, 4, 4, 4, 4, 4), NULL);
   cr_assert_lt(strlen(tn_tensor_format(s, deep, 100)), 1000);

@@ -87,7 +87,7 @@ Test(lists, split_and_concat) {
 }
 
 Test(lists, hold_strings) {
-  tn_tensor *text = tn_tensor_text(s, "word"), *none = tn_tensor_text(s, "");
+  tn_tensor *text = tn_tensor_string(s, "word"), *none = tn_tensor_string(s, "");
   tn_tensor *list = APPLY("TensorListResize", push(unstack(tn_stack(s, TN_LIST(none, text), 0)), text), INT(4));
   assert_same(APPLY_WITH("TensorListStack", TN_ATTRS(tn_attr_type("element_dtype", TN_STRING)), list, ANY_ITEM),
               tn_stack(s, TN_LIST(none, text, text, none), 0));

@@ -171,7 +171,7 @@ Test(array_ops, fills) {
   }
   assert_same(APPLY("OnesLike", tn_tensor_copy(s, TN_COMPLEX64, TN_SCALAR, NULL)),
               tn_tensor_copy(s, TN_COMPLEX64, TN_SCALAR, (float[]){1, 0}));
-  assert_same(APPLY("ZerosLike", tn_tensor_text(s, "a")), tn_tensor_text(s, ""));
+  assert_same(APPLY("ZerosLike", tn_tensor_string(s, "a")), tn_tensor_string(s, ""));
 }
 
 Test(array_ops, one_hot) {
@@ -271,7 +271,7 @@ Test(array_ops, invert_permutation) {
 }
 
 static tn_status use_many_ops(void) {
-  tn_tensor *x = APPLY("Fill", VECTOR(2, 3), tn_tensor_text(s, "ab"));
+  tn_tensor *x = APPLY("Fill", VECTOR(2, 3), tn_tensor_string(s, "ab"));
   x = tn_transpose(s, APPLY("Pad", x, PAIRS(1, 0, 0, 1)), TN_SHAPE(1, 0));
   x = tn_gather(s, tn_concat(s, TN_LIST(x, x), 1), VECTOR(3, 0), 0);
   x = APPLY("TopKV2", APPLY("Where", tn_shape_of(s, x)), INT(1));

@@ -120,7 +120,7 @@ Test(control, threads_lose_no_update) {
 
 BODY(outer_negated) { return out[0] = tn_negate(t, ((tn_tensor **)user)[0]), TN_OK; }
 BODY(outer_twice) { return out[0] = tn_stack(t, TN_LIST(((tn_tensor **)user)[1], ((tn_tensor **)user)[0]), 0), TN_OK; }
-BODY(a_text) { return out[0] = tn_tensor_text(t, "text"), TN_OK; }
+BODY(a_text) { return out[0] = tn_tensor_string(t, "text"), TN_OK; }
 
 BODY(branches) {
   tn_tensor *outer[] = {in.items[0], tn_add(t, in.items[0], number(t, 1))};
@@ -141,8 +141,8 @@ BODY(zero) { return out[0] = number(t, 0), TN_OK; }
 Test(control, what_counts_as_true) {
   tn_tensor *conditions[] = {number(s, 0),
                              number(s, NAN),
-                             tn_tensor_text(s, ""),
-                             tn_tensor_text(s, "0"),
+                             tn_tensor_string(s, ""),
+                             tn_tensor_string(s, "0"),
                              tn_tensor_copy(s, TN_BOOL, TN_SHAPE(0), NULL),
                              tn_tensor_copy(s, TN_BOOL, TN_SHAPE(1), NULL)};
   for (int i = 0; i < 6; i++) {
@@ -231,7 +231,7 @@ Test(control, an_endless_loop_can_be_cancelled_or_given_a_deadline) {
 Test(control, assertions_name_what_they_found) {
   tn_tensor *no = tn_tensor_scalar(s, TN_BOOL, 0), *x = tensor_of(TN_FLOAT32, TN_SHAPE(4), 1, 2, INFINITY, 4);
   assert_ok(tn_op_call(s, "Assert", TN_LIST(tn_tensor_scalar(s, TN_BOOL, 1), x), TN_NO_ATTRS, 0, NULL));
-  assert_error(tn_op_call(s, "Assert", TN_LIST(no, tn_tensor_text(s, "x is"), x), TN_NO_ATTRS, 0, NULL),
+  assert_error(tn_op_call(s, "Assert", TN_LIST(no, tn_tensor_string(s, "x is"), x), TN_NO_ATTRS, 0, NULL),
                "[x is] [1 2 inf...]");
   assert_error(!tn_op_apply(s, "CheckNumerics", TN_LIST(x), TN_ATTRS(tn_attr_string("message", "loss"))), "loss",
                "element 2", "infinite");

@@ -114,7 +114,7 @@ static tn_status open_and_call_many_forms(void) {
                                 "long double x, unused struct { int a[2]; } &b, void *h = malloc(size_t = 8) ~ free)");
   if (!words || !copy || !print) return tn_error_code(s);
   tn_tensor *copied = tn_host_apply(s, copy, TN_LIST(words));
-  tn_tensor *x = tn_tensor_scalar(s, TN_FLOAT32, 1.5), *expected = tn_tensor_text(s, "1.5");
+  tn_tensor *x = tn_tensor_scalar(s, TN_FLOAT32, 1.5), *expected = tn_tensor_string(s, "1.5");
   tn_tensor *printed = x ? tn_graph_apply(s, trace_host(print, TN_LIST(x)), TN_LIST(x)) : NULL;
   if (!copied || !printed || !expected) return tn_error_code(s);
   assert_same(copied, words);

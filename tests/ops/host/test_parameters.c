@@ -179,7 +179,7 @@ Test(parameters, strings_go_in_and_out) {
   assert_same(apply(LIBC, "void strcpy(char out[strlen(in)], const char *in)", words), words);
   assert_same(apply(LIBC, "owned(free) char *strdup(const char *s)", words), words);
   assert_same(apply(LIBC, "size_t strlen(const char *s)", words), tensor_of(TN_UINT64, TN_SHAPE(3), 0, 5, 2));
-  assert_same(apply(LIBC, "void memset(inout char s[n], char c, size_t = n / 2)", words, tn_tensor_text(s, "x")),
+  assert_same(apply(LIBC, "void memset(inout char s[n], char c, size_t = n / 2)", words, tn_tensor_string(s, "x")),
               texts("", "xxnon", "xb"));
   assert_same(apply(LIBC, "const char *strchr(const char *s, int c = 'n')", texts("tenon")), texts("non"));
   assert_same(apply(LIBC, "char toupper(char c)", texts("a", "Z")), texts("A", "Z"));
@@ -264,7 +264,7 @@ Test(parameters, variadic_arguments_are_promoted) {
                     "int snprintf(char text[return <= 64], size_t size = 64, const char *format = \"%g %d\", ..., "
                     "float x, short i)",
                     f32(TN_SCALAR, 1.5), tensor_of(TN_INT16, TN_SCALAR, -2)),
-              tn_tensor_text(s, "1.5 -2"));
+              tn_tensor_string(s, "1.5 -2"));
 }
 
 Test(parameters, inputs_are_widened_only_where_nothing_is_lost) {

@@ -267,14 +267,14 @@ static void check_cast_edges(void) {
   assert_same(tn_op_apply(s, "Cast", TN_LIST(floats(1.0077, NAN)),
                           TN_ATTRS(tn_attr_type("DstT", TN_BFLOAT16), tn_attr_bool("Truncate", true))),
               vector_of(TN_BFLOAT16, 1, NAN));
-  assert_error(!tn_cast(s, tn_tensor_text(s, "1"), TN_INT32), "string", "int32");
+  assert_error(!tn_cast(s, tn_tensor_string(s, "1"), TN_INT32), "string", "int32");
 }
 
 Test(elementwise, casts_are_defined_for_every_value) { on_each_context(check_cast_edges); }
 
 static tn_status broadcast_and_join(void) {
   tn_tensor *sum = tn_add(s, tn_cast(s, zeros(40, 1), TN_FLOAT16), tn_cast(s, zeros(30), TN_FLOAT16));
-  tn_tensor *joined = sum ? apply("Add", tn_tensor_text(s, "ten"), tn_tensor_text(s, "on")) : NULL;
+  tn_tensor *joined = sum ? apply("Add", tn_tensor_string(s, "ten"), tn_tensor_string(s, "on")) : NULL;
   if (!joined) return tn_error_code(s);
   assert_shape(sum, "[40, 30]");
   cr_assert_str_eq(((const tn_string *)tn_tensor_data(joined))->bytes, "tenon");
