@@ -100,12 +100,18 @@ static bool fail_one(tn_status (*work)(void), size_t number, bool lastingly) {
   return is_reached;
 }
 
+void tally_faults(const char *kind, size_t count) {
+  const char *tally = getenv("TENON_FAULT_TALLY");
+  FILE *file = tally ? fopen(tally, "a") : NULL;
+  if (!file) return;
+  fprintf(file, "%s %zu %s::%s\n", kind, count, criterion_current_test->category, criterion_current_test->name);
+  fclose(file);
+}
+
 size_t fail_each_allocation(tn_status (*work)(void)) {
   size_t count = 0;
   while (fail_one(work, count, false) && fail_one(work, count, true)) count++;
   reopen_context(last_options);
-  const char *tally = getenv("TENON_FAULT_TALLY");
-  FILE *file = tally ? fopen(tally, "a") : NULL;
-  if (file) fprintf(file, "allocations %zu %s\n", count, criterion_current_test->name), fclose(file);
+  tally_faults("allocations", count);
   return count;
 }

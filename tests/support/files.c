@@ -1,6 +1,7 @@
 /* Scratch files and commands. */
 #include "tests/support/support.h"
 #include <ftw.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,4 +77,13 @@ command_result run_command(const char *format, ...) {
   int status = system(text("(%s\n) >'%s' 2>'%s' </dev/null", command, out, err));
   return (command_result){WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read_file(out).bytes,
                           read_file(err).bytes};
+}
+
+void use_decimal_comma(void) {
+  static const char source[] = "LC_NUMERIC\ndecimal_point \",\"\nthousands_sep \"\"\ngrouping -1\nEND LC_NUMERIC\n";
+  write_file(scratch_path("comma.source"), source, strlen(source));
+  run_command("localedef -c -i '%s' '%s'", scratch_path("comma.source"), scratch_path("comma"));
+  setenv("LOCPATH", scratch_path(""), 1);
+  cr_assert_not_null(setlocale(LC_NUMERIC, "comma"), "localedef, of the package locales, made no locale");
+  cr_assert_str_eq(localeconv()->decimal_point, ",");
 }

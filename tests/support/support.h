@@ -27,6 +27,12 @@ const char *warnings(void);
  * succeeds. `work` asserts the results when it gets them. Returns the number of allocations failed. */
 size_t fail_each_allocation(tn_status (*work)(void));
 
+/* Appends a count of failures tried to the file that TENON_FAULT_TALLY names, if it is set. */
+void tally_faults(const char *kind, size_t count);
+
+/* Switches the process to a locale whose decimal mark is a comma. */
+void use_decimal_comma(void);
+
 #define assert_ok(status) cr_assert_eq((status), TN_OK, "%s", tn_error_message(s))
 #define assert_made(object) cr_assert_not_null((object), "%s", tn_error_message(s))
 

@@ -1,6 +1,5 @@
 #include "texts.h"
 
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -127,13 +126,8 @@ Test(csv, strings_keep_every_row) {
 }
 
 Test(csv, numbers_ignore_the_locale) {
-  const char *folder = scratch_path("locales");
-  cr_assert_eq(run_command("mkdir '%s' && localedef -i de_DE -f ISO-8859-1 '%s/de'", folder, folder).status, 0);
-  setenv("LOCPATH", folder, 1);
-  cr_assert_not_null(setlocale(LC_NUMERIC, "de"));
-  cr_assert_str_eq(localeconv()->decimal_point, ",");
+  use_decimal_comma();
   cr_assert_str_eq(tn_tensor_format(s, csv("0.5,1.2500000000000000000000001e-30"), 0), "[0.5, 1.25e-30]");
-  setlocale(LC_NUMERIC, "C");
 }
 
 Test(csv, damaged_text_is_read_or_refused) {
