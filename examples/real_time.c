@@ -46,7 +46,7 @@ static tn_graph *prepare(tn_scope *s, filter_state *state) {
                         TN_LIST(tn_tensor_spec(s, TN_FLOAT32, TN_SHAPE(BLOCK), "audio")), 1);
 }
 
-/* After the first block, this allocates nothing and takes no lock. */
+/* After the first block, this allocates nothing. */
 static tn_status process(tn_scope *s, const tn_graph *graph, const float *audio, int64_t *key) {
   tn_scope_reset(s);
   tn_tensor *block = tn_tensor_wrap(s, TN_FLOAT32, TN_SHAPE(BLOCK), audio, NULL, NULL);

@@ -79,8 +79,13 @@ static tn_status save_recording(const char *path, double mark) {
   tn_tensor *value = filled_with(mark);
   for (int i = 0; i < 6; i++) value = tn_abs(s, value);
   tn_callback_remove(s, watcher);
-  tn_status closed = tn_recorder_close(s, recorder);
-  return value ? closed : tn_error_code(s);
+  if (value) return tn_recorder_close(s, recorder);
+  char cause[512];
+  snprintf(cause, sizeof cause, "%s", tn_error_message(s));
+  tn_status status = tn_error_code(s);
+  cr_assert_neq(tn_recorder_close(s, recorder), TN_OK);
+  tn_scope_drop(s, recorder);
+  return tn_fail(s, status, "%s", cause);
 }
 
 static double load_recording(const char *path) {
@@ -122,7 +127,7 @@ static bool interrupt(const store *kind, const char *path, size_t call, fault fa
     failing_call = SIZE_MAX;
     cr_assert(status == TN_OK || (status == TN_IO_ERROR && strstr(tn_error_message(s), "No space left")),
               "call %zu: %s", call, tn_error_message(s));
-    command_result left = run_command("find '%s' -name '*.tmp*'", scratch_path(""));
+    command_result left = run_command("find '%s' -name '.tenon-*'", scratch_path(""));
     cr_assert_str_empty(left.out, "call %zu leaves %s", call, left.out);
   }
   double mark = kind->load ? kind->load(path) : 2;
