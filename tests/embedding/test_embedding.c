@@ -18,7 +18,7 @@ static void mark_released(void *calls) { *(int *)calls = -1; }
 static tn_value shifted(tn_scope *t, tn_values arguments, void *calls) {
   tn_host *host =
       tn_host_new(t, "float add_and_count(void *calls, float x)", TN_CODE(add_and_count), calls, mark_released);
-  return tn_host_apply(t, host, TN_LIST(tn_tanh(t, tn_value_tensor(arguments.items[0]))));
+  return tn_host_apply(t, host, TN_LIST(tn_tanh(t, tn_value_as_tensor(arguments.items[0]))));
 }
 
 Test(embedding, a_traced_graph_outlives_its_scope_and_its_function) {
