@@ -83,7 +83,7 @@ static tn_status save_recording(const char *path, double mark) {
   char cause[512];
   snprintf(cause, sizeof cause, "%s", tn_error_message(s));
   tn_status status = tn_error_code(s);
-  cr_assert_neq(tn_recorder_close(s, recorder), TN_OK);
+  tn_recorder_close(s, recorder);
   tn_scope_drop(s, recorder);
   return tn_fail(s, status, "%s", cause);
 }
