@@ -181,7 +181,7 @@ static tn_status locate_entry(tn_scope *s, tn_checkpoint *c, const TnPb__BundleE
 }
 
 static tn_tensor *read_stored(tn_scope *s, tn_checkpoint *c, const TnPb__BundleEntry *entry) {
-  tn_shape shape;
+  tn_shape shape = TN_SCALAR;
   if (locate_entry(s, c, entry, &shape) != TN_OK) return NULL;
   tn_tensor *tensor = tn_tensor_new(s, tn_dtype_from_proto((int)entry->dtype), shape);
   if (!tensor || fill_tensor(s, c, entry, tensor) == TN_OK) return tensor;

@@ -127,6 +127,9 @@ tn_status tn_file_append(tn_scope *s, tn_file_writer *writer, const void *bytes,
 }
 
 tn_status tn_file_end(tn_scope *s, tn_file_writer *writer, tn_status status) {
+  /* What replaces a file must be on the disk first, or a power cut could lose both. */
+  if (status == TN_OK && writer->temporary && access(writer->path, F_OK) == 0 && fsync(writer->descriptor) != 0)
+    status = tn_file_fail(s, "write", writer->path);
   if (close(writer->descriptor) != 0 && status == TN_OK) status = tn_file_fail(s, "write", writer->path);
   if (writer->temporary) {
     if (status == TN_OK && rename(writer->temporary, writer->path) != 0)

@@ -114,7 +114,7 @@ tn_status tn_export_declare(tn_export *e, uint32_t index, const char *name) {
   variable->shared_name = tn_arena_printf(e->s, &e->arena, "tenon_%u_%08x", index, tn_crc32c(mark, name, strlen(name)));
   if (!variable->shared_name) return tn_failure(e->s);
   variable->is_only_read &= value && !e->is_saved_model;
-  if (variable->is_only_read)
+  if (value && variable->is_only_read)
     variable->node = add_constant(e, name, value);
   else if (value && !e->is_saved_model)
     variable->node = add_self_initializing(e, variable, name);

@@ -88,9 +88,21 @@ static int remove_entry(const char *path, const struct stat *facts, int type, st
 
 static void remove_tree(const char *path) { nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS); }
 
+static int flush_entry(const char *path, const struct stat *facts, int type, struct FTW *place) {
+  (void)facts, (void)place;
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return -1;
+  int result = fsync(descriptor), error = errno;
+  close(descriptor);
+  errno = error;
+  return type == FTW_F ? result : 0; /* not every file system can flush a folder */
+}
+
 /* Leaves the old folder, if there is one, under the temporary name. */
 static tn_status put_in_place(tn_export *e, const char *temporary, const char *path, bool exists) {
   if (!exists) return rename(temporary, path) == 0 ? TN_OK : tn_file_fail(e->s, "write", path);
+  /* The new model must be on the disk first, or a power cut could lose both. */
+  if (nftw(temporary, flush_entry, 8, FTW_DEPTH | FTW_PHYS) != 0) return tn_file_fail(e->s, "write", path);
   if (renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_EXCHANGE) == 0) return TN_OK;
   /* Some file systems cannot exchange. There the path is briefly missing, but never half written. */
   const char *old = tn_arena_printf(e->s, &e->arena, "%s.old", temporary);

@@ -103,10 +103,11 @@ static tn_status link_node(tn_scope *s, tn_arena *arena, tn_sheet *sheet, uint32
 }
 
 static tn_status make_room_for_nodes(tn_scope *s, tn_arena *arena, tn_sheet *sheet, size_t count) {
-  if (count > s->context->options.max_nodes || count >= TN_NO_NODE)
-    return tn_fail(s, TN_LIMIT_EXCEEDED, "there are %zu nodes, and the limit is %zu (max_nodes)", count,
-                   s->context->options.max_nodes);
-  sheet->nodes = tn_arena_zeroed(s, arena, count, sizeof *sheet->nodes);
+  size_t limit = TN_MIN(s->context->options.max_nodes, TN_NO_NODE - 1);
+  if (count > limit)
+    tn_fail(s, TN_LIMIT_EXCEEDED, "there are %zu nodes, and the limit is %zu (max_nodes)", count, limit);
+  else
+    sheet->nodes = tn_arena_zeroed(s, arena, count, sizeof *sheet->nodes);
   return sheet->nodes ? TN_OK : tn_failure(s);
 }
 

@@ -87,6 +87,8 @@ static tn_status run_step(tn_scope *s, tn_model *model, tn_tap *step, bool *is_b
   tn_free(s->context, order.items);
   /* A step that cannot even be imported is left to the graphs that need it, as one that is unbound is. */
   *is_blocked = !graph && tn_failure(s) != TN_OUT_OF_MEMORY;
+  if (*is_blocked && status != TN_FAILED_PRECONDITION)
+    tn_warn(s, "the step '%s' of the init op is left out: %s", step->name, tn_error_message(s));
   if (!graph) return *is_blocked ? TN_OK : tn_failure(s);
   status = tn_graph_call(s, graph, TN_NO_TENSORS, 0, NULL);
   tn_release(graph);

@@ -212,7 +212,11 @@ static tn_status stop_at_name(const tn_visit *visit, void *user) {
 }
 
 const char *tn_model_node_type(tn_scope *s, tn_model *model, const char *name) {
-  if (tn_model_require(s, model) != TN_OK || (!name && tn_fail_null(s, "the name") != TN_OK)) return NULL;
+  if (tn_model_require(s, model) != TN_OK) return NULL;
+  if (!name) {
+    tn_fail_null(s, "the name");
+    return NULL;
+  }
   const tn_sheet *graph = &model->source.graph;
   /* Only a node whose name starts this one can be it, or call it. A binding under the name leads the survey there. */
   tn_text inside = {.context = s->context};

@@ -20,7 +20,7 @@ from tensorflow.python.framework import op_def_registry
 BUILD = Path(os.environ.get("BUILD_DIR", "build"))
 SAVER = BUILD / "tests/interop/saver"
 FORMATS = ("saved", "saved.pb", "saved.pbtxt")
-OWN_OPS = re.compile("_.*|Host.*|Tenon.*")
+OWN_OPS = re.compile("_.*|Host.*|IteratorHasNext|Tenon.*")
 
 
 def run(*command: str | Path) -> str:

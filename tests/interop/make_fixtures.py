@@ -20,9 +20,10 @@ FOLDER = Path("tests/formats/models")
 def make_callbacks(path: Path) -> None:
     """One host node, in a function that is called twice and from a loop."""
 
-    @tf.function(autograph=False)
-    def inner(x: Any) -> Any:
+    def call_back(x: Any) -> Any:
         return tf.reshape(tf.numpy_function(np.negative, [x], tf.float32, stateful=False, name="callback"), [])
+
+    inner = tf.function(call_back, autograph=False)
 
     def serve(x: Any) -> zoo.Arrays:
         looped = tf.while_loop(lambda i, _: i < 2, lambda i, value: (i + 1, inner(value)), (0, x))[1]
