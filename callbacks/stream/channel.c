@@ -1,0 +1,353 @@
+#include "callbacks/stream/channel.h"
+#include <errno.h>
+#include <linux/sockios.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+  FRAME_HEADER_BYTES = 9,
+  LEAST_PROGRESS = 16 << 10, /* in one timeout; a receiver that takes less has stalled */
+  READS_AT_ONCE = 16
+};
+
+static tn_status fail(tn_channel *channel, tn_status code, const char *reason) {
+  return tn_fail(channel->s, code, "cannot stream to %s: %s", channel->address, reason);
+}
+
+static int fail_in_callback(tn_channel *channel, tn_status status) {
+  if (channel->now.fault == TN_OK) channel->now.fault = status;
+  return NGHTTP2_ERR_CALLBACK_FAILURE;
+}
+
+static int fail_by_errno(tn_channel *channel) {
+  return fail_in_callback(channel, fail(channel, TN_IO_ERROR, TN_ERRNO_TEXT(errno)));
+}
+
+static void remove_first(tn_channel *channel) {
+  tn_connection_state *now = &channel->now;
+  tn_outgoing *event = now->first;
+  if (!(now->first = event->next)) now->last = NULL;
+  now->queued_bytes -= event->bytes;
+  tn_outgoing_free(channel->s, event);
+}
+
+void tn_channel_close(tn_channel *channel) {
+  tn_connection_state *now = &channel->now;
+  if (!now->session) return;
+  for (; now->first; channel->dropped++) remove_first(channel);
+  for (size_t i = 0; i < COUNT_OF(now->runs); i++) channel->dropped += now->runs[i].events;
+  nghttp2_session_del(now->session);
+  close(now->socket);
+  tn_stream_buffer_free(&now->message.rest);
+  *now = (tn_connection_state){0};
+}
+
+/* Closes the channel because a call of nghttp2's has failed. */
+static tn_status abandon(tn_channel *channel, ssize_t error) {
+  tn_status status = channel->now.fault;
+  if (status == TN_OK)
+    status = error == NGHTTP2_ERR_NOMEM ? tn_stream_fail_memory(channel->s)
+                                        : fail(channel, TN_IO_ERROR, nghttp2_strerror((int)error));
+  tn_channel_close(channel);
+  return status;
+}
+
+static tn_status abandon_because(tn_channel *channel, const char *reason) {
+  fail(channel, TN_IO_ERROR, reason);
+  tn_channel_close(channel);
+  return TN_IO_ERROR;
+}
+
+static ssize_t send_bytes(nghttp2_session *session, const uint8_t *bytes, size_t length, int flags, void *user) {
+  (void)session, (void)flags;
+  tn_channel *channel = user;
+  ssize_t sent = tn_http_send(channel->now.socket, bytes, length);
+  return sent == NGHTTP2_ERR_CALLBACK_FAILURE ? fail_by_errno(channel) : sent;
+}
+
+static ssize_t choose_frame_length(nghttp2_session *session, uint8_t type, int32_t stream, int32_t connection_window,
+                                   int32_t stream_window, uint32_t most, void *user) {
+  (void)session, (void)type, (void)stream, (void)connection_window, (void)stream_window, (void)user;
+  return LESSER(most, TN_FRAME_BYTES); /* nghttp2 lowers it to the windows */
+}
+
+/* Says how much the next frame holds; send_frame then takes it from where it lies. */
+static ssize_t offer_frame(nghttp2_session *session, int32_t stream, uint8_t *buffer, size_t length, uint32_t *flags,
+                           nghttp2_data_source *source, void *user) {
+  (void)session, (void)stream, (void)buffer, (void)source;
+  tn_channel *channel = user;
+  tn_connection_state *now = &channel->now;
+  if (now->is_ending) {
+    now->is_ending = false;
+    now->sending = NULL;
+    *flags |= NGHTTP2_DATA_FLAG_EOF;
+    return 0;
+  }
+  if (!now->first) return NGHTTP2_ERR_DEFERRED;
+  if (!now->message_left) {
+    tn_status status = tn_outgoing_pack(now->first, &now->message);
+    if (status != TN_OK) return fail_in_callback(channel, status);
+    now->message_left = now->message.rest.length + now->message.bulk.length;
+  }
+  *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
+  return (ssize_t)LESSER(length, now->message_left);
+}
+
+/* Narrows some parts to the `length` bytes that follow their first `skip`. */
+static void narrow(struct iovec *parts, size_t count, size_t skip, size_t length) {
+  for (struct iovec *part = parts; part < parts + count; part++) {
+    size_t skipped = LESSER(skip, part->iov_len);
+    skip -= skipped;
+    if (skipped) part->iov_base = (char *)part->iov_base + skipped;
+    length -= part->iov_len = LESSER(part->iov_len - skipped, length);
+  }
+}
+
+/* nghttp2 asks for the same frame again until all of it is sent. */
+static int send_frame(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *header, size_t length,
+                      nghttp2_data_source *source, void *user) {
+  (void)session, (void)frame, (void)source;
+  tn_channel *channel = user;
+  tn_connection_state *now = &channel->now;
+  const tn_packed *message = &now->message;
+  struct iovec parts[] = {{(void *)header, FRAME_HEADER_BYTES},
+                          {message->rest.bytes, message->split},
+                          {(void *)message->bulk.bytes, message->bulk.length},
+                          {message->rest.bytes + message->split, message->rest.length - message->split}};
+  narrow(parts + 1, COUNT_OF(parts) - 1, message->rest.length + message->bulk.length - now->message_left, length);
+  narrow(parts, COUNT_OF(parts), now->frame_sent, SIZE_MAX);
+  ssize_t sent = sendmsg(now->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)}, MSG_NOSIGNAL);
+  if (sent < 0) return tn_socket_is_busy(errno) ? NGHTTP2_ERR_WOULDBLOCK : fail_by_errno(channel);
+  now->progress += sent;
+  if ((now->frame_sent += (size_t)sent) < FRAME_HEADER_BYTES + length) return NGHTTP2_ERR_WOULDBLOCK;
+
+  now->frame_sent = 0;
+  now->message_left -= length;
+  if (now->message_left || now->first->next_piece < now->first->piece_count) return 0;
+  now->sending->events++;
+  now->is_ending = now->first->ends_run;
+  remove_first(channel);
+  return 0;
+}
+
+static tn_sent_run *find_run(tn_connection_state *now, int32_t stream) {
+  for (size_t i = 0; i < COUNT_OF(now->runs); i++)
+    if (now->runs[i].stream == stream) return &now->runs[i];
+  return NULL;
+}
+
+/* gRPC writes some bytes of its messages as %XX. */
+static void append_verdict(tn_connection_state *now, const char *label, const uint8_t *value, size_t length) {
+  size_t used = strlen(now->verdict);
+  used += (size_t)snprintf(now->verdict + used, sizeof now->verdict - used, "%s%s", used ? ": " : "", label);
+  for (size_t i = 0; i < length && used + 1 < sizeof now->verdict; i++) {
+    long byte = value[i];
+    if (byte == '%' && i + 2 < length) {
+      byte = strtol((char[]){(char)value[i + 1], (char)value[i + 2], '\0'}, NULL, 16);
+      i += 2;
+    }
+    now->verdict[used++] = (char)(byte >= ' ' && byte <= '~' ? byte : '?');
+    now->verdict[used] = '\0';
+  }
+}
+
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name, size_t name_length,
+                     const uint8_t *value, size_t length, uint8_t flags, void *user) {
+  (void)session, (void)flags;
+  tn_connection_state *now = &((tn_channel *)user)->now;
+  tn_sent_run *run = find_run(now, frame->hd.stream_id);
+  if (!run) return 0;
+  if (tn_http_is(name, name_length, ":status") && !tn_http_is(value, length, "200"))
+    append_verdict(now, "HTTP status ", value, length);
+  if (tn_http_is(name, name_length, "grpc-status") && !(run->is_accepted = tn_http_is(value, length, "0")))
+    append_verdict(now, "gRPC status ", value, length);
+  if (tn_http_is(name, name_length, "grpc-message") && !run->is_accepted && length)
+    append_verdict(now, "", value, length);
+  return 0;
+}
+
+static int fail_refused(tn_channel *channel, const char *otherwise) {
+  const char *verdict = *channel->now.verdict ? channel->now.verdict : otherwise;
+  return fail_in_callback(channel,
+                          tn_fail(channel->s, TN_IO_ERROR, "cannot stream to %s: the receiver ended a run (%s)",
+                                  channel->address, verdict));
+}
+
+static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *user) {
+  (void)session;
+  tn_connection_state *now = &((tn_channel *)user)->now;
+  now->is_greeted |= frame->hd.type == NGHTTP2_SETTINGS;
+  now->is_sent_away |= frame->hd.type == NGHTTP2_GOAWAY;
+  bool is_last = (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+                 frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+  bool is_early = is_last && now->sending && now->sending->stream == frame->hd.stream_id;
+  return is_early ? fail_refused(user, "before all of it was sent") : 0;
+}
+
+static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t error, void *user) {
+  (void)session;
+  tn_channel *channel = user;
+  tn_connection_state *now = &channel->now;
+  tn_sent_run *run = find_run(now, stream);
+  if (!run || now->fault != TN_OK) return 0;
+  if (!run->is_accepted || run == now->sending)
+    return fail_refused(channel, error ? nghttp2_http2_strerror(error) : "without confirming it");
+  channel->delivered += run->events;
+  *run = (tn_sent_run){0};
+  now->run_count--;
+  now->progress += LEAST_PROGRESS;
+  return 0;
+}
+
+static tn_status start_session(tn_channel *channel, int socket) {
+  tn_connection_state *now = &channel->now;
+  nghttp2_session_callbacks *callbacks = NULL;
+  nghttp2_session *session = NULL;
+  int error = nghttp2_session_callbacks_new(&callbacks);
+  if (!error) {
+    nghttp2_session_callbacks_set_send_callback(callbacks, send_bytes);
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, send_frame);
+    nghttp2_session_callbacks_set_data_source_read_length_callback(callbacks, choose_frame_length);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
+    nghttp2_mem allocator = tn_http_allocator(tn_scope_context(channel->s));
+    error = nghttp2_session_client_new3(&session, callbacks, channel, NULL, &allocator);
+    nghttp2_session_callbacks_del(callbacks);
+  }
+  if (error) {
+    close(socket);
+    return tn_stream_fail_memory(channel->s);
+  }
+  *now = (tn_connection_state){.session = session, .socket = socket, .message.rest.s = channel->s};
+  error = nghttp2_submit_settings(session, 0, &(nghttp2_settings_entry){NGHTTP2_SETTINGS_ENABLE_PUSH, 0}, 1);
+  return error ? abandon(channel, error) : TN_OK;
+}
+
+tn_status tn_channel_open(tn_channel *channel) {
+  int socket = tn_socket_connect(channel->s, channel->address, channel->timeout, &channel->endpoint);
+  return socket < 0 ? tn_stream_failure(channel->s) : start_session(channel, socket);
+}
+
+tn_status tn_channel_reopen(tn_channel *channel) {
+  int socket = tn_socket_start_connecting(&channel->endpoint);
+  return socket < 0 ? fail(channel, TN_IO_ERROR, TN_ERRNO_TEXT(errno)) : start_session(channel, socket);
+}
+
+void tn_channel_push(tn_channel *channel, tn_outgoing *event) {
+  tn_connection_state *now = &channel->now;
+  *(now->last ? &now->last->next : &now->first) = event;
+  now->last = event;
+  now->queued_bytes += event->bytes;
+}
+
+void tn_channel_end_run(tn_channel *channel) {
+  tn_connection_state *now = &channel->now;
+  if (now->last)
+    now->last->ends_run = true;
+  else if (now->sending)
+    now->is_ending = true;
+}
+
+static bool can_start_run(const tn_connection_state *now) {
+  return now->first && !now->sending && now->run_count < TN_MOST_UNCONFIRMED_RUNS;
+}
+
+/* A stream opens only once the one before is all sent, so a receiver that reads one at a time cannot block both. */
+static int start_run(tn_channel *channel) {
+  tn_connection_state *now = &channel->now;
+  char authority[TN_ADDRESS_BYTES];
+  tn_endpoint_format(&channel->endpoint, authority);
+  const nghttp2_nv headers[] = {tn_http_header(":method", "POST"),
+                                tn_http_header(":scheme", "http"),
+                                tn_http_header(":path", TN_SERVICE_PATH "SendEvents"),
+                                tn_http_header(":authority", authority),
+                                tn_http_header("content-type", "application/grpc"),
+                                tn_http_header("te", "trailers"),
+                                tn_http_header("user-agent", "tenon/" TN_VERSION)};
+  int32_t stream = nghttp2_submit_request(now->session, NULL, headers, COUNT_OF(headers),
+                                          &(nghttp2_data_provider){.read_callback = offer_frame}, NULL);
+  if (stream < 0) return stream;
+  now->sending = find_run(now, 0);
+  now->sending->stream = stream;
+  now->run_count++;
+  return 0;
+}
+
+static tn_status write_available(tn_channel *channel) {
+  tn_connection_state *now = &channel->now;
+  do {
+    int error = can_start_run(now) ? start_run(channel) : 0;
+    if (!error && now->sending && (now->first || now->is_ending)) {
+      error = nghttp2_session_resume_data(now->session, now->sending->stream);
+      if (error == NGHTTP2_ERR_INVALID_ARGUMENT) error = 0; /* it was not waiting for data */
+    }
+    if (!error) error = nghttp2_session_send(now->session);
+    if (error || now->fault != TN_OK) return abandon(channel, error);
+  } while (can_start_run(now));
+  return TN_OK;
+}
+
+tn_status tn_channel_read(tn_channel *channel) {
+  tn_connection_state *now = &channel->now;
+  for (int i = 0; now->session && i < READS_AT_ONCE; i++) {
+    uint8_t bytes[4096];
+    ssize_t length = recv(now->socket, bytes, sizeof bytes, 0);
+    int error = errno;
+    if (length < 0 && tn_socket_is_busy(error)) break;
+    ssize_t used = length > 0 ? nghttp2_session_mem_recv(now->session, bytes, (size_t)length) : 0;
+    if (used < 0 || now->fault != TN_OK) return abandon(channel, used);
+
+    bool is_over = length <= 0 || !nghttp2_session_want_read(now->session);
+    if ((is_over || now->is_sent_away) && now->is_greeted && !now->first && !now->run_count)
+      tn_channel_close(channel);
+    else if (length < 0)
+      return abandon_because(channel, TN_ERRNO_TEXT(error));
+    else if (is_over)
+      return abandon_because(channel, now->is_greeted ? "the receiver closed the connection"
+                                      : length        ? "it does not speak gRPC"
+                                                      : "it closed the connection without a word of gRPC");
+  }
+  return TN_OK;
+}
+
+static bool is_reached(const tn_channel *channel, tn_goal goal, size_t bytes) {
+  const tn_connection_state *now = &channel->now;
+  if (!now->session) return true;
+  if (goal == TN_GOAL_GREETED) return now->is_greeted;
+  if (goal == TN_GOAL_ROOM) return !now->first || now->queued_bytes + bytes <= channel->queue_limit;
+  return !now->first && !now->is_ending && (goal == TN_GOAL_WRITTEN || now->run_count == (now->sending != NULL));
+}
+
+/* Bytes that the kernel still holds have not been taken: on a slow link, draining them is the only sign of life. */
+static int64_t progress_of(const tn_connection_state *now) {
+  int unsent = 0;
+  ioctl(now->socket, SIOCOUTQ, &unsent);
+  return now->progress - unsent;
+}
+
+tn_status tn_channel_reach(tn_channel *channel, tn_goal goal, size_t bytes, bool may_wait) {
+  tn_connection_state *now = &channel->now;
+  if (goal == TN_GOAL_ROOM && is_reached(channel, goal, bytes)) return TN_OK;
+  double deadline = 0;
+  for (int64_t mark = 0; now->session;) {
+    /* Answers come first, as a receiver that has hung up may have said why. */
+    if (deadline || (now->first && (now->first->next || now->message_left))) TRY(tn_channel_read(channel));
+    if (now->session) TRY(write_available(channel));
+    if (is_reached(channel, goal, bytes)) break;
+    if (!may_wait) return TN_DEADLINE_EXCEEDED;
+
+    int64_t progress = progress_of(now);
+    double time = tn_stream_clock();
+    if (!deadline || progress - mark >= LEAST_PROGRESS) mark = progress, deadline = time + channel->timeout;
+    if (time >= deadline)
+      return tn_fail(channel->s, TN_DEADLINE_EXCEEDED, "cannot stream to %s: the receiver has %s for %g s",
+                     channel->address, now->is_greeted ? "stalled" : "not answered", channel->timeout);
+    short events = (short)(POLLIN | (nghttp2_session_want_write(now->session) ? POLLOUT : 0));
+    tn_socket_poll(&(struct pollfd){now->socket, events, 0}, 1, LESSER(deadline - time, channel->timeout / 8));
+  }
+  return TN_OK;
+}
