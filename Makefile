@@ -8,6 +8,9 @@ ABI := 0
 comma := ,
 BUILD ?= build$(if $(SANITIZE),-$(subst $(comma),-,$(SANITIZE)))
 CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
+# What is installed: libraries to link with, each shared and static, and plugins.
+PUBLIC_LIBRARIES := tenon
+PLUGINS :=
 PKG_CONFIG ?= pkg-config
 PACKAGES := libffi openblas libprotobuf-c
 
@@ -76,8 +79,9 @@ $(BUILD)/libtenon.a: $(LIBRARY_OBJECTS)
 	@rm -f $@
 	$(AR) qcs $@ $^
 
+link_command = $(LINK) $(CLI_OBJECTS) -L$(BUILD) $(CLI_LIBS) -ltenon $(if $(1),-Wl$(comma)-rpath$(comma)'$(1)') $(LIBS)
 $(BUILD)/tenon: $(CLI_OBJECTS) $(BUILD)/libtenon.so
-	$(LINK) $(CLI_OBJECTS) -L$(BUILD) $(CLI_LIBS) -ltenon -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../lib' $(LIBS) -o $@
+	$(call link_command,$$ORIGIN) -o $@
 
 LINK_PROGRAM = $(LINK) $(filter %.o,$^) -L$(BUILD) $(LIBS_$(@:$(BUILD)/%=%)) -ltenon -Wl,-rpath,'$$ORIGIN/..' $(LIBS) -o $@
 
@@ -97,7 +101,7 @@ bench: all $(BENCHES)
 define suite_rule
 $(BUILD)/$(1)/suite: $(call objects_of,$(wildcard $(1)/*.c tests/support/*.c)) $(LIBRARY_OBJECTS)
 	@mkdir -p $$(@D)
-	$$(LINK) -rdynamic $$(filter %.o,$$^) $$(LIBS_$(1)) -lcriterion $$(LIBS) -o $$@
+	$$(LINK) -rdynamic $$(filter %.o,$$^) $$(LIBS_$(1)) $$(RUNNER_LIBS) $$(LIBS) -o $$@
 endef
 $(foreach suite,$(ALL_SUITES),$(eval $(call suite_rule,$(suite))))
 

@@ -1,0 +1,23 @@
+# make test-threads    the suites under ThreadSanitizer
+# make suites          the suites side by side under -j; ONLY picks a folder, and SKIP_SUITES leaves folders out
+
+# Where Criterion's runner cannot start, tests/runner/ takes its place. LEAVE_OUT then holds patterns for SUITE/NAME.
+ifneq ($(findstring thread,$(SANITIZE))$(EMULATOR),)
+$(ALL_SUITES:%=$(BUILD)/%/suite): $(BUILD)/obj/tests/runner/runner.o
+TEST_FLAGS = $(LEAVE_OUT:%='%')
+else
+RUNNER_LIBS := -lcriterion
+endif
+
+SUITE_RUNS := $(addprefix run-,$(filter-out $(SKIP_SUITES:%=tests/%),$(SUITES)))
+
+.PHONY: test-threads suites $(SUITE_RUNS)
+suites: $(SUITE_RUNS)
+
+.SECONDEXPANSION:
+$(SUITE_RUNS): run-%: $(BUILD)/%/suite all $(EXAMPLES) $$(TEST_NEEDS)
+	$(EMULATOR) $< $(TEST_FLAGS)
+
+# OpenBLAS is not instrumented, so its own threads would give false reports.
+test-threads:
+	OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 $(MAKE) suites SANITIZE=thread SKIP_SUITES=docs
