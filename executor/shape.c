@@ -4,14 +4,27 @@
 #include <stdio.h>
 #include <string.h>
 
-#define DTYPES(X)                                                                                                      \
-  X(TN_FLOAT16, "float16", 2)                                                                                          \
-  X(TN_BFLOAT16, "bfloat16", 2) X(TN_FLOAT32, "float32", 4) X(TN_FLOAT64, "float64", 8)                                \
-      X(TN_COMPLEX64, "complex64", 8) X(TN_COMPLEX128, "complex128", 16) X(TN_INT8, "int8", 1) X(TN_INT16, "int16", 2) \
-          X(TN_INT32, "int32", 4) X(TN_INT64, "int64", 8) X(TN_UINT8, "uint8", 1) X(TN_UINT16, "uint16", 2)            \
-              X(TN_UINT32, "uint32", 4) X(TN_UINT64, "uint64", 8) X(TN_BOOL, "bool", 1)                                \
-                  X(TN_STRING, "string", sizeof(tn_string)) X(TN_RESOURCE, "resource", sizeof(void *))                 \
-                      X(TN_VARIANT, "variant", sizeof(void *))
+/* clang-format off */
+#define DTYPES(X) \
+  X(TN_FLOAT16, "float16", 2) \
+  X(TN_BFLOAT16, "bfloat16", 2) \
+  X(TN_FLOAT32, "float32", 4) \
+  X(TN_FLOAT64, "float64", 8) \
+  X(TN_COMPLEX64, "complex64", 8) \
+  X(TN_COMPLEX128, "complex128", 16) \
+  X(TN_INT8, "int8", 1) \
+  X(TN_INT16, "int16", 2) \
+  X(TN_INT32, "int32", 4) \
+  X(TN_INT64, "int64", 8) \
+  X(TN_UINT8, "uint8", 1) \
+  X(TN_UINT16, "uint16", 2) \
+  X(TN_UINT32, "uint32", 4) \
+  X(TN_UINT64, "uint64", 8) \
+  X(TN_BOOL, "bool", 1) \
+  X(TN_STRING, "string", sizeof(tn_string)) \
+  X(TN_RESOURCE, "resource", sizeof(void *)) \
+  X(TN_VARIANT, "variant", sizeof(void *))
+/* clang-format on */
 
 #define SIZE(dtype, name, size) [dtype] = size,
 #define NAME(dtype, name, size) [dtype] = name,

@@ -28,6 +28,7 @@ $(BUILD)/abi/%.abi: $(BUILD)/%.so
 	@grep -q '<function-decl' $@ || { echo "$< has no debug information: build it with -g" >&2; exit 1; }
 
 check-abi: $(PUBLIC_LIBRARIES:%=$(BUILD)/abi/lib%.abi)
+	@ABIDW='$(ABIDW)' bash tests/install/checks_can_fail.sh
 	@for now in $^; do sh packaging/abi/compare.sh packaging/abi/$${now##*/} $$now || exit; done
 
 abi-baseline: $(PUBLIC_LIBRARIES:%=$(BUILD)/abi/lib%.abi)

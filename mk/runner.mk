@@ -9,13 +9,14 @@ else
 RUNNER_LIBS := -lcriterion
 endif
 
+SUITE_NEEDS = all $(EXAMPLES) $(TEST_NEEDS)
 SUITE_RUNS := $(addprefix run-,$(filter-out $(SKIP_SUITES:%=tests/%),$(SUITES)))
 
 .PHONY: test-threads suites $(SUITE_RUNS)
 suites: $(SUITE_RUNS)
 
 .SECONDEXPANSION:
-$(SUITE_RUNS): run-%: $(BUILD)/%/suite all $(EXAMPLES) $$(TEST_NEEDS)
+$(SUITE_RUNS): run-%: $(BUILD)/%/suite $$(SUITE_NEEDS)
 	$(EMULATOR) $< $(TEST_FLAGS)
 
 # OpenBLAS is not instrumented, so its own threads would give false reports.
