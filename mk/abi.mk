@@ -6,7 +6,7 @@
 SIZE_LIMIT := 2000000
 STRIP ?= strip
 NM ?= nm
-ABIDW = abidw --headers-dir include/tenon --drop-private-types --exported-interfaces-only --drop-undefined-syms \
+ABIDW = abidw --suppressions $(CURDIR)/packaging/abi/private.suppress --exported-interfaces-only --drop-undefined-syms \
   --no-corpus-path --no-comp-dir-path --no-show-locs --no-elf-needed --no-parameter-names --type-id-style hash
 
 .PHONY: check-exports check-size check-abi abi-baseline
