@@ -133,5 +133,5 @@ void TN_SIMD_NAME(tn_nn_depthwise_3x3)(const tn_block *block, const tn_window *w
     slide_rows(block, window, input, weights, &early, 1);
   else
     slide_rows(block, window, input, weights, &early, 2);
-  if (!is_simple) TN_SIMD_NAME(tn_nn_finish)(block, block->output);
+  if (!is_simple) TN_SIMD_NAME(tn_nn_finish)(block);
 }

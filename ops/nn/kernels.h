@@ -66,7 +66,13 @@ typedef struct tn_pool_patch {
   size_t row_step; /* in elements */
 } tn_pool_patch;
 
-enum { TN_QUAD = 4, TN_DOT_CHANNELS = 4, TN_SPARE_CORNERS = 7, TN_ROW_MULTIPLE = 24 /* of every tile's height */ };
+enum {
+  TN_QUAD = 4,
+  TN_FEW_ROWS = 3,
+  TN_DOT_CHANNELS = 4,
+  TN_SPARE_CORNERS = 7,
+  TN_ROW_MULTIPLE = 24 /* of every tile's height */
+};
 
 typedef struct tn_nn_kernels {
   size_t lanes;
@@ -80,8 +86,8 @@ typedef struct tn_nn_kernels {
   void (*dots)(const tn_sums *sums);
   /* Each channel has its own input, and each run is one tap. */
   void (*depthwise)(const tn_sums *sums);
-  /* A [pixels, depth] input; `weights` is the whole [depth, stride] matrix. */
-  void (*rows)(const tn_block *block, const float *input, size_t depth, const float *weights);
+  /* All of at most TN_FEW_ROWS pixels. `input` is [pixels, depth], and `weights` the whole matrix. */
+  void (*rows)(const tn_block *block, const float *input, size_t depth, const float *weights, size_t weight_stride);
   /* Whole output rows with at least `lanes` channels. Along x, the stride is 1 or 2 and there is no dilation. */
   void (*depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input, const float *weights);
   /* As `pack`, from the 9 taps of [rows, count] weights to 16 points, which lie `point_step` apart. */
@@ -89,8 +95,8 @@ typedef struct tn_nn_kernels {
   /* From inputs to points; and from points to finished outputs, which is false if a sum was not finite. */
   void (*spread_squares)(const tn_squares *squares, const float *input);
   bool (*gather_squares)(const tn_squares *squares, const tn_block *block);
-  /* Applies the epilogue to `sums`, which is laid out as the output and may be it. */
-  void (*finish)(const tn_block *block, const float *sums);
+  /* Applies the epilogue to sums that lie in the output. */
+  void (*finish)(const tn_block *block);
   /* Copies [rows, count] floats with the given stride into rows of whole vectors, padded with zeros. */
   void (*pack)(float *to, const float *from, size_t rows, size_t count, size_t stride);
 

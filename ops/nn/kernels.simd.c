@@ -1,10 +1,10 @@
 /* The kernels that make one pass over their data, and the table of them all. */
 #include "ops/nn/vectors.h"
 
-static void finish_pixels(const tn_block *block, const float *sums) {
+static void finish_pixels(const tn_block *block) {
   size_t end = block->first_channel + block->channels;
   for (size_t pixel = 0; pixel < block->pixels; pixel++) {
-    const float *row = sums + (block->first_pixel + pixel) * block->stride;
+    const float *row = block->output + (block->first_pixel + pixel) * block->stride;
     size_t channel = block->first_channel;
     for (; channel + 4 * TN_LANES <= end; channel += 4 * TN_LANES) {
       tn_floats tile[4];
@@ -29,7 +29,7 @@ static const float *repeat_terms(float *repeated, const float *terms, size_t cha
 }
 
 /* Takes several narrow pixels as one wide one, and returns how many it has done. */
-static size_t finish_narrow_pixels(const tn_block *block, const float *sums) {
+static size_t finish_narrow_pixels(const tn_block *block) {
   size_t channels = block->stride, times = WIDE_PIXEL / channels, start = block->first_pixel * channels;
   float scale[WIDE_PIXEL], bias[WIDE_PIXEL], slope[WIDE_PIXEL];
   tn_epilogue epilogue = *block->epilogue;
@@ -42,20 +42,20 @@ static size_t finish_narrow_pixels(const tn_block *block, const float *sums) {
                    .pixels = block->pixels / times,
                    .channels = times * channels,
                    .epilogue = &epilogue};
-  finish_pixels(&wide, sums + start);
+  finish_pixels(&wide);
   return wide.pixels * times;
 }
 
-void TN_SIMD_NAME(tn_nn_finish)(const tn_block *block, const float *sums) {
+void TN_SIMD_NAME(tn_nn_finish)(const tn_block *block) {
   const tn_epilogue *epilogue = block->epilogue;
-  if (sums == block->output && !epilogue->scale && !epilogue->residual && !epilogue->activation) return;
+  if (!epilogue->scale && !epilogue->residual && !epilogue->activation) return;
   tn_block rest = *block;
   if (block->channels == block->stride && block->stride <= WIDE_PIXEL / 2 && block->pixels >= WIDE_PIXEL) {
-    size_t done = finish_narrow_pixels(block, sums);
+    size_t done = finish_narrow_pixels(block);
     rest.first_pixel += done;
     rest.pixels -= done;
   }
-  finish_pixels(&rest, sums);
+  finish_pixels(&rest);
 }
 
 static void pack(float *to, const float *from, size_t rows, size_t count, size_t stride) {

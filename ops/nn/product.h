@@ -9,7 +9,7 @@
 typedef enum tn_product_method {
   TN_PRODUCT_EMPTY,         /* no outputs, or sums of nothing */
   TN_PRODUCT_GEMM,          /* patches gathered for ops/nn/gemm.h */
-  TN_PRODUCT_ROWS,          /* a few rows against weights that are read once, where they lie */
+  TN_PRODUCT_ROWS,          /* a few rows against weights that are read once, in order */
   TN_PRODUCT_PANELS,        /* vectors along the output channels */
   TN_PRODUCT_QUADS,         /* vectors of a few output channels by four terms */
   TN_PRODUCT_SQUARES,       /* panels on the Winograd transform of a 3 x 3 window */

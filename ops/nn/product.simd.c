@@ -235,19 +235,31 @@ TN_INLINE void row_step(float *output, tn_floats *tail, const float *input, cons
   if (rest) *tail += row_terms(inputs, weights + whole, stride, terms, rest);
 }
 
-void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const float *input, size_t depth, const float *weights) {
-  size_t stride = block->stride, rest = block->channels % TN_LANES, whole = block->channels - rest;
-  weights += block->first_channel;
-  for (size_t pixel = block->first_pixel; pixel < block->first_pixel + block->pixels; pixel++) {
-    float *output = block->output + pixel * stride + block->first_channel;
-    const float *row = input + pixel * depth;
-    tn_floats tail = tn_splat(0);
-    size_t k = 0;
-    for (size_t i = 0; i < whole; i += TN_LANES) tn_store(output + i, tail);
-    for (; k + ROW_TERMS <= depth; k += ROW_TERMS)
-      row_step(output, &tail, row + k, weights + k * stride, stride, whole, rest, ROW_TERMS);
-    for (; k < depth; k++) row_step(output, &tail, row + k, weights + k * stride, stride, whole, rest, 1);
-    if (rest) tn_store_first(output + whole, tail, rest);
+TN_INLINE void sum_rows(const tn_block *block, size_t rows, const float *input, size_t depth, const float *weights,
+                        size_t weight_stride) {
+  size_t stride = block->stride, rest = block->channels % TN_LANES, whole = block->channels - rest, k = 0;
+  float *output = block->output + block->first_channel;
+  tn_floats tails[TN_FEW_ROWS];
+  for (size_t row = 0; row < rows; row++) {
+    tails[row] = tn_splat(0);
+    for (size_t i = 0; i < whole; i += TN_LANES) tn_store(output + row * stride + i, tails[row]);
   }
-  TN_SIMD_NAME(tn_nn_finish)(block, block->output);
+  weights += block->first_channel;
+  for (; k + ROW_TERMS <= depth; k += ROW_TERMS, weights += ROW_TERMS * weight_stride)
+    for (size_t row = 0; row < rows; row++)
+      row_step(output + row * stride, &tails[row], input + row * depth + k, weights, weight_stride, whole, rest,
+               ROW_TERMS);
+  for (; k < depth; k++, weights += weight_stride)
+    for (size_t row = 0; row < rows; row++)
+      row_step(output + row * stride, &tails[row], input + row * depth + k, weights, weight_stride, whole, rest, 1);
+  for (size_t row = 0; row < rows && rest; row++) tn_store_first(output + row * stride + whole, tails[row], rest);
+}
+
+void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const float *input, size_t depth, const float *weights,
+                              size_t weight_stride) {
+  if (block->pixels == 1)
+    sum_rows(block, 1, input, depth, weights, weight_stride);
+  else
+    sum_rows(block, block->pixels, input, depth, weights, weight_stride);
+  TN_SIMD_NAME(tn_nn_finish)(block);
 }

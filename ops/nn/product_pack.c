@@ -45,19 +45,33 @@ void tn_product_pack(const tn_product *product, const float *weights, float *pac
     }
 }
 
+/* A copy with aligned rows halves the time of a product of a few rows, unless the weights come from beyond the second
+ * cache. The sums are the same either way. */
+static size_t aligned_rows_size(const tn_product *product, const void *weights) {
+  enum { NEAR_FLOATS = 256 * 1024 };
+  size_t lanes = product->kernels->lanes, size = product->depth * tn_round_up(product->outputs, lanes);
+  bool is_aligned = product->outputs % lanes == 0 && (uintptr_t)weights % (lanes * sizeof(float)) == 0;
+  return is_aligned || size > NEAR_FLOATS || product->outputs < lanes / 2 ? 0 : size;
+}
+
 tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights) {
-  if (!product->packed_size) return TN_OK;
   const tn_tensor *value = tn_call_value(call, weights);
   if (!value || value->dtype != TN_FLOAT32) return TN_OK;
+  bool has_rows = product->method == TN_PRODUCT_ROWS;
+  size_t size = has_rows ? aligned_rows_size(product, value->data) : product->packed_size;
+  if (!size) return TN_OK;
   /* The steps of an unrolled loop share their weights, and so one copy of them. */
   const size_t layout[] = {(uintptr_t)value->data, product->method,      product->groups,       product->outputs,
                            product->depth,         product->runs.length, product->is_transposed};
   void **shared = tn_call_shared(call, layout, sizeof layout);
   if (!shared) return tn_call_status(call);
   if (!*shared) {
-    float *packed = tn_call_memory(call, product->packed_size, sizeof *packed);
+    float *packed = tn_call_memory(call, size, sizeof *packed);
     if (!packed) return tn_call_status(call);
-    tn_product_pack(product, value->data, packed);
+    if (has_rows)
+      product->kernels->pack(packed, value->data, product->depth, product->outputs, product->outputs);
+    else
+      tn_product_pack(product, value->data, packed);
     *shared = packed;
   }
   product->packed = *shared;

@@ -5,7 +5,6 @@
 #include <math.h>
 
 enum {
-  FEW_ROWS = 3,
   BAND_FLOATS = 16 * 1024,    /* of input for one task, to stay in the second cache with its output */
   PATCH_ELEMENTS = 64 * 1024, /* gathered for one call of gemm */
   PANEL_FLOATS = 128 * 1024,  /* past which a panel leaves the second cache */
@@ -153,7 +152,7 @@ static tn_product_method choose_method(const tn_product *product) {
     return slides ? TN_PRODUCT_DEPTHWISE_3X3 : TN_PRODUCT_DEPTHWISE;
   }
   if (is_matrix(product)) {
-    if (product->pixels <= FEW_ROWS)
+    if (product->pixels <= TN_FEW_ROWS)
       return product->is_transposed || product->outputs == 1 ? TN_PRODUCT_DOTS : TN_PRODUCT_ROWS;
     /* OpenBLAS also splits long sums into blocks, and may have wider vectors than the portable ones. */
     bool is_large = product->pixels >= 32 && product->outputs >= 32 && product->depth >= 32;
@@ -216,7 +215,7 @@ static size_t useful_threads(const tn_product *product, size_t threads) {
   /* OpenBLAS has threads of its own. */
   if (threads == 1 || (product->method == TN_PRODUCT_GEMM && !tn_dtype_in(product->dtype, TN_INTEGERS))) return 1;
   /* With few rows, fetching a weight takes longer than using it. */
-  double rows = (double)TN_MAX(product->pixels, FEW_ROWS + 1);
+  double rows = (double)TN_MAX(product->pixels, TN_FEW_ROWS + 1);
   double steps = rows * (double)product->depth * (double)product->outputs / (double)product->kernels->lanes;
   return steps >= (double)threads * THREAD_STEPS ? threads : TN_MAX((size_t)(steps / THREAD_STEPS), 1);
 }

@@ -118,7 +118,19 @@ static void choose_block(const job *work, size_t group, size_t start, size_t end
                                : (const float *)work->data->weights + start * product->depth;
 }
 
-static void run_chunk(const job *work, size_t part, tn_sums *sums) {
+/* The blocks of one part, counted through all the groups. */
+typedef struct share {
+  size_t group, block, count;
+} share;
+
+static share share_of(const tn_product *product, size_t part) {
+  size_t all = product->groups * product->blocks;
+  if (product->parts == 1) return (share){0, 0, all};
+  size_t first = part * all / product->parts;
+  return (share){first / product->blocks, first % product->blocks, (part + 1) * all / product->parts - first};
+}
+
+static void run_chunk(const job *work, share next, tn_sums *sums) {
   const tn_product *product = work->product;
   const tn_nn_kernels *kernels = product->kernels;
   if (product->method == TN_PRODUCT_DEPTHWISE) {
@@ -128,23 +140,19 @@ static void run_chunk(const job *work, size_t part, tn_sums *sums) {
   void (*multiply)(const tn_sums *) = product->method == TN_PRODUCT_PANELS  ? kernels->panel
                                       : product->method == TN_PRODUCT_QUADS ? kernels->quads
                                                                             : kernels->dots;
-  size_t first = 0, end = product->groups * product->blocks, group = 0, block = 0, first_channel = 0;
-  if (product->parts > 1) {
-    first = part * end / product->parts;
-    end = (part + 1) * end / product->parts;
-    group = first / product->blocks;
-    block = first % product->blocks;
-  }
-  for (size_t i = first; i < end; i++) {
-    choose_block(work, group, tn_product_block_start(product, block), tn_product_block_start(product, block + 1), sums);
-    if (i == first) first_channel = sums->block.first_channel;
+  for (; next.count; next.count--) {
+    choose_block(work, next.group, tn_product_block_start(product, next.block),
+                 tn_product_block_start(product, next.block + 1), sums);
     multiply(sums);
-    if (++block == product->blocks) block = 0, group++;
+    if (++next.block == product->blocks) next.block = 0, next.group++;
   }
-  if (product->method != TN_PRODUCT_DOTS) return;
-  sums->block.channels += sums->block.first_channel - first_channel;
-  sums->block.first_channel = first_channel;
-  kernels->finish(&sums->block, sums->block.output);
+}
+
+/* Dots leave the epilogue to one pass at the end, in which vectors are full. `last` is the task's last block. */
+static void finish_dots(const tn_product *product, tn_block all, share first, const tn_block *last) {
+  all.first_channel = first.group * product->group_outputs + tn_product_block_start(product, first.block);
+  all.channels = last->first_channel + last->channels - all.first_channel;
+  product->kernels->finish(&all);
 }
 
 static void add_spare_corners(const float **corners, size_t count) {
@@ -156,6 +164,7 @@ static void run_tiles(const job *work, const task *at, float *band) {
   const tn_window *window = &product->window;
   source input = product->scratch_size ? fill_band(work, at, band) : find_inputs(work, at);
   tn_runs runs = product->runs;
+  share blocks = share_of(product, at->part);
   const float *corners[LONG_CHUNK + TN_SPARE_CORNERS];
   tn_sums sums = {.block = at->block,
                   .corners = corners,
@@ -175,12 +184,13 @@ static void run_tiles(const job *work, const task *at, float *band) {
         if (count < chunk && count < left) continue;
         add_spare_corners(corners, count);
         sums.block.pixels = count;
-        run_chunk(work, at->part, &sums);
+        run_chunk(work, blocks, &sums);
         sums.block.first_pixel += count;
         left -= count;
         count = 0;
       }
     }
+  if (product->method == TN_PRODUCT_DOTS) finish_dots(product, at->block, blocks, &sums.block);
 }
 
 static void run_gemm(const job *work, const task *at, char *patches) {
@@ -204,7 +214,7 @@ static void run_gemm(const job *work, const task *at, char *patches) {
                 (const char *)data->weights + group * outputs * size,
                 (char *)data->output + (first * product->outputs + group * outputs) * size);
   }
-  product->kernels->finish(&at->block, data->output);
+  product->kernels->finish(&at->block);
 }
 
 /* One product for each point. The chunk's points lie in `scratch`, those of the inputs first. */
@@ -276,7 +286,9 @@ static void run_rows(const job *work, task *at) {
     at->block.first_channel = first;
     at->block.channels = TN_MIN(end, product->outputs) - first;
   }
-  product->kernels->rows(&at->block, work->data->input, product->depth, work->data->weights);
+  size_t stride = work->packed ? tn_round_up(product->outputs, product->kernels->lanes) : product->outputs;
+  product->kernels->rows(&at->block, work->data->input, product->depth,
+                         work->packed ? work->packed : work->data->weights, stride);
 }
 
 static void run_tasks(size_t begin, size_t end, size_t thread, void *user) {
@@ -301,7 +313,7 @@ static void run_empty(const tn_product *product, const tn_product_data *data) {
   if (!product->pixels || !product->outputs) return;
   memset(data->output, 0, product->pixels * product->outputs * tn_dtype_sizes[product->dtype]);
   tn_block all = {data->output, product->outputs, 0, product->pixels, 0, product->outputs, &data->epilogue};
-  product->kernels->finish(&all, data->output);
+  product->kernels->finish(&all);
 }
 
 void tn_product_run(const tn_call *call, const tn_product *product, const tn_product_data *data, void *scratch) {

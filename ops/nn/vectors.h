@@ -14,7 +14,8 @@
 void TN_SIMD_NAME(tn_nn_panel)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_quads)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_dots)(const tn_sums *sums);
-void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const float *input, size_t depth, const float *weights);
+void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const float *input, size_t depth, const float *weights,
+                              size_t weight_stride);
 void TN_SIMD_NAME(tn_nn_depthwise)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input,
                                        const float *weights);
@@ -22,7 +23,7 @@ void TN_SIMD_NAME(tn_nn_pack_points)(float *to, const float *from, size_t rows, 
                                      size_t point_step);
 void TN_SIMD_NAME(tn_nn_spread_squares)(const tn_squares *squares, const float *input);
 bool TN_SIMD_NAME(tn_nn_gather_squares)(const tn_squares *squares, const tn_block *block);
-void TN_SIMD_NAME(tn_nn_finish)(const tn_block *block, const float *sums);
+void TN_SIMD_NAME(tn_nn_finish)(const tn_block *block);
 
 /* As tn_load_first and tn_store_first, which are slow on some CPUs, only where a vector is partial. */
 TN_INLINE tn_floats load_some(const float *from, size_t count) {
