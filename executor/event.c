@@ -27,11 +27,21 @@ const char *tn_event_op_type(const tn_event *event) { return event->use->op_type
 const char *tn_event_name(const tn_event *event) { return event->use->name; }
 tn_list tn_event_inputs(const tn_event *event) { return event->inputs; }
 const tn_graph *tn_event_graph(const tn_event *event) { return event->graph; }
-uint64_t tn_event_node_id(const tn_event *event) { return event->node_id; }
+
 uint64_t tn_event_call(const tn_event *event) { return event->scope->work->call; }
 int64_t tn_event_turn(const tn_event *event) { return event->scope->work->turn; }
 tn_status tn_event_status(const tn_event *event) { return event->status; }
 tn_watcher *tn_event_watcher(const tn_event *event) { return event->watcher; }
+
+uint64_t tn_event_node_id(const tn_event *event) {
+  const tn_op_use *use = event->use;
+  if (event->graph || !event->is_verified || use->attrs.count || *use->name || event->inputs.count > 4)
+    return event->node_id;
+  /* Such an op's attrs follow from the types of its inputs. The context's own numbers never get this high. */
+  uint64_t id = UINT64_C(1) << 62 | (uint64_t)use->op->number << 20;
+  for (size_t i = 0; i < event->inputs.count; i++) id |= (uint64_t)event->inputs.items[i]->dtype << 5 * i;
+  return id;
+}
 
 tn_attrs tn_event_attrs(const tn_event *event) {
   tn_attrs attrs = event->use->attrs;

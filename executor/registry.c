@@ -63,6 +63,7 @@ static tn_status add_locked(tn_scope *s, const tn_op_def *def, bool is_static) {
   if (!op) return tn_failure(s);
   op->def = *def;
   op->def.size = sizeof *def;
+  op->number = (uint32_t)context->ops.count;
   if (!is_static) TN_TRY(copy_texts(s, arena, &op->def));
   TN_TRY(tn_op_parse(s, arena, op));
   TN_TRY(TN_MAKE_ROOM(s, &context->ops, 1));

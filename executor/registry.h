@@ -44,6 +44,7 @@ struct tn_op {
   size_t input_count, output_count, attr_count;
   tn_arg_def *inputs, *outputs;
   tn_attr_def *attrs;
+  uint32_t number;  /* its place in the registry */
   int list_input;   /* the input that is a list, or -1 */
   bool is_simple;   /* no lists among its inputs and outputs */
   bool needs_attrs; /* some attr has no default and is not inferred */

@@ -82,8 +82,8 @@ TN_API uint64_t tn_event_value_id(const tn_event *event, const tn_tensor *value)
 /* The graph that the node was written in, or that is being called; NULL for an eager op. */
 TN_API const tn_graph *tn_event_graph(const tn_event *event);
 
-/* A number for this node in this plan, the same on every run, and never used for another; 0 for an eager op. Lets a
- * callback work out what it needs from the name and attrs once. */
+/* A number under which a callback can keep what it has worked out: events that have the same one, other than 0, have
+ * the same op type, name, attrs and graph. Every node of a plan has one, and so do the simplest eager ops. */
 TN_API uint64_t tn_event_node_id(const tn_event *event);
 
 /* The number of the call that the op belongs to, counting the scope's calls from 1; 0 outside any. */

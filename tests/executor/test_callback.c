@@ -74,6 +74,19 @@ Test(callback, an_eager_event_is_whole) {
   cr_assert_str_eq(d.text, "spec value");
 }
 
+HOOK(keep_node_id) { return *(uint64_t *)user = tn_event_node_id(event), TN_OK; }
+
+Test(callback, eager_ops_share_a_node_id_only_if_their_attrs_are_the_same) {
+  uint64_t id, ids[5];
+  add((tn_callback){.after = keep_node_id, .user = &id});
+  for (int i = 0; i < 5; i++) {
+    if (i == 4) tn_op_name_next(s, "named");
+    assert_made((i == 3 ? tn_abs : tn_negate)(s, tn_tensor_scalar(s, i == 2 ? TN_INT32 : TN_FLOAT32, i)));
+    ids[i] = id;
+  }
+  cr_assert(ids[0] && ids[1] == ids[0] && ids[2] != ids[0] && ids[3] != ids[0] && !ids[4]);
+}
+
 Test(callback, one_added_later_sees_every_node_and_removing_it_brings_the_plain_plan_back) {
   diary d = {0}, planned = {0};
   tn_graph *graph = trace(sample, NULL);
