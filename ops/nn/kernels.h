@@ -44,6 +44,13 @@ typedef struct tn_sums {
   size_t weight_run_step; /* for dots: between runs */
 } tn_sums;
 
+/* The whole operands of a product of a few rows. */
+typedef struct tn_rows {
+  const float *input, *weights;
+  size_t depth, weight_stride;
+  bool skips_zeros; /* may leave out the inputs that are zero: no weight would make NaN of one */
+} tn_rows;
+
 /* Squares of 2 x 2 outputs of a 3 x 3 window. Each is made from 16 products, one for each point of a 4 x 4 grid. */
 enum { TN_SQUARE_POINTS = 16 };
 
@@ -86,8 +93,8 @@ typedef struct tn_nn_kernels {
   void (*dots)(const tn_sums *sums);
   /* Each channel has its own input, and each run is one tap. */
   void (*depthwise)(const tn_sums *sums);
-  /* All of at most TN_FEW_ROWS pixels. `input` is [pixels, depth], and `weights` the whole matrix. */
-  void (*rows)(const tn_block *block, const float *input, size_t depth, const float *weights, size_t weight_stride);
+  /* All of at most TN_FEW_ROWS pixels. */
+  void (*rows)(const tn_block *block, const tn_rows *rows);
   /* Whole output rows with at least `lanes` channels. Along x, the stride is 1 or 2 and there is no dilation. */
   void (*depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input, const float *weights);
   /* As `pack`, from the 9 taps of [rows, count] weights to 16 points, which lie `point_step` apart. */
@@ -99,6 +106,7 @@ typedef struct tn_nn_kernels {
   void (*finish)(const tn_block *block);
   /* Copies [rows, count] floats with the given stride into rows of whole vectors, padded with zeros. */
   void (*pack)(float *to, const float *from, size_t rows, size_t count, size_t stride);
+  bool (*are_finite)(const float *values, size_t count);
 
   void (*pool_max)(const tn_pool_patch *patch, void *output);
   void (*pool_mean)(const tn_pool_patch *patch, void *output);

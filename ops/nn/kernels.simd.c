@@ -68,6 +68,14 @@ static void pack(float *to, const float *from, size_t rows, size_t count, size_t
   }
 }
 
+static bool are_finite(const float *values, size_t count) {
+  tn_ints faults = {0};
+  for (size_t i = 0; i < count; i += TN_LANES) faults |= load_some(values + i, TN_MIN(TN_LANES, count - i)) * 0 != 0;
+  for (size_t lane = 0; lane < TN_LANES; lane++)
+    if (faults[lane]) return false;
+  return true;
+}
+
 /* A NaN in either gives NaN. */
 TN_INLINE tn_floats larger(tn_floats best, tn_floats x) {
   return tn_blend(x != x, x, tn_raise(x, best)); // NOLINT(misc-redundant-expression): true in the lanes that hold NaN
@@ -131,6 +139,7 @@ const tn_nn_kernels TN_SIMD_NAME(tn_nn_kernels) = {
     .gather_squares = TN_SIMD_NAME(tn_nn_gather_squares),
     .finish = TN_SIMD_NAME(tn_nn_finish),
     .pack = pack,
+    .are_finite = are_finite,
     .pool_max = pool_max,
     .pool_mean = pool_mean,
     .normalize = normalize,

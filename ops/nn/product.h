@@ -53,7 +53,9 @@ typedef struct tn_product {
   size_t scratch_size;            /* elements of scratch memory for each thread */
   size_t packed_size;             /* floats of repacked weights; 0 if they are read in place */
 
-  const float *packed; /* set by tn_product_prepare */
+  /* Set by tn_product_prepare: */
+  const float *packed;
+  bool skips_zeros;
 } tn_product;
 
 typedef struct tn_product_data {

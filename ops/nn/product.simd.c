@@ -1,4 +1,4 @@
-/* The kernels that multiply: tiles of sums that stay in registers until they are finished. */
+/* Products as tiles of sums that stay in registers until they are finished. */
 #include "ops/nn/vectors.h"
 
 enum { MAX_HEIGHT = 8, MAX_WIDTH = 4 };
@@ -209,57 +209,4 @@ void TN_SIMD_NAME(tn_nn_dots)(const tn_sums *sums) {
     dots_of_one_row(sums);
   else
     dots_4(sums);
-}
-
-/* Rows: so few that the time goes into fetching the weights, which are therefore read in the order that they lie. */
-
-enum { ROW_TERMS = 8 };
-
-TN_INLINE tn_floats row_terms(const tn_floats *inputs, const float *weights, size_t stride, size_t terms,
-                              size_t count) {
-  tn_floats sum = inputs[0] * (count == TN_LANES ? tn_load(weights) : tn_load_first(weights, count));
-  UNROLLED (k, terms - 1) {
-    weights += stride;
-    sum = tn_fma(inputs[k + 1], count == TN_LANES ? tn_load(weights) : tn_load_first(weights, count), sum);
-  }
-  return sum;
-}
-
-/* The partial vector's sum is kept apart, since a partial store is slow to read back. */
-TN_INLINE void row_step(float *output, tn_floats *tail, const float *input, const float *weights, size_t stride,
-                        size_t whole, size_t rest, size_t terms) {
-  tn_floats inputs[ROW_TERMS];
-  UNROLLED (k, terms) inputs[k] = tn_splat(input[k]);
-  for (size_t i = 0; i < whole; i += TN_LANES)
-    tn_store(output + i, tn_load(output + i) + row_terms(inputs, weights + i, stride, terms, TN_LANES));
-  if (rest) *tail += row_terms(inputs, weights + whole, stride, terms, rest);
-}
-
-TN_INLINE void sum_rows(const tn_block *block, size_t rows, const float *input, size_t depth, const float *weights,
-                        size_t weight_stride) {
-  size_t stride = block->stride, rest = block->channels % TN_LANES, whole = block->channels - rest, k = 0;
-  float *output = block->output + block->first_channel;
-  tn_floats tails[TN_FEW_ROWS];
-  for (size_t row = 0; row < rows; row++) {
-    tails[row] = tn_splat(0);
-    for (size_t i = 0; i < whole; i += TN_LANES) tn_store(output + row * stride + i, tails[row]);
-  }
-  weights += block->first_channel;
-  for (; k + ROW_TERMS <= depth; k += ROW_TERMS, weights += ROW_TERMS * weight_stride)
-    for (size_t row = 0; row < rows; row++)
-      row_step(output + row * stride, &tails[row], input + row * depth + k, weights, weight_stride, whole, rest,
-               ROW_TERMS);
-  for (; k < depth; k++, weights += weight_stride)
-    for (size_t row = 0; row < rows; row++)
-      row_step(output + row * stride, &tails[row], input + row * depth + k, weights, weight_stride, whole, rest, 1);
-  for (size_t row = 0; row < rows && rest; row++) tn_store_first(output + row * stride + whole, tails[row], rest);
-}
-
-void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const float *input, size_t depth, const float *weights,
-                              size_t weight_stride) {
-  if (block->pixels == 1)
-    sum_rows(block, 1, input, depth, weights, weight_stride);
-  else
-    sum_rows(block, block->pixels, input, depth, weights, weight_stride);
-  TN_SIMD_NAME(tn_nn_finish)(block);
 }

@@ -54,26 +54,40 @@ static size_t aligned_rows_size(const tn_product *product, const void *weights) 
   return is_aligned || size > NEAR_FLOATS || product->outputs < lanes / 2 ? 0 : size;
 }
 
+/* The steps of an unrolled loop share their weights, and so what is made of them. */
+typedef struct prepared {
+  float *packed;
+  bool skips_zeros;
+} prepared;
+
+static prepared *prepare_weights(tn_call *call, const tn_product *product, const tn_tensor *weights) {
+  const tn_nn_kernels *kernels = product->kernels;
+  bool has_rows = product->method == TN_PRODUCT_ROWS;
+  size_t size = has_rows ? aligned_rows_size(product, weights->data) : product->packed_size;
+  prepared *made = tn_call_memory(call, 1, sizeof *made);
+  if (!made) return NULL;
+  /* Picking the inputs takes as long as a short row of weights. */
+  *made = (prepared){.skips_zeros =
+                         has_rows && product->outputs >= 64 && kernels->are_finite(weights->data, weights->count)};
+  if (!size) return made;
+  if (!(made->packed = tn_call_memory(call, size, sizeof(float)))) return NULL;
+  if (has_rows)
+    kernels->pack(made->packed, weights->data, product->depth, product->outputs, product->outputs);
+  else
+    tn_product_pack(product, weights->data, made->packed);
+  return made;
+}
+
 tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights) {
+  if (!product->packed_size && product->method != TN_PRODUCT_ROWS) return TN_OK;
   const tn_tensor *value = tn_call_value(call, weights);
   if (!value || value->dtype != TN_FLOAT32) return TN_OK;
-  bool has_rows = product->method == TN_PRODUCT_ROWS;
-  size_t size = has_rows ? aligned_rows_size(product, value->data) : product->packed_size;
-  if (!size) return TN_OK;
-  /* The steps of an unrolled loop share their weights, and so one copy of them. */
   const size_t layout[] = {(uintptr_t)value->data, product->method,      product->groups,       product->outputs,
                            product->depth,         product->runs.length, product->is_transposed};
   void **shared = tn_call_shared(call, layout, sizeof layout);
-  if (!shared) return tn_call_status(call);
-  if (!*shared) {
-    float *packed = tn_call_memory(call, size, sizeof *packed);
-    if (!packed) return tn_call_status(call);
-    if (has_rows)
-      product->kernels->pack(packed, value->data, product->depth, product->outputs, product->outputs);
-    else
-      tn_product_pack(product, value->data, packed);
-    *shared = packed;
-  }
-  product->packed = *shared;
+  if (!shared || (!*shared && !(*shared = prepare_weights(call, product, value)))) return tn_call_status(call);
+  const prepared *found = *shared;
+  product->packed = found->packed;
+  product->skips_zeros = found->skips_zeros;
   return TN_OK;
 }

@@ -286,9 +286,12 @@ static void run_rows(const job *work, task *at) {
     at->block.first_channel = first;
     at->block.channels = TN_MIN(end, product->outputs) - first;
   }
-  size_t stride = work->packed ? tn_round_up(product->outputs, product->kernels->lanes) : product->outputs;
-  product->kernels->rows(&at->block, work->data->input, product->depth,
-                         work->packed ? work->packed : work->data->weights, stride);
+  tn_rows rows = {work->data->input, work->data->weights, product->depth, product->outputs, product->skips_zeros};
+  if (work->packed) {
+    rows.weights = work->packed;
+    rows.weight_stride = tn_round_up(product->outputs, product->kernels->lanes);
+  }
+  product->kernels->rows(&at->block, &rows);
 }
 
 static void run_tasks(size_t begin, size_t end, size_t thread, void *user) {

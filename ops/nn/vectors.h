@@ -14,8 +14,7 @@
 void TN_SIMD_NAME(tn_nn_panel)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_quads)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_dots)(const tn_sums *sums);
-void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const float *input, size_t depth, const float *weights,
-                              size_t weight_stride);
+void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const tn_rows *rows);
 void TN_SIMD_NAME(tn_nn_depthwise)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input,
                                        const float *weights);

@@ -54,6 +54,23 @@ static void random_product(void) {
 
 Test(matmul, agrees_with_the_definition) { for_each_level(150, random_product); }
 
+/* Inputs that are zero may be skipped, but not when a weight would make NaN of them. */
+static void sparse_row(void) {
+  sizes size = {.rows = 1, .depth = from_to(16, one_of(40, 600))};
+  size.columns = from_to(64, 100);
+  double *row = doubles(size.depth), *sums = doubles(size.columns);
+  for (int64_t i = from_to(0, size.depth); i > 0; i--) row[random_below(size.depth)] = (double)from_to(-3, 3);
+  tn_tensor *a = tensor_from(TN_FLOAT32, TN_SHAPE(1, size.depth), row);
+  tn_tensor *b = small_integers(TN_FLOAT32, TN_SHAPE(size.depth, size.columns));
+  if (random_below(4) == 0) a = spoiled(a);
+  if (random_below(3) == 0) b = spoiled(b);
+  multiply(sums, a, 0, b, 0, size);
+  assert_same(apply_planned("MatMul", TN_LIST(a, b), TN_NO_ATTRS, 1),
+              tensor_from(TN_FLOAT32, TN_SHAPE(1, size.columns), sums));
+}
+
+Test(matmul, sparse_rows_agree_with_the_definition) { for_each_level(25, sparse_row); }
+
 static void large_products(void) {
   check_product(TN_FLOAT32, (sizes){1, 600, 515, false, false}, false);
   check_product(TN_FLOAT32, (sizes){2, 515, 600, false, true}, false);
