@@ -9,7 +9,7 @@ comma := ,
 BUILD ?= build$(if $(SANITIZE),-$(subst $(comma),-,$(SANITIZE)))
 CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
 # What is installed: libraries to link with, each shared and static, and plugins.
-PUBLIC_LIBRARIES := tenon
+PUBLIC_LIBRARIES := tenon tenon_stream
 PLUGINS :=
 PKG_CONFIG ?= pkg-config
 PACKAGES := libffi openblas libprotobuf-c

@@ -20,7 +20,8 @@ PKGCONFIG_FILES = $(subst _,-,$(PUBLIC_LIBRARIES:%=%.pc))
 CMAKE_FILES := tenon-config.cmake tenon-config-version.cmake
 LIBRARY_FILES = $(foreach name,$(PUBLIC_LIBRARIES:%=lib%),$(name).a $(name).so $(name).so.$(ABI) $(name).so.$(VERSION))
 
-FILL_IN = sed -e 's|@VERSION@|$(VERSION)|g; s|@ABI@|$(ABI)|g; s|@LIBS@|$(strip $(LIBS))|; s|@PREFIX@|$(PREFIX)|' \
+FILL_IN = sed -e 's|@VERSION@|$(VERSION)|g; s|@ABI@|$(ABI)|g; s|@LIBS@|$(strip $(LIBS))|' \
+  -e 's|@STREAM_LIBS@|$(strip $(STREAM_LIBS))|; s|@PREFIX@|$(PREFIX)|' \
   -e 's|@LIBDIR@|$(call relative_path,$(PREFIX),$(LIBDIR))|; s|@INCLUDEDIR@|$(call relative_path,$(PREFIX),$(INCLUDEDIR))|' \
   -e 's|@INCLUDEDIR_FROM_LIBDIR@|$(call relative_path,$(LIBDIR),$(INCLUDEDIR))|'
 

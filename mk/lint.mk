@@ -27,7 +27,7 @@ lint-layers:
 lint-tidy: $(patsubst %.c,$(BUILD)/lint/%.ok,$(filter %.c,$(C_FILES)))
 
 $(BUILD)/lint/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) \
-  | $(patsubst %.proto,$(BUILD)/generated/%.pb-c.h,$(wildcard formats/proto/*.proto))
+  | $(patsubst %.proto,$(BUILD)/generated/%.pb-c.h,$(shell find formats callbacks -name '*.proto'))
 	@mkdir -p $(@D)
 	@$(CLANG_TIDY) --quiet $< -- $(PUBLIC_FLAGS) $(PRIVATE_FLAGS) -DBUILD_DIR='"$(BUILD)"' -DTEST_CC='"cc"' \
 	  -DTN_ISA=portable -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) $(TIDY_FLAGS)

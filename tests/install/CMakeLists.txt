@@ -19,3 +19,9 @@ target_link_libraries(as_cpp tenon::tenon)
 
 add_executable(static first_page.c)
 target_link_libraries(static tenon::tenon_static)
+
+add_executable(receiver receiver.c)
+target_link_libraries(receiver tenon::stream)
+
+add_executable(static_receiver receiver.c)
+target_link_libraries(static_receiver tenon::stream_static)

@@ -52,12 +52,14 @@ check_programs() {
   $4 -std=c++11 "${strict[@]}" first_page.cpp $(pkg-config --cflags --libs tenon) -Wl,-rpath,"$2" -o by_hand/as_cpp
   # shellcheck disable=SC2086
   $3 -std=c11 first_page.c $(pkg-config --cflags tenon) ${libraries/-ltenon/-l:libtenon.a} -o by_hand/static
+  $3 -std=c11 receiver.c $(pkg-config --cflags --libs tenon-stream) -Wl,-rpath,"$2" -o by_hand/receiver
 
   rm -rf by_cmake
   cmake -S . -B by_cmake -DCMAKE_PREFIX_PATH="$1" -DCMAKE_C_COMPILER="$3" -DCMAKE_CXX_COMPILER="$4" >/dev/null
   MAKEFLAGS='' cmake --build by_cmake >/dev/null
 
   for program in by_{hand,cmake}/{as_c,as_cpp,static}; do prints "$page" "$program"; done
+  for program in by_{hand,cmake}/receiver by_cmake/static_receiver; do prints 'listening on 127.0.0.1:' "$program"; done
   for program in by_{hand,cmake}/as_c; do prints "=> $2/libtenon.so.${version%%.*} " ldd "$program"; done
   [[ $(ldd by_{hand,cmake}/static) != *libtenon* ]] || fail "a static program needs libtenon.so"
 
@@ -82,7 +84,7 @@ check_uninstall() {
 }
 
 mkdir "$scratch/user"
-cp -r examples/{first_page.c,first_page.out,demo} tests/install/CMakeLists.txt "$scratch/user"
+cp -r examples/{first_page.c,first_page.out,demo} tests/install/{CMakeLists.txt,receiver.c} "$scratch/user"
 cp examples/first_page.c "$scratch/user/first_page.cpp"
 gcc -shared -fPIC examples/demo/tones.c -lm -o "$scratch/user/libtones.so"
 
