@@ -21,7 +21,7 @@ static tn_status walk_described(tn_scope *s, tn_model *model, tn_order *order) {
   }
   for (size_t i = 0; !is_whole && status == TN_OK && i < model->init_steps.count; i++)
     status = TN_PUSH(s, &cut.targets, (tn_tap){.node = model->init_steps.items[i].node});
-  if (status == TN_OK) status = tn_walk(&(tn_reading){s, &model->source, &model->source.graph}, &cut, order);
+  if (status == TN_OK) status = tn_walk(TN_MODEL_READING(s, model), &cut, order);
   tn_cut_free(s->context, &cut);
   return status;
 }
@@ -29,7 +29,7 @@ static tn_status walk_described(tn_scope *s, tn_model *model, tn_order *order) {
 static tn_status survey_described(tn_scope *s, tn_model *model, tn_visitor visitor, void *user) {
   tn_order order = {0};
   tn_status status = walk_described(s, model, &order);
-  if (status == TN_OK) status = tn_survey(s, model, NULL, &order, visitor, user);
+  if (status == TN_OK) status = tn_survey(TN_MODEL_READING(s, model), NULL, &order, visitor, user);
   tn_free(s->context, order.items);
   return status;
 }

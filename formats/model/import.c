@@ -512,7 +512,7 @@ tn_graph *tn_import(tn_scope *s, tn_model *model, const tn_binding *bindings, co
   size_t sheet_count = model->source.functions.count + 1;
   shared.functions = tn_allocate_zeroed(s, sheet_count, sizeof *shared.functions);
   if (!shared.functions) return NULL;
-  tn_graph *graph = import_sheet(&shared, &model->source.graph, cut, order);
+  tn_graph *graph = import_sheet(&shared, cut->graph ? cut->graph : &model->source.graph, cut, order);
   for (size_t i = 0; i < sheet_count; i++) tn_release(shared.functions[i]);
   tn_free(s->context, shared.functions);
   tn_text_free(&shared.path);

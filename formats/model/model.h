@@ -49,6 +49,9 @@ struct tn_model {
   pthread_cond_t initialized;
 };
 
+/* The address of a reading of the model's own graph. */
+#define TN_MODEL_READING(s, model) (&(tn_reading){s, &(model)->source, &(model)->source.graph})
+
 /* Fails if `model` is NULL or another kind of object. */
 tn_status tn_model_require(tn_scope *s, const tn_model *model);
 
@@ -88,6 +91,7 @@ typedef TN_VECTOR(uint32_t) tn_order;
 typedef struct tn_cut {
   const char *name;
   tn_taps feeds, fetches, targets;
+  tn_sheet *graph; /* with calls opened for these names; if NULL, the model's own */
 } tn_cut;
 
 void tn_cut_free(const tn_context *context, tn_cut *cut);
@@ -104,6 +108,12 @@ tn_status tn_model_ends(tn_scope *s, tn_model *model, tn_arena *arena, tn_taps *
 /* Appends the nodes that a cut of the graph itself needs, or (`cut` is NULL) that a function does, each after all that
  * it reads. Names a cycle or a dangling input. */
 tn_status tn_walk(const tn_reading *reading, const tn_cut *cut, tn_order *order);
+
+/* Whether a node of a function runs even if no result reads it. */
+bool tn_source_has_effect(const tn_reading *reading, const tn_source_node *node);
+
+/* If `name` leads into a function, makes the reading's sheet a copy, in `arena`, that has a node of that name. */
+tn_status tn_open_calls_towards(tn_reading *reading, tn_arena *arena, const char *name);
 
 /* Runs the steps of the init op that have not run and can. Appends to `blocked` those that need a binding. */
 tn_status tn_model_initialize(tn_scope *s, tn_model *model, tn_taps *blocked);
@@ -139,7 +149,7 @@ typedef struct tn_visit {
 /* Returning TN_CANCELLED ends the survey with that status, and no error. */
 typedef tn_status (*tn_visitor)(const tn_visit *visit, void *user);
 
-tn_status tn_survey(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_order *order, tn_visitor visitor,
+tn_status tn_survey(const tn_reading *graph, const tn_binding *bindings, const tn_order *order, tn_visitor visitor,
                     void *user);
 
 /* A visitor that ends the survey at a host node or a missing op. */
@@ -149,7 +159,7 @@ tn_status tn_stop_at_site(const tn_visit *visit, void *user);
 tn_status tn_describe_site(const tn_visit *visit, tn_arena *arena, tn_model_site *site);
 
 /* Fails with TN_FAILED_PRECONDITION if any of the nodes needs a binding, listing them all. */
-tn_status tn_refuse_unbound(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_order *order);
+tn_status tn_refuse_unbound(const tn_reading *graph, const tn_binding *bindings, const tn_order *order);
 
 /* A graph, which the caller owns, of the nodes that a walk of the cut gave. */
 tn_graph *tn_import(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_cut *cut, const tn_order *order);

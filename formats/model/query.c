@@ -238,10 +238,25 @@ static tn_status tap_inputs(const request *r, const tn_model_query *query, tn_cu
   return TN_OK;
 }
 
+static tn_status open_calls(request *r, tn_arena *arena, role role, tn_names names) {
+  size_t key_count;
+  const tn_model_value *keys = values_for(r, role, &key_count);
+  for (size_t i = 0; names.items && i < names.count; i++) {
+    size_t key = 0;
+    while (names.items[i] && key < key_count && strcmp(keys[key].name, names.items[i]) != 0) key++;
+    if (names.items[i] && key == key_count) TN_TRY(tn_open_calls_towards(&r->reading, arena, names.items[i]));
+  }
+  return TN_OK;
+}
+
 tn_status tn_model_cut(tn_scope *s, tn_model *model, const tn_model_query *query, tn_arena *arena, tn_cut *cut) {
   request r = {s, model, NULL, {s, &model->source, &model->source.graph}};
   TN_TRY(choose_signature(&r, query));
   cut->name = r.signature ? r.signature->key : model->source.graph.name;
+  TN_TRY(open_calls(&r, arena, INPUT, query->inputs));
+  TN_TRY(open_calls(&r, arena, OUTPUT, query->outputs));
+  TN_TRY(open_calls(&r, arena, TARGET, query->targets));
+  cut->graph = r.reading.sheet;
   TN_TRY(tap_inputs(&r, query, cut));
   TN_TRY(tap_names(&r, TARGET, query->targets, &cut->targets));
   if (!query->targets_only)
@@ -288,7 +303,7 @@ static tn_status require_bindings(const tn_reading *reading, tn_model *model, co
   for (size_t i = 0; i < count; i++) runs[order->items[i]] = true;
   for (size_t i = 0; i < blocked->count; i++)
     TN_TRY(add_step_if_needed(reading, model, &blocked->items[i], runs, order));
-  TN_TRY(tn_refuse_unbound(reading->s, model, bindings, order));
+  TN_TRY(tn_refuse_unbound(reading, bindings, order));
   order->count = count;
   return TN_OK;
 }
@@ -310,11 +325,12 @@ tn_graph *tn_model_graph(tn_scope *s, tn_model *model, const tn_model_query *giv
   tn_order order = {0};
   tn_taps blocked = {0};
   tn_status status = tn_model_cut(s, model, &query, &arena, &cut);
+  reading.sheet = cut.graph;
   if (status == TN_OK) status = tn_walk(&reading, &cut, &order);
   if (status == TN_OK) status = tn_model_initialize(s, model, &blocked);
   /* Either survey also refuses recursion, and calls past the limits. */
   if (status == TN_OK)
-    status = query.allow_unbound ? tn_survey(s, model, bindings, &order, visit_nothing, NULL)
+    status = query.allow_unbound ? tn_survey(&reading, bindings, &order, visit_nothing, NULL)
                                  : require_bindings(&reading, model, bindings, &blocked, &arena, &order);
   tn_graph *graph = status == TN_OK ? tn_import(s, model, bindings, &cut, &order) : NULL;
   tn_free(s->context, blocked.items);

@@ -202,9 +202,8 @@ static tn_status list_lasting_steps(tn_scope *s, tn_model *model, const char **n
   for (size_t i = 0; status == TN_OK && i < model->init_steps.count; i++) {
     tn_tap step = {.node = model->init_steps.items[i].node};
     tn_order order = {0};
-    status =
-        tn_walk(&(tn_reading){s, &model->source, &model->source.graph}, &(tn_cut){.targets = {&step, 1, 1}}, &order);
-    if (status == TN_OK) status = tn_survey(s, model, NULL, &order, tn_stop_at_site, NULL);
+    status = tn_walk(TN_MODEL_READING(s, model), &(tn_cut){.targets = {&step, 1, 1}}, &order);
+    if (status == TN_OK) status = tn_survey(TN_MODEL_READING(s, model), NULL, &order, tn_stop_at_site, NULL);
     tn_free(s->context, order.items);
     if (status == TN_CANCELLED) names[(*count)++] = model->source.graph.nodes[step.node].name, status = TN_OK;
   }

@@ -148,10 +148,11 @@ static void append_site(tn_text *text, const tn_model_site *site, size_t node_co
   append_shell_word(text, site->binding);
 }
 
-tn_status tn_refuse_unbound(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_order *order) {
+tn_status tn_refuse_unbound(const tn_reading *graph, const tn_binding *bindings, const tn_order *order) {
+  tn_scope *s = graph->s;
   unbound_list list = {0};
   tn_text text = {.context = s->context};
-  tn_status status = tn_survey(s, model, bindings, order, note_unbound, &list);
+  tn_status status = tn_survey(graph, bindings, order, note_unbound, &list);
   for (size_t i = 0; status == TN_OK && i < list.sites.count; i++)
     append_site(&text, &list.sites.items[i], list.node_counts.items[i]);
   if (status == TN_OK) status = tn_text_status(s, &text);

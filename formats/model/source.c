@@ -285,6 +285,7 @@ tn_tensor *tn_source_tensor(tn_scope *s, tn_source *source, const TnPb__Tensor *
 }
 
 tn_tensor *tn_source_constant(tn_scope *s, tn_source *source, tn_source_node *node) {
+  if (node->original) node = node->original;
   tn_tensor *known = atomic_load(&node->value);
   if (known) return known;
   const TnPb__AttrValue *attr = TN_SOURCE_ATTR(node, "value", TENSOR);

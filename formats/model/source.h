@@ -47,6 +47,9 @@ typedef struct tn_source_node {
   const char *asset_path;     /* the node stands for this string */
   bool is_reshaped;           /* a first-generation variable that an Assign may give another shape */
   _Atomic(tn_tensor *) value; /* of a Const, once made */
+  /* In a sheet with a call opened: the file's own node, which has the value or stands for the variable. */
+  struct tn_source_node *original;
+  const struct tn_sheet *original_sheet;
 } tn_source_node;
 
 typedef struct tn_sheet {

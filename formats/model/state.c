@@ -54,6 +54,7 @@ static tn_tensor *find_variable(const tn_model *model, const char *key) {
 }
 
 tn_tensor *tn_model_variable_of(tn_scope *s, tn_model *model, const tn_sheet *sheet, const tn_source_node *node) {
+  if (node->original) sheet = node->original_sheet, node = node->original;
   const TnPb__AttrValue *type = TN_SOURCE_ATTR(node, "dtype", TYPE);
   tn_dtype dtype = type ? tn_dtype_from_proto((int)type->type) : TN_NO_DTYPE;
   if (!dtype) {
@@ -81,8 +82,8 @@ static tn_status run_step(tn_scope *s, tn_model *model, tn_tap *step, bool *is_b
   const tn_binding *bindings = tn_model_bindings(model);
   tn_cut cut = {.name = "init", .targets = {step, 1, 1}};
   tn_order order = {0};
-  tn_status status = tn_walk(&(tn_reading){s, &model->source, &model->source.graph}, &cut, &order);
-  if (status == TN_OK) status = tn_refuse_unbound(s, model, bindings, &order);
+  tn_status status = tn_walk(TN_MODEL_READING(s, model), &cut, &order);
+  if (status == TN_OK) status = tn_refuse_unbound(TN_MODEL_READING(s, model), bindings, &order);
   tn_graph *graph = status == TN_OK ? tn_import(s, model, bindings, &cut, &order) : NULL;
   tn_free(s->context, order.items);
   /* A step that cannot even be imported is left to the graphs that need it, as one that is unbound is. */

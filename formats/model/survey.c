@@ -135,11 +135,12 @@ static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order,
   return TN_OK;
 }
 
-tn_status tn_survey(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_order *order, tn_visitor visitor,
+tn_status tn_survey(const tn_reading *graph, const tn_binding *bindings, const tn_order *order, tn_visitor visitor,
                     void *user) {
-  survey v = {s, &model->source, bindings, visitor, user, .path = {.context = s->context}};
-  v.marks = tn_allocate_zeroed(s, model->source.functions.count + 1, sizeof *v.marks);
-  tn_status status = v.marks ? survey_sheet(&v, &model->source.graph, order, false) : tn_failure(s);
+  tn_scope *s = graph->s;
+  survey v = {s, graph->source, bindings, visitor, user, .path = {.context = s->context}};
+  v.marks = tn_allocate_zeroed(s, graph->source->functions.count + 1, sizeof *v.marks);
+  tn_status status = v.marks ? survey_sheet(&v, graph->sheet, order, false) : tn_failure(s);
   tn_free(s->context, v.marks);
   tn_text_free(&v.path);
   return status;
@@ -184,7 +185,7 @@ static tn_status suggest_target(const tn_visit *visit, void *user) {
 
 static tn_status refuse_target(tn_scope *s, tn_model *model, const char *target, const tn_order *all) {
   suggestions found = {.near = {.wrong = target}, .sites = {.context = s->context}};
-  tn_status status = tn_survey(s, model, NULL, all, suggest_target, &found);
+  tn_status status = tn_survey(TN_MODEL_READING(s, model), NULL, all, suggest_target, &found);
   if (status == TN_OK) status = tn_text_status(s, &found.sites);
   if (status == TN_OK)
     status = tn_fail(s, TN_NOT_FOUND, "the binding for '%s' matches no node, token or op type in the model%s%s", target,
@@ -198,7 +199,7 @@ static tn_status require_match(tn_scope *s, tn_model *model, const char *target)
   tn_order all = {0};
   TN_TRY(TN_MAKE_ROOM(s, &all, model->source.graph.node_count));
   for (uint32_t i = 0; i < model->source.graph.node_count; i++) all.items[all.count++] = i;
-  tn_status status = tn_survey(s, model, &(tn_binding){.target = target}, &all, stop_at_match, NULL);
+  tn_status status = tn_survey(TN_MODEL_READING(s, model), &(tn_binding){.target = target}, &all, stop_at_match, NULL);
   status = status == TN_CANCELLED ? TN_OK : status == TN_OK ? refuse_target(s, model, target, &all) : status;
   tn_free(s->context, all.items);
   return status;
@@ -226,7 +227,8 @@ const char *tn_model_node_type(tn_scope *s, tn_model *model, const char *name) {
   const char *found = name;
   for (size_t length = strlen(name); status == TN_OK && length > 0; length--) {
     uint32_t node = !name[length] || name[length] == '/' ? tn_sheet_find(graph, name, length) : TN_NO_NODE;
-    if (node != TN_NO_NODE) status = tn_survey(s, model, &guide, &(tn_order){&node, 1, 1}, stop_at_name, &found);
+    if (node != TN_NO_NODE)
+      status = tn_survey(TN_MODEL_READING(s, model), &guide, &(tn_order){&node, 1, 1}, stop_at_name, &found);
   }
   tn_text_free(&inside);
   if (status == TN_OK) tn_fail(s, TN_NOT_FOUND, "the model has no node '%s'", name);

@@ -60,6 +60,8 @@ static bool is_cut_off(const walk *w, uint32_t node, uint32_t output, bool is_co
   /* A node whose output is fed still runs for whatever waits on it, unless all it does is to take an input. */
   const tn_source_node *fed = &w->reading->sheet->nodes[node];
   if (tn_source_is_placeholder(fed) || tn_source_is(fed, "PlaceholderWithDefault")) return true;
+  /* In a function, all that has an effect is waited on, so feeding would otherwise never cut it off. */
+  if (is_control && fed->original && fed->original_sheet->signature) return true;
   return !is_control && tn_cut_find_feed(w->cut, node, output) != TN_NO_NODE;
 }
 
@@ -107,7 +109,7 @@ static tn_status walk_cut(walk *w) {
   return TN_OK;
 }
 
-static bool has_effect(const tn_reading *reading, const tn_source_node *node) {
+bool tn_source_has_effect(const tn_reading *reading, const tn_source_node *node) {
   for (const tn_link *link = node->readers; link; link = link->next)
     if (link->reader == TN_NO_NODE && link->is_control) return true;
   const tn_op *op;
@@ -126,7 +128,7 @@ static bool has_effect(const tn_reading *reading, const tn_source_node *node) {
 static tn_status walk_function(walk *w) {
   const tn_sheet *sheet = w->reading->sheet;
   for (uint32_t i = 0; i < sheet->node_count; i++)
-    if (has_effect(w->reading, &sheet->nodes[i])) TN_TRY(reach(w, i));
+    if (tn_source_has_effect(w->reading, &sheet->nodes[i])) TN_TRY(reach(w, i));
   for (size_t i = 0; i < sheet->result_count; i++)
     TN_TRY(sheet->results[i].node == TN_NO_NODE ? refuse_dangling(w, &sheet->results[i])
                                                 : reach(w, sheet->results[i].node));

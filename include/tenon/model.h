@@ -34,7 +34,8 @@ TN_API tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target,
  * host nodes or missing ops. */
 TN_API tn_graph *tn_model_signature(tn_scope *s, tn_model *model, const char *key);
 
-/* A part of a model. A name is a key of the signature, or a tensor of the graph, as "node" or "node:1". */
+/* A part of a model. A name is a key of the signature, or a tensor of the graph, as "node" or "node:1"; inside a called
+ * function, as "calling_node/node". */
 typedef struct tn_model_query {
   size_t size;
   const char *signature; /* NULL as for tn_model_signature; then none is needed if outputs or targets are named */
