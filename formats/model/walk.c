@@ -2,7 +2,7 @@
 #include "formats/model/model.h"
 #include <string.h>
 
-enum { IS_OPEN = 1, IS_DONE = 2, IS_FED = 4, MOST_NAMES_IN_CYCLE = 8 };
+enum { IS_OPEN = 1, IS_DONE = 2, IS_FED = 4, IS_BYPASSED = 8, MOST_NAMES_IN_CYCLE = 8 };
 
 typedef struct step {
   uint32_t node, links_taken;
@@ -56,12 +56,12 @@ static tn_status refuse_dangling(const walk *w, const tn_link *link) {
 }
 
 static bool is_cut_off(const walk *w, uint32_t node, uint32_t output, bool is_control) {
+  if (is_control && w->marks[node] & IS_BYPASSED) return true;
   if (!(w->marks[node] & IS_FED)) return false;
   /* A node whose output is fed still runs for whatever waits on it, unless all it does is to take an input. */
   const tn_source_node *fed = &w->reading->sheet->nodes[node];
   if (tn_source_is_placeholder(fed) || tn_source_is(fed, "PlaceholderWithDefault")) return true;
-  /* In a function, all that has an effect is waited on, so feeding would otherwise never cut it off. */
-  if (is_control && fed->original && fed->original_sheet->signature) return true;
+
   return !is_control && tn_cut_find_feed(w->cut, node, output) != TN_NO_NODE;
 }
 
@@ -99,9 +99,28 @@ static tn_status reach(walk *w, uint32_t root) {
   return TN_OK;
 }
 
+static void bypass(walk *w, uint32_t number) {
+  const tn_source_node *node = number == TN_NO_NODE ? NULL : &w->reading->sheet->nodes[number];
+  if (!node || !node->original || !node->original_sheet->signature || w->marks[number] & IS_BYPASSED) return;
+  w->marks[number] |= IS_BYPASSED;
+  w->stack[w->depth++].node = number;
+}
+
+/* In a function, whatever has an effect is waited on. A feed there would never cut off what produces it, unless those
+ * nodes ran only where their values are read. */
+static void bypass_producers(walk *w, uint32_t fed) {
+  for (bypass(w, fed); w->depth > 0;) {
+    const tn_source_node *node = &w->reading->sheet->nodes[w->stack[--w->depth].node];
+    for (size_t i = 0; i < node->input_count; i++) bypass(w, node->links[i].node);
+  }
+}
+
 static tn_status walk_cut(walk *w) {
   const tn_cut *cut = w->cut;
-  for (size_t i = 0; i < cut->feeds.count; i++) w->marks[cut->feeds.items[i].node] |= IS_FED;
+  for (size_t i = 0; i < cut->feeds.count; i++) {
+    w->marks[cut->feeds.items[i].node] |= IS_FED;
+    bypass_producers(w, cut->feeds.items[i].node);
+  }
   for (size_t i = 0; i < cut->targets.count; i++)
     if (!is_cut_off(w, cut->targets.items[i].node, 0, true)) TN_TRY(reach(w, cut->targets.items[i].node));
   for (const tn_tap *tap = cut->fetches.items; tap && tap < cut->fetches.items + cut->fetches.count; tap++)

@@ -33,10 +33,10 @@ Test(inner_tensors, a_wrong_name_or_one_in_a_loop_is_refused) {
 #define EFFECTS                                                                                                        \
   FLOAT_INPUT("x")                                                                                                     \
   NODE("call", "StatefulPartitionedCall", IN("x") CALL_OF("f"))                                                        \
-      FUNCTION("f", "negated:y:0",                                                                                     \
-               STEP("first", "PyFunc", IN("a") ATTR("token", "s: 't'") FLOAT_TO_FLOAT)                                 \
-                   STEP("negated", "Neg", IN("first:output:0") IN("^first") FLOATS)                                    \
-                       STEP("unread", "PyFunc", IN("negated:y:0") ATTR("token", "s: 't'") FLOAT_TO_FLOAT))
+  FUNCTION("f", "negated:y:0",                                                                                         \
+           STEP("first", "PyFunc", IN("a") ATTR("token", "s: 't'") FLOAT_TO_FLOAT)                                     \
+               STEP("negated", "Neg", IN("first:output:0") IN("^first") FLOATS)                                        \
+                   STEP("unread", "PyFunc", IN("negated:y:0") ATTR("token", "s: 't'") FLOAT_TO_FLOAT))
 
 Test(inner_tensors, a_feed_cuts_off_its_node_and_leaves_the_other_effects) {
   int calls = 0;
@@ -47,6 +47,8 @@ Test(inner_tensors, a_feed_cuts_off_its_node_and_leaves_the_other_effects) {
   cr_assert_eq(calls, 1);
   assert_same(between(model, "x", "call/negated", 5), scalar(-7));
   cr_assert_eq(calls, 2);
+  assert_same(between(model, "call/negated", "call", 5), scalar(5));
+  cr_assert_eq(calls, 3);
 }
 
 static tn_status fetch_from_inside(void) {
