@@ -11,10 +11,10 @@ typedef struct tn_seen_node {
 
 typedef struct tn_seen_value {
   uint64_t id;
-  uint64_t maker;    /* the position of the op that made it, or 0 */
-  uint64_t contents; /* the position of its health or data, plus 1 for data; or 0 */
-  uint32_t maker_output;
-  uint32_t expiry; /* on the clock below */
+  uint64_t maker;                              /* the position of the op that made it, or 0 */
+  uint64_t contents;                           /* the position of its health or data, plus 1 for data; or 0 */
+  uint32_t maker_output : 21, maker_call : 11; /* the last bits of its call's number */
+  uint32_t expiry;                             /* on the clock below */
 } tn_seen_value;
 
 /* Starts zeroed. Ids mostly come in order, so a new value takes the place in `recent` that its id's low bits give, and

@@ -262,7 +262,11 @@ static inline void remember_outputs(tn_writer *writer, const tn_note *note, uint
     uint64_t id = id_of(note, note->outputs.items[i]);
     if (!id) continue;
     tn_seen_value *known = tn_seen_value_for(&writer->seen, id);
+    /* A body's placeholder only hands on what its caller made. */
+    uint32_t call = note->call & 0x7ff;
+    if (!note->inputs.count && known->maker >= writer->log.floor && known->maker_call == call) continue;
     known->maker = position;
+    known->maker_call = call;
     known->maker_output = (uint32_t)i;
     if (writer->level == TN_RECORD_STRUCTURE) tn_seen_touch(&writer->seen, known, 0);
   }

@@ -25,6 +25,27 @@ Test(recorder, keeps_eager_ops_with_their_attrs_values_and_makers) {
   cr_assert_null(next_op(recording));
 }
 
+static tn_status negate(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
+  (void)user;
+  return outputs[0] = tn_negate(t, inputs.items[0]), TN_OK;
+}
+
+static tn_status call_then_add(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *inner) {
+  tn_tensor *source = tn_abs(t, inputs.items[0]);
+  return outputs[0] = tn_add(t, source, tn_graph_apply(t, inner, TN_LIST(source))), TN_OK;
+}
+
+Test(recorder, a_value_keeps_its_maker_after_it_is_passed_to_a_body) {
+  tn_list x = TN_LIST(tn_tensor_scalar(s, TN_FLOAT32, 1));
+  tn_graph *outer = tn_graph_trace(s, "outer", call_then_add, tn_graph_trace(s, "inner", negate, NULL, x, 1), x, 1);
+  take t = start_take("run.tnr", OPTIONS());
+  assert_made(tn_graph_apply(s, outer, x));
+  tn_recording *recording = finish_take(t);
+  const tn_recorded_op *op = next_op(recording);
+  while (strcmp(op->op_type, "AddV2") != 0) op = next_op(recording);
+  cr_assert_str_eq(op->inputs[0]->maker_name, "Abs");
+}
+
 Test(recorder, keeps_as_much_as_its_level_says) {
   for (tn_record_level level = TN_RECORD_VALUES; level <= TN_RECORD_STRUCTURE; level++) {
     take t = start_take("run.tnr", OPTIONS(.level = level));
