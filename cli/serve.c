@@ -23,7 +23,7 @@ static const cli_option serve_options[] = {
     {"--host", "ADDRESS", CLI_TEXT, &given.host, .help = "listen on this address (127.0.0.1)"},
     {"--record", "FILE", CLI_TEXT, &options.record, .help = "write what comes as a recording"},
     {"--quiet", NULL, CLI_FLAG, &given.quiet, .help = "print only the first line"},
-    {"--max-message", "BYTES", CLI_INTEGER, &given.message_bytes, .help = "the largest message (4 MiB)", .least = 1},
+    {"--max-message", "BYTES", CLI_INTEGER, &given.message_bytes, .help = "the largest message (16 MiB)", .least = 1},
     {"--max-held", "BYTES", CLI_INTEGER, &given.held_bytes, .help = "the memory for unfinished tensors (2 GiB)",
      .least = 1},
     {"--max-senders", "N", CLI_INTEGER, &given.senders, .help = "connections at once (64)", .least = 1, .most = 65535},

@@ -193,6 +193,9 @@ static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t er
   tn_connection_state *now = &channel->now;
   tn_sent_run *run = find_run(now, stream);
   if (!run || now->fault != TN_OK) return 0;
+  /* This is how nghttp2 gives up a request that it had no memory to write. */
+  if (now->is_writing && error == NGHTTP2_REFUSED_STREAM)
+    return fail_in_callback(channel, tn_stream_fail_memory(channel->s));
   if (!run->is_accepted || run == now->sending)
     return fail_refused(channel, error ? nghttp2_http2_strerror(error) : "without confirming it");
   channel->delivered += run->events;
@@ -200,6 +203,12 @@ static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t er
   now->run_count--;
   now->progress += LEAST_PROGRESS;
   return 0;
+}
+
+static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *frame, int error, void *user) {
+  (void)session;
+  if (frame->hd.type != NGHTTP2_HEADERS || error == NGHTTP2_ERR_NOMEM) return 0;
+  return fail_refused(user, nghttp2_strerror(error));
 }
 
 static tn_status start_session(tn_channel *channel, int socket) {
@@ -213,6 +222,7 @@ static tn_status start_session(tn_channel *channel, int socket) {
     nghttp2_session_callbacks_set_data_source_read_length_callback(callbacks, choose_frame_length);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+    nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
     nghttp2_mem allocator = tn_http_allocator(tn_scope_context(channel->s));
     error = nghttp2_session_client_new3(&session, callbacks, channel, NULL, &allocator);
@@ -285,7 +295,9 @@ static tn_status write_available(tn_channel *channel) {
       error = nghttp2_session_resume_data(now->session, now->sending->stream);
       if (error == NGHTTP2_ERR_INVALID_ARGUMENT) error = 0; /* it was not waiting for data */
     }
+    now->is_writing = true;
     if (!error) error = nghttp2_session_send(now->session);
+    now->is_writing = false;
     if (error || now->fault != TN_OK) return abandon(channel, error);
   } while (can_start_run(now));
   return TN_OK;
@@ -293,6 +305,7 @@ static tn_status write_available(tn_channel *channel) {
 
 tn_status tn_channel_read(tn_channel *channel) {
   tn_connection_state *now = &channel->now;
+  now->last_read = tn_stream_clock();
   for (int i = 0; now->session && i < READS_AT_ONCE; i++) {
     uint8_t bytes[4096];
     ssize_t length = recv(now->socket, bytes, sizeof bytes, 0);
@@ -329,13 +342,18 @@ static int64_t progress_of(const tn_connection_state *now) {
   return now->progress - unsent;
 }
 
+/* A read for each small event would double the system calls, but pings must not wait long for their answers. */
+static bool is_read_due(const tn_connection_state *now) {
+  return now->first && (now->first->next || now->message_left || tn_stream_clock() - now->last_read > 0.01);
+}
+
 tn_status tn_channel_reach(tn_channel *channel, tn_goal goal, size_t bytes, bool may_wait) {
   tn_connection_state *now = &channel->now;
   if (goal == TN_GOAL_ROOM && is_reached(channel, goal, bytes)) return TN_OK;
   double deadline = 0;
   for (int64_t mark = 0; now->session;) {
     /* Answers come first, as a receiver that has hung up may have said why. */
-    if (deadline || (now->first && (now->first->next || now->message_left))) TRY(tn_channel_read(channel));
+    if (deadline || is_read_due(now)) TRY(tn_channel_read(channel));
     if (now->session) TRY(write_available(channel));
     if (is_reached(channel, goal, bytes)) break;
     if (!may_wait) return TN_DEADLINE_EXCEEDED;

@@ -18,7 +18,7 @@ typedef struct tn_sent_run {
 typedef struct tn_connection_state {
   nghttp2_session *session; /* NULL while closed */
   int socket;
-  bool is_greeted, is_sent_away;
+  bool is_greeted, is_sent_away, is_writing;
   tn_status fault;   /* found inside a callback of nghttp2's */
   char verdict[320]; /* what the receiver said of a run that it did not accept */
 
@@ -30,6 +30,7 @@ typedef struct tn_connection_state {
 
   tn_packed message;
   size_t message_left, frame_sent;
+  double last_read;
   int64_t progress; /* bytes of messages written, and a bonus for each answer */
 } tn_connection_state;
 

@@ -4,6 +4,8 @@
 #include <string.h>
 
 enum {
+  /* TensorFlow cuts strings by their bytes alone, so a piece of short ones takes up to three times gRPC's limit. */
+  DEFAULT_MESSAGE_BYTES = 16 << 20,
   DEFAULT_PIECES = 256,
   DEFAULT_SENDERS = 64,
   DEFAULT_STREAMS = 16,
@@ -30,7 +32,7 @@ tn_status tn_intake_start(tn_intake *intake, tn_scope *s, const tn_receiver_opti
     return tn_fail(s, TN_INVALID_ARGUMENT,
                    "max_senders (%d), max_streams (%d) and idle_timeout (%g) cannot be negative", options->max_senders,
                    options->max_streams, options->idle_timeout);
-  if (!options->max_message_bytes) options->max_message_bytes = TN_GRPC_MOST_BYTES;
+  if (!options->max_message_bytes) options->max_message_bytes = DEFAULT_MESSAGE_BYTES;
   options->max_message_bytes = LESSER(options->max_message_bytes, INT32_MAX);
   if (!options->max_held_bytes) options->max_held_bytes = default_held_bytes;
   options->max_held_bytes = LESSER(options->max_held_bytes, SIZE_MAX / 4); /* so that sums of such sizes fit */
@@ -148,13 +150,13 @@ TnStream__Event *tn_intake_unpack(tn_intake *intake, tn_string bytes) {
   }
   intake->scratch_used = 0;
   intake->unpack_lacked_memory = false;
-  if (__builtin_mul_overflow(wanted, UNPACKED_PER_BYTE, &intake->unpack_budget)) intake->unpack_budget = SIZE_MAX / 2;
+  intake->unpack_budget = LESSER((uint64_t)wanted * UNPACKED_PER_BYTE, wanted + intake->options.max_held_bytes);
   TnStream__Event *event = tn_stream__event__unpack(&(ProtobufCAllocator){allocate_part, free_part, intake},
                                                     bytes.length, (const uint8_t *)bytes.bytes);
   if (!event && intake->unpack_lacked_memory)
     tn_stream_fail_memory(intake->s);
   else if (!event)
-    tn_fail(intake->s, TN_DATA_LOSS, "a message of %zu bytes is not an Event", bytes.length);
+    tn_fail(intake->s, TN_DATA_LOSS, "a message of %zu bytes is not an Event, or has too many parts", bytes.length);
   return event;
 }
 

@@ -19,10 +19,8 @@
 
 #define TN_SERVICE_PATH "/tensorflow.EventListener/"
 
-enum {
-  TN_GRPC_PREFIX_BYTES = 5, /* before each message: 0 for no compression, and the length in big-endian order */
-  TN_GRPC_MOST_BYTES = 4 << 20
-};
+/* Before each message: 0 for no compression, and the length in big-endian order. */
+enum { TN_GRPC_PREFIX_BYTES = 5 };
 
 /* The status of a call that has returned NULL; never TN_OK. */
 static inline tn_status tn_stream_failure(const tn_scope *s) {

@@ -105,7 +105,7 @@ typedef struct tn_receiver_options {
   const char *host; /* default: 127.0.0.1; one that is not loopback gives a warning */
   int port;         /* default: a free one */
 
-  size_t max_message_bytes; /* default 4 MiB, as in gRPC */
+  size_t max_message_bytes; /* default 16 MiB */
   size_t max_held_bytes;    /* of all senders' messages, tensors and graphs that are not yet whole; default 2 GiB */
   size_t max_pieces;        /* per stream: unfinished tensors and graphs, and pieces that came early; default 256 */
   int max_senders;          /* at once; default 64 */

@@ -92,7 +92,9 @@ def tensorflow_server(workers: int = 4) -> Iterator[Received]:
 
 
 def tenon(*arguments: str | Path) -> str:
-    return subprocess.run([TENON, *map(str, arguments)], check=True, stdout=subprocess.PIPE, timeout=120).stdout.decode()
+    return subprocess.run(
+        [TENON, *map(str, arguments)], check=True, stdout=subprocess.PIPE, timeout=120
+    ).stdout.decode()
 
 
 def stream(folder: Path, graph_def: Any, *options: str, workers: int = 4) -> Received:
@@ -126,7 +128,8 @@ def check_sending_chain(folder: Path) -> None:
 
 
 def check_sending_variables(folder: Path) -> None:
-    for is_resource, target in ((False, "u/Assign"), (True, "u/Assign")):
+    target = "u/Assign"
+    for is_resource in (False, True):
         with tf.Graph().as_default() as graph:
             v1.Variable(tf.constant([5.0, 3.0], name="u_init"), name="u", use_resource=is_resource)
         received = stream(folder, graph.as_graph_def(), "--target", target, "--repeat", "2", workers=1)
@@ -160,7 +163,7 @@ def send_from_tensorflow(address: str) -> None:
 
 
 def check_receiving(folder: Path) -> None:
-    recording, printed = folder / "served.tnr", folder / "printed"
+    recording, arrays = folder / "served.tnr", folder / "arrays"
     command = [TENON, "serve", "--port", "0", "--record", str(recording)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
         try:
@@ -176,10 +179,10 @@ def check_receiving(folder: Path) -> None:
 
     ops = {op["name"]: op for op in map(json.loads, tenon("show", recording, "--json").splitlines())}
     assert (ops["u"]["op_type"], ops["w"]["op_type"]) == ("VariableV2", "VarHandleOp")
-    tenon("export", recording, "--to", "npy", printed)
-    files = {entry["name"]: entry["file"] for entry in map(json.loads, (printed / "index.jsonl").open())}
+    tenon("export", recording, "--to", "npy", arrays)
+    files = {entry["name"]: entry["file"] for entry in map(json.loads, (arrays / "index.jsonl").open())}
     for name, expected in awkward_values().items():
-        assert_same(np.load(printed / files[name]), expected)
+        assert_same(np.load(arrays / files[name]), expected)
 
 
 def main() -> None:
