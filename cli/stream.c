@@ -15,8 +15,8 @@ const cli_option stream_options[] = {
     {"--stream", "HOST:PORT", CLI_TEXT, &options.stream, .help = "send the graph and its values to a debug server"},
     {"--stream-dtype", "REGEX", CLI_TEXT, &given.dtype_pattern, .help = "send only values whose types match"},
     {"--stream-timeout", "SECONDS", CLI_NUMBER, &given.timeout, .help = "how long to wait for a stalled server (10)"},
-    {"--stream-queue", "BYTES", CLI_INTEGER, &given.queue_bytes, .help = "how much may wait to be sent (64 MiB)",
-     .least = 1},
+    {"--stream-queue", "BYTES", CLI_INTEGER, &given.queue_bytes,
+     .help = "with drop: how much to keep meanwhile (64 MiB)", .least = 1},
     {"--stream-on-fault", "fail|drop", CLI_CHOICE, &given.on_fault,
      .help = "fail the run, or drop what cannot be sent (fail)"},
     {0}};

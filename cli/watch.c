@@ -123,7 +123,7 @@ static tn_status start(cli_session *session) {
 
 /* After a failure, the recorder is left to end with the scope: it then replaces an older file only if an op began. */
 static tn_status finish(cli_session *session, tn_status outcome) {
-  if (outcome == TN_OK && watch_wants() && !has_matched && (options.record || options.check_numerics))
+  if (outcome == TN_OK && watch_wants() && !has_matched && (options.record || options.check_numerics || options.stream))
     report("warning: no node matches --watch%s, so none was watched", options.watch ? "" : "-type");
   pattern *patterns[] = {&name_pattern, &type_pattern};
   for (size_t i = 0; i < COUNT_OF(patterns); i++) {

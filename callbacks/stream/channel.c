@@ -39,7 +39,7 @@ void tn_channel_close(tn_channel *channel) {
   if (!now->session) return;
   for (; now->first; channel->dropped++) remove_first(channel);
   for (size_t i = 0; i < COUNT_OF(now->runs); i++) channel->dropped += now->runs[i].events;
-  nghttp2_session_del(now->session);
+  tn_http_free_session(now->session, &channel->memory);
   close(now->socket);
   tn_stream_buffer_free(&now->message.rest);
   *now = (tn_connection_state){0};
@@ -47,10 +47,8 @@ void tn_channel_close(tn_channel *channel) {
 
 /* Closes the channel because a call of nghttp2's has failed. */
 static tn_status abandon(tn_channel *channel, ssize_t error) {
-  tn_status status = channel->now.fault;
-  if (status == TN_OK)
-    status = error == NGHTTP2_ERR_NOMEM ? tn_stream_fail_memory(channel->s)
-                                        : fail(channel, TN_IO_ERROR, nghttp2_strerror((int)error));
+  tn_status status = channel->memory.has_run_out ? tn_stream_fail_memory(channel->s) : channel->now.fault;
+  if (status == TN_OK) status = fail(channel, TN_IO_ERROR, nghttp2_strerror((int)error));
   tn_channel_close(channel);
   return status;
 }
@@ -193,9 +191,6 @@ static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t er
   tn_connection_state *now = &channel->now;
   tn_sent_run *run = find_run(now, stream);
   if (!run || now->fault != TN_OK) return 0;
-  /* This is how nghttp2 gives up a request that it had no memory to write. */
-  if (now->is_writing && error == NGHTTP2_REFUSED_STREAM)
-    return fail_in_callback(channel, tn_stream_fail_memory(channel->s));
   if (!run->is_accepted || run == now->sending)
     return fail_refused(channel, error ? nghttp2_http2_strerror(error) : "without confirming it");
   channel->delivered += run->events;
@@ -203,12 +198,6 @@ static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t er
   now->run_count--;
   now->progress += LEAST_PROGRESS;
   return 0;
-}
-
-static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *frame, int error, void *user) {
-  (void)session;
-  if (frame->hd.type != NGHTTP2_HEADERS || error == NGHTTP2_ERR_NOMEM) return 0;
-  return fail_refused(user, nghttp2_strerror(error));
 }
 
 static tn_status start_session(tn_channel *channel, int socket) {
@@ -222,13 +211,13 @@ static tn_status start_session(tn_channel *channel, int socket) {
     nghttp2_session_callbacks_set_data_source_read_length_callback(callbacks, choose_frame_length);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
-    nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
-    nghttp2_mem allocator = tn_http_allocator(tn_scope_context(channel->s));
+    nghttp2_mem allocator = tn_http_allocator(&channel->memory, tn_scope_context(channel->s));
     error = nghttp2_session_client_new3(&session, callbacks, channel, NULL, &allocator);
     nghttp2_session_callbacks_del(callbacks);
   }
   if (error) {
+    tn_http_free_session(NULL, &channel->memory);
     close(socket);
     return tn_stream_fail_memory(channel->s);
   }
@@ -295,9 +284,7 @@ static tn_status write_available(tn_channel *channel) {
       error = nghttp2_session_resume_data(now->session, now->sending->stream);
       if (error == NGHTTP2_ERR_INVALID_ARGUMENT) error = 0; /* it was not waiting for data */
     }
-    now->is_writing = true;
     if (!error) error = nghttp2_session_send(now->session);
-    now->is_writing = false;
     if (error || now->fault != TN_OK) return abandon(channel, error);
   } while (can_start_run(now));
   return TN_OK;
@@ -356,7 +343,7 @@ tn_status tn_channel_reach(tn_channel *channel, tn_goal goal, size_t bytes, bool
     if (deadline || is_read_due(now)) TRY(tn_channel_read(channel));
     if (now->session) TRY(write_available(channel));
     if (is_reached(channel, goal, bytes)) break;
-    if (!may_wait) return TN_DEADLINE_EXCEEDED;
+    if (!may_wait) return goal == TN_GOAL_ROOM ? fail(channel, TN_DEADLINE_EXCEEDED, "the queue is full") : TN_OK;
 
     int64_t progress = progress_of(now);
     double time = tn_stream_clock();

@@ -18,7 +18,7 @@ typedef struct tn_sent_run {
 typedef struct tn_connection_state {
   nghttp2_session *session; /* NULL while closed */
   int socket;
-  bool is_greeted, is_sent_away, is_writing;
+  bool is_greeted, is_sent_away;
   tn_status fault;   /* found inside a callback of nghttp2's */
   char verdict[320]; /* what the receiver said of a run that it did not accept */
 
@@ -41,6 +41,7 @@ typedef struct tn_channel {
   size_t queue_limit;
   uint64_t delivered, dropped;
   tn_endpoint endpoint;
+  tn_http_memory memory;
   tn_connection_state now;
 } tn_channel;
 
@@ -69,7 +70,8 @@ typedef enum tn_goal {
 } tn_goal;
 
 /* Sends until the goal is reached. Fails with TN_DEADLINE_EXCEEDED, and stays open, if the receiver takes next to
- * nothing for the timeout, or at once if it would have to wait and `may_wait` is false. */
+ * nothing for the timeout. Without `may_wait` it only sends what it can, and fails so if it wanted room and has none.
+ */
 tn_status tn_channel_reach(tn_channel *channel, tn_goal goal, size_t bytes, bool may_wait);
 
 #endif

@@ -167,21 +167,47 @@ ssize_t tn_http_send(int socket, const void *bytes, size_t length) {
   return sent >= 0 ? sent : tn_socket_is_busy(errno) ? NGHTTP2_ERR_WOULDBLOCK : NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
-static void *http_reallocate(void *block, size_t size, void *context) {
-  return tn_stream_reallocate(context, block, GREATER(size, 1));
+/* It comes before the bytes, and keeps their alignment. */
+typedef struct tn_http_block {
+  struct tn_http_block *next, **link;
+} http_block;
+
+static void *http_reallocate(void *bytes, size_t size, void *user) {
+  tn_http_memory *memory = user;
+  http_block *block = bytes ? (http_block *)bytes - 1 : NULL;
+  if (size > SIZE_MAX - sizeof *block) return NULL;
+  block = tn_stream_reallocate(memory->context, block, sizeof *block + size);
+  memory->has_run_out |= !block;
+  if (!block) return NULL;
+  if (!bytes) *block = (http_block){memory->blocks, &memory->blocks};
+  *block->link = block;
+  if (block->next) block->next->link = &block->next;
+  return block + 1;
 }
 
-static void *http_allocate(size_t size, void *context) { return http_reallocate(NULL, size, context); }
+static void *http_allocate(size_t size, void *memory) { return http_reallocate(NULL, size, memory); }
 
-static void *http_allocate_zeroed(size_t count, size_t size, void *context) {
-  void *block = __builtin_mul_overflow(count, size, &size) ? NULL : http_allocate(size, context);
-  return block ? memset(block, 0, size) : NULL;
+static void *http_allocate_zeroed(size_t count, size_t size, void *memory) {
+  void *bytes = __builtin_mul_overflow(count, size, &size) ? NULL : http_allocate(size, memory);
+  return bytes ? memset(bytes, 0, size) : NULL;
 }
 
-static void http_free(void *block, void *context) { tn_stream_reallocate(context, block, 0); }
+static void http_free(void *bytes, void *memory) {
+  if (!bytes) return;
+  http_block *block = (http_block *)bytes - 1;
+  *block->link = block->next;
+  if (block->next) block->next->link = block->link;
+  tn_stream_reallocate(((tn_http_memory *)memory)->context, block, 0);
+}
 
-nghttp2_mem tn_http_allocator(tn_context *context) {
-  return (nghttp2_mem){context, http_allocate, http_free, http_allocate_zeroed, http_reallocate};
+nghttp2_mem tn_http_allocator(tn_http_memory *memory, const tn_context *context) {
+  *memory = (tn_http_memory){.context = context};
+  return (nghttp2_mem){memory, http_allocate, http_free, http_allocate_zeroed, http_reallocate};
+}
+
+void tn_http_free_session(nghttp2_session *session, tn_http_memory *memory) {
+  nghttp2_session_del(session);
+  while (memory->blocks) http_free(memory->blocks + 1, memory);
 }
 
 nghttp2_nv tn_http_header(const char *name, const char *value) {

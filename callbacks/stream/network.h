@@ -38,7 +38,18 @@ const char *tn_socket_error_text(int error, char *buffer, size_t size);
 /* Sends for nghttp2: returns the bytes taken, or one of its codes. */
 ssize_t tn_http_send(int socket, const void *bytes, size_t length);
 
-nghttp2_mem tn_http_allocator(tn_context *context);
+/* The blocks of one session. nghttp2 loses some when an allocation fails, so they are listed. Starts zeroed. */
+typedef struct tn_http_memory {
+  const tn_context *context;
+  struct tn_http_block *blocks;
+  bool has_run_out; /* nghttp2 reports that as other errors too */
+} tn_http_memory;
+
+nghttp2_mem tn_http_allocator(tn_http_memory *memory, const tn_context *context);
+
+/* Frees a session, which may be NULL, and all that it left. */
+void tn_http_free_session(nghttp2_session *session, tn_http_memory *memory);
+
 nghttp2_nv tn_http_header(const char *name, const char *value);
 
 /* Whether a header's name or value is this text. */

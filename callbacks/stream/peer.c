@@ -181,7 +181,7 @@ static int start_session(tn_peer *peer) {
   nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
   nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
   nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
-  nghttp2_mem allocator = tn_http_allocator(tn_scope_context(peer->intake->s));
+  nghttp2_mem allocator = tn_http_allocator(&peer->memory, tn_scope_context(peer->intake->s));
   error = nghttp2_session_server_new3(&session, callbacks, peer, NULL, &allocator);
   nghttp2_session_callbacks_del(callbacks);
   if (error) return error;
@@ -206,7 +206,7 @@ tn_peer *tn_peer_new(tn_intake *intake, int socket, const tn_endpoint *endpoint,
 }
 
 static void end_session(tn_peer *peer) {
-  nghttp2_session_del(peer->session);
+  tn_http_free_session(peer->session, &peer->memory);
   peer->session = NULL;
   while (peer->requests) remove_request(peer, peer->requests);
 }

@@ -11,6 +11,7 @@ typedef struct tn_peer {
   char address[TN_ADDRESS_BYTES];
   int socket;
   nghttp2_session *session; /* NULL once it has been sent away, while its last bytes are thrown away */
+  tn_http_memory memory;
   struct tn_request *requests;
   double deadline;
   bool is_greeted, has_hung_up;

@@ -20,7 +20,8 @@ struct tn_sender {
   tn_channel channel;
   tn_matchers matchers;
   choice usual, current;
-  size_t depth; /* of the calls that have begun */
+  size_t depth;          /* of the calls that have begun */
+  const tn_graph *graph; /* of the outermost */
   int64_t runs, last_time;
 
   uint64_t graphs[KNOWN_GRAPHS]; /* the latest that were sent on this connection */
@@ -69,7 +70,8 @@ static int64_t next_time(tn_sender *sender) {
   return sender->last_time = GREATER(time, sender->last_time + 1);
 }
 
-/* Queues an event and sends what can be sent without waiting; or else drops it. */
+/* Queues an event, or else drops it. Nothing is sent while the next op runs, which may take long or crash, so this
+ * waits for the socket to take the event. */
 static tn_status submit(tn_sender *sender, tn_outgoing given) {
   tn_channel *channel = &sender->channel;
   given.time = next_time(sender);
@@ -83,8 +85,7 @@ static tn_status submit(tn_sender *sender, tn_outgoing given) {
     return status;
   }
   tn_channel_push(channel, event);
-  status = tn_channel_reach(channel, TN_GOAL_WRITTEN, 0, false);
-  return status == TN_DEADLINE_EXCEEDED ? TN_OK : status;
+  return judge(sender, reach(sender, TN_GOAL_WRITTEN, 0));
 }
 
 static tn_status connect_if_closed(tn_sender *sender) {
@@ -122,13 +123,26 @@ static tn_status send_graph(tn_sender *sender, const tn_graph *graph) {
   return TN_OK;
 }
 
-static tn_status start_run(tn_sender *sender, const tn_graph *graph) {
-  int64_t index = sender->runs++;
+static tn_status start_run(tn_sender *sender) {
+  const tn_graph *graph = sender->graph;
   if (sender->current.skip) return TN_OK;
   TRY(connect_if_closed(sender));
   TRY(send_graph(sender, graph));
-  tn_tensor *json = tn_outgoing_describe_run(sender->s, graph, index);
+  tn_tensor *json = tn_outgoing_describe_run(sender->s, graph, sender->runs - 1);
   return judge(sender, submit(sender, (tn_outgoing){TN_OUTGOING_RUN, json, .name = "", .op_type = ""}));
+}
+
+/* A receiver may hang up while a long op runs: gRPC does when its pings go unanswered for a minute. That is no fault
+ * if it takes the rest of the run on a new connection. */
+static tn_status resume_run(tn_sender *sender) {
+  tn_channel *channel = &sender->channel;
+  const tn_connection_state *now = &channel->now;
+  if (sender->current.skip || !now->sending || now->first || tn_stream_clock() - now->last_read < channel->timeout)
+    return TN_OK;
+  tn_status status = tn_channel_read(channel);
+  if (status != TN_IO_ERROR) return judge(sender, status);
+  tn_warn(sender->s, "%s; connecting again for the rest of the run", tn_error_message(sender->s));
+  return start_run(sender);
 }
 
 static tn_status choose_watch(tn_sender *sender, const tn_event *call) {
@@ -147,9 +161,9 @@ static tn_status on_begin(const tn_event *event, void *user) {
   const tn_graph *graph = tn_event_graph(event);
   if (!sender->depth && sender->options.choose) TRY(choose_watch(sender, event));
   TRY(tn_event_set_filter(event, sender->current.skip ? UINT64_MAX : sender->current.matcher->number));
-  tn_status status = !sender->depth         ? start_run(sender, graph)
-                     : sender->current.skip ? TN_OK
-                                            : send_graph(sender, graph);
+  if (!sender->depth) sender->graph = graph, sender->runs++;
+  tn_status status = sender->depth ? resume_run(sender) : start_run(sender);
+  if (status == TN_OK && sender->depth && !sender->current.skip) status = send_graph(sender, graph);
   if (status == TN_OK) sender->depth++;
   if (!sender->depth) { /* `end` will not run */
     tn_channel_end_run(&sender->channel);
@@ -161,8 +175,10 @@ static tn_status on_begin(const tn_event *event, void *user) {
 static tn_status on_end(const tn_event *event, void *user) {
   tn_sender *sender = user;
   if (--sender->depth) return TN_OK;
+  tn_status status = resume_run(sender);
   sender->current = sender->usual;
-  return conclude(sender, event, finish_run(sender));
+  if (status != TN_OK) tn_channel_end_run(&sender->channel);
+  return conclude(sender, event, status == TN_OK ? finish_run(sender) : status);
 }
 
 static bool wants(const char *op_type, const char *name, void *user) {
@@ -214,7 +230,7 @@ static tn_status send_outputs(tn_sender *sender, const tn_event *event) {
 /* An op outside any call is a run of its own, with no metadata. */
 static tn_status on_after(const tn_event *event, void *user) {
   tn_sender *sender = user;
-  tn_status status = sender->depth ? TN_OK : connect_if_closed(sender);
+  tn_status status = sender->depth ? resume_run(sender) : connect_if_closed(sender);
   if (status == TN_OK) status = send_outputs(sender, event);
   if (!sender->depth && status != TN_OK) tn_channel_end_run(&sender->channel);
   if (!sender->depth && status == TN_OK) status = finish_run(sender);

@@ -28,7 +28,7 @@ typedef struct tn_sender_options {
   unsigned flags;        /* TN_CALLBACK_* */
   const tn_watch *watch; /* default: everything */
   double timeout;        /* seconds to wait for a receiver that takes nothing; default 10 */
-  size_t queue_bytes;    /* of the events that wait to be sent, unless one alone is larger; default 64 MiB */
+  size_t queue_bytes;    /* with `drop`: of the events kept for a stalled receiver; default 64 MiB */
   /* What cannot be sent is dropped and counted, instead of failing the run. After one timeout, runs do not wait again
    * until the receiver has caught up. */
   bool drop;

@@ -155,6 +155,27 @@ Test(faults, a_sender_that_was_hung_up_on_between_runs_connects_again) {
   served_stop(&server);
 }
 
+static tn_status dawdle(const tn_event *event, void *user) {
+  (void)user;
+  if (strcmp(tn_event_name(event), "y") != 0) return TN_OK;
+  usleep(400000);
+  assert_hung_up_on(connect_plainly(server.address)); /* and so on the sender, which has been idle for longer */
+  return TN_OK;
+}
+
+Test(faults, a_run_outlasts_being_hung_up_on_during_a_long_op) {
+  served_start(&server, context, (tn_receiver_options){.idle_timeout = 0.7});
+  tn_graph *graph = small_graph(s);
+  assert_made(tn_callback_add(s, &(tn_callback){sizeof(tn_callback), .before = dawdle}));
+  tn_sender *sender = attach(server.address, (tn_sender_options){.timeout = 1});
+  assert_made(tn_graph_apply(s, graph, TN_LIST(tn_tensor_scalar(s, TN_FLOAT32, 2))));
+  assert_ok(tn_sender_close(s, sender));
+  served_pause(&server);
+  assert_has(server.box.log, "square:0:DebugIdentity\ngraph\nrun x:0 -> y:0\ny:0:DebugIdentity\nend\n");
+  assert_has(warnings(), "connecting again");
+  served_stop(&server);
+}
+
 static tn_status refuse_value(tn_scope *scope, const tn_received_value *value, void *user) {
   (void)user;
   return tn_tensor_count(value->tensor) > 1 ? tn_fail(scope, TN_IO_ERROR, "the disk is 100%% full") : TN_OK;
