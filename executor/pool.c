@@ -12,21 +12,22 @@ typedef struct worker {
   struct tn_pool *pool;
   pthread_t thread;
   size_t number;
+  atomic_size_t next_piece;     /* of its own share */
+  char apart[2 * TN_ALIGNMENT]; /* keeps the counters on cache lines of their own */
 } worker;
 
 typedef struct tn_pool {
   atomic_bool is_taken, is_stopping;
   atomic_uint generation, sleepers;
   atomic_uint attendance; /* JOB_OPEN, plus the workers inside the job */
-  atomic_size_t next_piece;
-  size_t count, pieces;
+  size_t count, pieces, pieces_each;
   tn_task task;
   void *user;
 
   pthread_mutex_t lock;
   pthread_cond_t wake;
   size_t worker_count;
-  worker workers[];
+  worker workers[]; /* the first stands for the thread whose job it is */
 } tn_pool;
 
 static void relax(void) {
@@ -41,11 +42,16 @@ static int64_t nanoseconds(void) {
   return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
+/* A thread starts on its own share, so that from op to op it meets the rows that are in its cache, and then helps. */
 static void run_pieces(tn_pool *pool, size_t thread) {
-  size_t share = pool->count / pool->pieces, longer = pool->count % pool->pieces;
-  for (size_t i; (i = atomic_fetch_add_explicit(&pool->next_piece, 1, memory_order_relaxed)) < pool->pieces;) {
-    size_t begin = i * share + TN_MIN(i, longer);
-    pool->task(begin, begin + share + (i < longer), thread, pool->user);
+  size_t length = pool->count / pool->pieces, longer = pool->count % pool->pieces, threads = pool->worker_count + 1;
+  for (size_t turn = 0; turn < threads; turn++) {
+    size_t owner = (thread + turn) % threads, end = TN_MIN((owner + 1) * pool->pieces_each, pool->pieces);
+    atomic_size_t *next = &pool->workers[owner].next_piece;
+    for (size_t i; (i = atomic_fetch_add_explicit(next, 1, memory_order_relaxed)) < end;) {
+      size_t begin = i * length + TN_MIN(i, longer);
+      pool->task(begin, begin + length + (i < longer), thread, pool->user);
+    }
   }
 }
 
@@ -95,11 +101,13 @@ void tn_parallel(const tn_context *context, size_t count, size_t grain, tn_task 
     return;
   }
   size_t threads = pool->worker_count + 1;
-  pool->pieces = pieces < threads ? pieces : TN_MIN(pieces / threads, (size_t)PIECES_PER_THREAD) * threads;
+  pool->pieces_each = TN_MAX(TN_MIN(pieces / threads, (size_t)PIECES_PER_THREAD), (size_t)1);
+  pool->pieces = TN_MIN(pieces, pool->pieces_each * threads);
   pool->count = count;
   pool->task = task;
   pool->user = user;
-  atomic_store_explicit(&pool->next_piece, 0, memory_order_relaxed);
+  for (size_t i = 0; i < threads; i++)
+    atomic_store_explicit(&pool->workers[i].next_piece, i * pool->pieces_each, memory_order_relaxed);
   atomic_store(&pool->attendance, JOB_OPEN);
   announce(pool);
   run_pieces(pool, 0);
@@ -116,7 +124,7 @@ void tn_parallel(const tn_context *context, size_t count, size_t grain, tn_task 
 bool tn_pool_start(tn_context *context) {
   size_t wanted = (size_t)context->options.threads - 1;
   if (!wanted) return true;
-  tn_pool *pool = context->pool = tn_reallocate(context, NULL, sizeof *pool + wanted * sizeof(worker));
+  tn_pool *pool = context->pool = tn_reallocate(context, NULL, sizeof *pool + (wanted + 1) * sizeof(worker));
   if (!pool) return false;
   *pool = (tn_pool){.worker_count = 0};
   pthread_mutex_init(&pool->lock, NULL);
@@ -129,7 +137,7 @@ bool tn_pool_start(tn_context *context) {
   for (size_t i = 0; i < TN_COUNT_OF(faults); i++) sigdelset(&blocked, faults[i]);
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
   for (; pool->worker_count < wanted; pool->worker_count++) {
-    worker *next = &pool->workers[pool->worker_count];
+    worker *next = &pool->workers[pool->worker_count + 1];
     *next = (worker){.pool = pool, .number = pool->worker_count + 1};
     if (pthread_create(&next->thread, NULL, serve, next)) break;
   }
@@ -142,7 +150,7 @@ void tn_pool_stop(tn_context *context) {
   if (!pool) return;
   atomic_store(&pool->is_stopping, true);
   announce(pool);
-  for (size_t i = 0; i < pool->worker_count; i++) pthread_join(pool->workers[i].thread, NULL);
+  for (size_t i = 1; i <= pool->worker_count; i++) pthread_join(pool->workers[i].thread, NULL);
   pthread_cond_destroy(&pool->wake);
   pthread_mutex_destroy(&pool->lock);
   tn_free(context, pool);
