@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 typedef struct meter {
-  atomic_size_t held, peak;
+  size_t held, peak;
 } meter;
 
 static void *reallocate(void *block, size_t size, void *user) {

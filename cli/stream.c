@@ -23,6 +23,8 @@ const cli_option stream_options[] = {
 
 static tn_sender *sender;
 
+static bool drops(void) { return given.on_fault && strcmp(given.on_fault, "drop") == 0; }
+
 static tn_status prepare(cli_session *session) {
   if (options.stream || !(given.dtype_pattern || given.on_fault || given.timeout > 0 || given.queue_bytes))
     return TN_OK;
@@ -39,16 +41,17 @@ static tn_status start(cli_session *session) {
   sending.watch = &watch;
   sending.timeout = given.timeout;
   sending.queue_bytes = (size_t)given.queue_bytes;
-  sending.drop = given.on_fault && strcmp(given.on_fault, "drop") == 0;
+  sending.drop = drops();
   sender = tn_sender_attach(session->s, options.stream, &sending);
   return sender ? TN_OK : failure(session->s);
 }
 
 static tn_status finish(cli_session *session, tn_status outcome) {
+  (void)outcome;
   if (!sender) return TN_OK;
   tn_status status = tn_sender_flush(session->s, sender);
   uint64_t dropped = tn_sender_dropped(sender);
-  if (dropped && outcome == TN_OK && status == TN_OK)
+  if (dropped && drops())
     report("warning: dropped %" PRIu64 " of %" PRIu64 " events for %s", dropped, dropped + tn_sender_delivered(sender),
            options.stream);
   tn_status closed = tn_sender_close(session->s, sender);
