@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import grpc
+import grpc  # type: ignore[import-untyped]
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.debug.lib import debug_data, debug_service_pb2_grpc, debug_utils, grpc_debug_server
