@@ -2,6 +2,7 @@
 #include "executor/tensor.h"
 #include <cblas.h>
 #include <string.h>
+#include <strings.h>
 
 /* Signed and unsigned integers wrap alike, so one loop serves each width. */
 #define INTEGER_PRODUCT(name, type, wide)                                                                              \
@@ -61,6 +62,15 @@ static void multiply_matrices(const tn_gemm *gemm, const void *a, const void *b,
   default:
     cblas_zgemm(CblasRowMajor, a_form, b_form, m, n, k, (double[]){1, 0}, a, lda, b, ldb, (double[]){0, 0}, c, ldc);
   }
+}
+
+bool tn_gemm_uses_threads(tn_dtype dtype) { return !tn_dtype_in(dtype, TN_INTEGERS) && openblas_get_num_threads() > 1; }
+
+bool tn_gemm_has_wide_vectors(void) {
+  static const char *const cores[] = {"Haswell", "Zen", "SkylakeX", "Cooperlake", "SapphireRapids"};
+  for (size_t i = 0; i < TN_COUNT_OF(cores); i++)
+    if (strcasecmp(openblas_get_corename(), cores[i]) == 0) return true;
+  return false;
 }
 
 void tn_gemm_run(const tn_gemm *gemm, const void *a, const void *b, void *c) {

@@ -16,6 +16,13 @@ typedef struct tn_gemm {
   bool conjugate; /* whatever is transposed */
 } tn_gemm;
 
+/* Whether OpenBLAS splits a product of that type over threads of its own. */
+bool tn_gemm_uses_threads(tn_dtype dtype);
+
+/* Whether OpenBLAS has chosen AVX2 or AVX-512 kernels. On a CPU that is newer than it, it falls back on far older ones.
+ */
+bool tn_gemm_has_wide_vectors(void);
+
 /* Integers wrap around. */
 void tn_gemm_run(const tn_gemm *gemm, const void *a, const void *b, void *c);
 

@@ -83,7 +83,7 @@ enum {
 
 typedef struct tn_nn_kernels {
   size_t lanes;
-  size_t panel_vectors; /* the width that runs best; a panel may have one more only if this is 2 */
+  size_t panel_vectors; /* the width that runs best; a width of 3 is always there */
 
   /* The weights are whole vectors, whatever the number of channels. */
   void (*panel)(const tn_sums *sums);

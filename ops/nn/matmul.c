@@ -123,8 +123,8 @@ static tn_status plan_matmul(tn_call *call, tn_shape output, bool transpose_a, b
     rows *= params->pairs;
     params->pairs = 1;
   }
-  /* Other types go to OpenBLAS, which has threads of its own. */
-  params->splits_pairs = threads > 1 && params->pairs >= threads && dtype == TN_FLOAT32;
+  params->splits_pairs =
+      threads > 1 && params->pairs >= threads && (dtype == TN_FLOAT32 || !tn_gemm_uses_threads(dtype));
   params->product = tn_product_of_matrices(dtype, rows, depth, (size_t)tn_shape_dim(output, -1), transpose_b);
   return tn_product_plan(call, &params->product, params->splits_pairs ? 1 : threads);
 }

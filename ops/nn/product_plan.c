@@ -31,8 +31,12 @@ static tn_runs runs_of(const tn_product *product) {
   return (tn_runs){rows, taps, channels / product->groups};
 }
 
+static bool is_deep(const tn_product *product) {
+  return product->depth * product->kernels->panel_vectors * product->kernels->lanes > PANEL_FLOATS;
+}
+
 static size_t count_panels(const tn_product *product, size_t vectors) {
-  size_t best = product->kernels->panel_vectors;
+  size_t best = is_deep(product) && product->method == TN_PRODUCT_PANELS ? 2 : product->kernels->panel_vectors;
   return best == 2 ? TN_MAX(vectors / 2, 1) : tn_nn_divide_up(vectors, best);
 }
 
@@ -156,8 +160,7 @@ static tn_product_method choose_method(const tn_product *product) {
       return product->is_transposed || product->outputs == 1 ? TN_PRODUCT_DOTS : TN_PRODUCT_ROWS;
     /* OpenBLAS also splits long sums into blocks, and may have wider vectors than the portable ones. */
     bool is_large = product->pixels >= 32 && product->outputs >= 32 && product->depth >= 32;
-    if (is_large && (lanes == 4 || product->depth > PANEL_FLOATS / (product->kernels->panel_vectors * lanes)))
-      return TN_PRODUCT_GEMM;
+    if (is_large && (lanes == 4 || (is_deep(product) && tn_gemm_has_wide_vectors()))) return TN_PRODUCT_GEMM;
   }
   double panels = panel_cost(product), quads = quads_cost(product), dots = dots_cost(product);
   double least = TN_MIN(panels, TN_MIN(quads, dots));
@@ -205,15 +208,16 @@ static size_t task_pixels(const tn_product *product) {
     pixels = BAND_FLOATS / channels / (size_t)window->y.stride / (size_t)window->x.stride;
     pixels = TN_MAX(TN_MAX(pixels, 8 * TN_ROW_MULTIPLE), pixels_past_margin(window));
   }
-  if (product->threads > 1 && product->method != TN_PRODUCT_ROWS)
-    pixels = TN_MIN(pixels, TN_MAX(product->pixels / (product->threads * TASKS_PER_THREAD), 2 * TN_ROW_MULTIPLE));
+  /* Each call of gemm packs all the weights again. */
+  size_t tasks = product->threads * (product->method == TN_PRODUCT_GEMM ? 1 : TASKS_PER_THREAD);
+  if (product->threads > 1)
+    pixels = TN_MIN(pixels, TN_MAX(tn_nn_divide_up(product->pixels, tasks), 2 * TN_ROW_MULTIPLE));
   bool takes_rows = product->method == TN_PRODUCT_DEPTHWISE_3X3 || product->method == TN_PRODUCT_SQUARES;
   return takes_rows ? TN_MAX(pixels, (size_t)window->x.output) : pixels;
 }
 
 static size_t useful_threads(const tn_product *product, size_t threads) {
-  /* OpenBLAS has threads of its own. */
-  if (threads == 1 || (product->method == TN_PRODUCT_GEMM && !tn_dtype_in(product->dtype, TN_INTEGERS))) return 1;
+  if (threads == 1 || (product->method == TN_PRODUCT_GEMM && tn_gemm_uses_threads(product->dtype))) return 1;
   /* With few rows, fetching a weight takes longer than using it. */
   double rows = (double)TN_MAX(product->pixels, TN_FEW_ROWS + 1);
   double steps = rows * (double)product->depth * (double)product->outputs / (double)product->kernels->lanes;

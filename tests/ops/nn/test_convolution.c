@@ -111,6 +111,7 @@ static void large_convolutions(void) {
   check_large(1, AXIS(40, 3, 1, 1), AXIS(33, 3, 1, 1), "VALID", (channels){1, 3, 35});
   check_large(2, AXIS(45, 3, 1, 1), AXIS(30, 3, 1, 1), "SAME", (channels){52, 1, 1});
   check_large(1, AXIS(50, 5, 2, 1), AXIS(70, 5, 2, 1), "SAME", (channels){27, 1, 2});
+  check_large(1, AXIS(3, 3, 1, 1), AXIS(3, 3, 1, 1), "SAME", (channels){1, 240, 70});
   check_large(3, AXIS(4, 4, 1, 1), AXIS(6, 6, 1, 1), "VALID", (channels){1, 5, 21});
   check_large(1, AXIS(5, 3, 1, 1000000), AXIS(4, 2, 1, 2000000000), "SAME", (channels){1, 3, 5});
 }
