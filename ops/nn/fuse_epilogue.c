@@ -49,7 +49,7 @@ static void apply_affine(const affine *step, size_t channel, double *scale, doub
   case MULTIPLY: factor = value; break;
   case DIVIDE: factor = 1 / value; break;
   case NORMALIZE:
-    factor = value / sqrt((float)(at_channel(step->values[3], channel) + step->epsilon));
+    factor = value / sqrt(at_channel(step->values[3], channel) + step->epsilon);
     shift = at_channel(step->values[1], channel) - at_channel(step->values[2], channel) * factor;
   }
   *scale *= factor;

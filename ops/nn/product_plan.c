@@ -51,7 +51,7 @@ static void plan_blocks(tn_product *product) {
     product->block_width = TN_DOT_CHANNELS;
     return;
   }
-  size_t vectors = tn_nn_divide_up(product->group_outputs, product->vector_channels);
+  size_t vectors = tn_nn_divide_up(product->group_outputs * terms, lanes);
   product->blocks = count_panels(product, vectors);
   product->block_width = vectors / product->blocks * product->vector_channels;
   product->wider_blocks = vectors % product->blocks;
@@ -133,9 +133,9 @@ static double squares_cost(const tn_product *product) {
   if (product->groups > 1 || !suits_squares(&window->y) || !suits_squares(&window->x) ||
       product->pixels < 4 * TN_SQUARE_CHUNK || inputs * product->outputs > SQUARE_CHANNEL_PAIRS)
     return INFINITY;
-  double squares = (double)(window->batch * ((window->y.output + 1) / 2) * ((window->x.output + 1) / 2));
+  int64_t squares = window->batch * ((window->y.output + 1) / 2) * ((window->x.output + 1) / 2);
   double transforms = 80 * (double)(tn_nn_divide_up(inputs, product->kernels->lanes) + group_vectors(product));
-  return (1.2 * panel_cost(product) * TN_SQUARE_POINTS / 9 + transforms) * squares / (double)product->pixels;
+  return (1.2 * panel_cost(product) * TN_SQUARE_POINTS / 9 + transforms) * (double)squares / (double)product->pixels;
 }
 
 /* Whether a padded copy of an image would dwarf both it and its patches, as with a vast dilation. */

@@ -162,7 +162,7 @@ static void add_spare_corners(const float **corners, size_t count) {
 static void run_tiles(const job *work, const task *at, float *band) {
   const tn_product *product = work->product;
   const tn_window *window = &product->window;
-  source input = product->scratch_size ? fill_band(work, at, band) : find_inputs(work, at);
+  source input = band ? fill_band(work, at, band) : find_inputs(work, at);
   tn_runs runs = product->runs;
   share blocks = share_of(product, at->part);
   const float *corners[LONG_CHUNK + TN_SPARE_CORNERS];
