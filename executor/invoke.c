@@ -134,7 +134,7 @@ tn_status tn_graph_call(tn_scope *s, const tn_graph *graph, tn_list inputs, size
 }
 
 tn_tensor *tn_graph_apply(tn_scope *s, const tn_graph *graph, tn_list inputs) {
-  tn_tensor *output;
+  tn_tensor *output = NULL;
   tn_graph_call(s, graph, inputs, 1, &output);
   return output;
 }

@@ -94,6 +94,7 @@ static tn_status check_choice(tn_call *call, const choice *c) {
     if (findings->may_inline && tn_graph_covers_inputs(only->body, arguments_of(call, c))) return TN_OK;
   }
   for (size_t i = 0; i < c->count; i++) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `only` is never a NULL pointer into the branches */
     const tn_graph *body = c->branches[i].body;
     tn_graph *special = NULL;
     if (findings->is_lowering && fits(call, c, &c->branches[i]) &&
