@@ -1,10 +1,10 @@
-# make test-threads    the suites under ThreadSanitizer
+# make test-threads    the threaded tests under ThreadSanitizer
 # make suites          the suites side by side under -j; ONLY picks a folder, and SKIP_SUITES leaves folders out
 
-# Where Criterion's runner cannot start, tests/runner/ takes its place. LEAVE_OUT then holds patterns for SUITE/NAME.
+# Where Criterion's runner cannot start, tests/runner/ takes its place. TESTS then holds patterns for SUITE/NAME.
 ifneq ($(findstring thread,$(SANITIZE))$(EMULATOR),)
 $(ALL_SUITES:%=$(BUILD)/%/suite): $(BUILD)/obj/tests/runner/runner.o
-TEST_FLAGS = $(LEAVE_OUT:%='%')
+TEST_FLAGS = $(TESTS:%='%')
 else
 RUNNER_LIBS := -lcriterion
 endif
@@ -19,6 +19,10 @@ suites: $(SUITE_RUNS)
 $(SUITE_RUNS): run-%: $(BUILD)/%/suite $$(SUITE_NEEDS)
 	$(EMULATOR) $< $(TEST_FLAGS)
 
+THREADED_TESTS := *thread* *cancel* *lock* *at_once* *overlap* *worker* */splits_* calls/a_host_may_call_* \
+  batch/leading_dimensions_* elementwise/broadcasts_* fuse/a_large_layer_* moves/transpose sending/* $(STREAM_FAULTS)
+
 # OpenBLAS is not instrumented, so its own threads would give false reports.
 test-threads:
-	OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 $(MAKE) suites SANITIZE=thread SKIP_SUITES=docs
+	OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 $(MAKE) suites SANITIZE=thread SKIP_SUITES='docs fuzz' \
+	  TESTS='$(or $(TESTS),$(THREADED_TESTS))'

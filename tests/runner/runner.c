@@ -2,7 +2,7 @@
  * maps its shared memory, and under qemu-user it cannot execute itself again. This takes the place of libcriterion;
  * the tests and Criterion's macros stay as they are.
  *
- * Each test runs in a forked process. Each argument is a pattern for SUITE/NAME, of tests to leave out. */
+ * Each test runs in a forked process. The arguments, if any, are patterns for the SUITE/NAME of those to run. */
 #include <criterion/criterion.h>
 #include <criterion/options.h>
 #include <fnmatch.h>
@@ -106,20 +106,22 @@ static outcome run_current_test(void) {
   return !expected->signal && WEXITSTATUS(status) == expected->exit_code ? PASSED : FAILED;
 }
 
-static bool is_left_out(char **patterns) {
-  for (; *patterns; patterns++)
-    if (fnmatch(*patterns, current_test->data->identifier_, 0) == 0) return true;
-  return current_test->data->disabled || suite_data()->disabled;
+static bool is_chosen(int count, char **patterns) {
+  for (int i = 0; i < count; i++)
+    if (fnmatch(patterns[i], current_test->data->identifier_, 0) == 0) return true;
+  return count <= 0;
 }
 
 int main(int count, char **arguments) {
   size_t totals[OUTCOMES] = {0};
   for (struct criterion_test **test = __start_cr_tst; test != __stop_cr_tst; test++) {
     current_test = *test;
-    outcome result = is_left_out(arguments + (count > 0)) ? SKIPPED : run_current_test();
+    if (!is_chosen(count - 1, arguments + 1)) continue;
+    outcome result = current_test->data->disabled || suite_data()->disabled ? SKIPPED : run_current_test();
     if (result == FAILED) fprintf(stderr, "FAILED: %s\n", current_test->data->identifier_);
     totals[result]++;
   }
-  printf("%zu passed, %zu failed, %zu skipped\n", totals[PASSED], totals[FAILED], totals[SKIPPED]);
+  if (totals[PASSED] + totals[FAILED] + totals[SKIPPED])
+    printf("%zu passed, %zu failed, %zu skipped\n", totals[PASSED], totals[FAILED], totals[SKIPPED]);
   return totals[FAILED] ? EXIT_FAILURE : EXIT_SUCCESS;
 }
