@@ -20,7 +20,7 @@ $(SUITE_RUNS): run-%: $(BUILD)/%/suite $$(SUITE_NEEDS)
 	$(EMULATOR) $< $(TEST_FLAGS)
 
 THREADED_TESTS := *thread* *cancel* *lock* *at_once* *overlap* *worker* */splits_* calls/a_host_may_call_* \
-  batch/leading_dimensions_* elementwise/broadcasts_* fuse/a_large_layer_* moves/transpose sending/* $(STREAM_FAULTS)
+  batch/leading_dimensions_* elementwise/broadcasts_* fuse/a_large_layer_* moves/transpose sending/* faults/a_*
 
 # OpenBLAS is not instrumented, so its own threads would give false reports.
 test-threads:
