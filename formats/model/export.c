@@ -4,6 +4,7 @@
 #include "ops/host/host.h"
 #include <stdlib.h>
 #include <string.h>
+#include <tenon/engine.h>
 
 /* TensorFlow 2.12's number; anything from 22 on has the meanings that Tenon's ops have. */
 enum { PRODUCER = 1395, MOST_ADDED_ATTRS = 8 };
@@ -252,7 +253,7 @@ static tn_status convert_attrs(tn_export *e, const tn_node *node, variable_set p
   size_t count = 0;
   for (size_t i = 0; i < node->use.attrs.count; i++) {
     const tn_attr *given = &node->use.attrs.items[i];
-    if (given->name[0] == '_') continue;
+    if (given->name[0] == '_' && strcmp(given->name, TN_ATTR_MAX_BATCH) != 0) continue;
     if (given->kind == TN_ATTR_OBJECT) return tn_fail(e->s, TN_UNSUPPORTED, "attr '%s' cannot be saved", given->name);
     tn_attr *attr = &attrs[count++];
     *attr = *given;

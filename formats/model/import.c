@@ -2,6 +2,7 @@
 #include "formats/model/model.h"
 #include "ops/host/host.h"
 #include <string.h>
+#include <tenon/engine.h>
 
 /* What the import of a graph shares with those of the functions that it calls. */
 typedef struct importer {
@@ -118,10 +119,10 @@ static tn_status import_attrs(sheet_import *im, draft *d, bool is_bound) {
   bool takes_any = !d->op || is_bound || d->op->def.flags & TN_OP_ANY_ATTRS;
   for (size_t i = 0; i < d->node->proto->n_attr; i++) {
     const TnPb__Attr *proto = d->node->proto->attr[i];
-    if (proto->key[0] == '_') continue;
+    if (proto->key[0] == '_' && strcmp(proto->key, TN_ATTR_MAX_BATCH) != 0) continue;
     const tn_attr_def *def = d->op ? tn_op_attr_def(d->op, proto->key) : NULL;
     tn_attr *attr = &d->attrs[d->attr_count];
-    if (!def && !takes_any) {
+    if (!def && !takes_any && proto->key[0] != '_') {
       tn_warn(im->s, "node '%s' (%s): the unknown attr '%s' is ignored", d->node->name, d->node->op_type, proto->key);
       continue;
     }

@@ -225,13 +225,18 @@ static tn_status add_graph(tn_scope *s, tn_model *model, const char *key, tn_mod
   return TN_OK;
 }
 
-static tn_status take_graphs(tn_scope *s, tn_model *model, bool is_graph_def, model_graphs *all) {
+static tn_status take_signatures(tn_scope *s, tn_model *model, bool is_graph_def, model_graphs *all) {
   tn_model_query query = TN_MODEL_QUERY_INIT;
   if (is_graph_def || !model->signatures.count) return add_graph(s, model, TN_DEFAULT_SIGNATURE, &query, all);
   for (size_t i = 0; i < model->signatures.count; i++) {
     query.signature = model->signatures.items[i].key;
     TN_TRY(add_graph(s, model, query.signature, &query, all));
   }
+  return TN_OK;
+}
+
+static tn_status take_init_op(tn_scope *s, tn_model *model, model_graphs *all) {
+  tn_model_query query = TN_MODEL_QUERY_INIT;
   const char **steps = all->keys + all->count + 1;
   query.targets_only = true;
   query.targets.items = steps;
@@ -239,16 +244,32 @@ static tn_status take_graphs(tn_scope *s, tn_model *model, bool is_graph_def, mo
   return query.targets.count ? add_graph(s, model, TN_INIT_SIGNATURE, &query, all) : TN_OK;
 }
 
-tn_status tn_model_save(tn_scope *s, tn_model *model, const char *path) {
-  TN_TRY(tn_model_require(s, model));
-  if (!path) return tn_fail_null(s, "the path");
+/* With no keys, the graphs are the model's own. */
+static tn_status save_with_init_op(tn_scope *s, tn_model *model, tn_names keys, tn_graph *const *graphs,
+                                   const char *path) {
+  size_t most = TN_MAX(keys.count, model->signatures.count) + 1;
   model_graphs all = {0};
-  all.keys = tn_allocate(s, model->signatures.count + 1 + model->init_steps.count, sizeof *all.keys);
-  all.graphs = all.keys ? tn_allocate(s, model->signatures.count + 1, sizeof *all.graphs) : NULL;
-  tn_status status = all.graphs ? take_graphs(s, model, is_graph_def_path(path), &all) : tn_failure(s);
+  all.keys = tn_allocate(s, most + model->init_steps.count, sizeof *all.keys);
+  all.graphs = all.keys ? tn_allocate(s, most, sizeof *all.graphs) : NULL;
+  tn_status status = all.graphs ? TN_OK : tn_failure(s);
+  for (; all.graphs && all.count < keys.count; all.count++)
+    all.keys[all.count] = keys.items[all.count], all.graphs[all.count] = graphs[all.count];
+  if (all.graphs && !keys.count) status = take_signatures(s, model, is_graph_def_path(path), &all);
+  if (status == TN_OK && !is_graph_def_path(path) && model->signatures.count) status = take_init_op(s, model, &all);
   if (status == TN_OK) status = tn_graphs_save(s, (tn_names){all.count, all.keys}, all.graphs, path);
-  for (size_t i = 0; all.graphs && i < all.count; i++) tn_scope_drop(s, all.graphs[i]);
+  for (size_t i = keys.count; i < all.count; i++) tn_scope_drop(s, all.graphs[i]);
   tn_free(s->context, all.keys);
   tn_free(s->context, all.graphs);
   return status;
+}
+
+tn_status tn_model_save(tn_scope *s, tn_model *model, const char *path) {
+  TN_TRY(tn_model_require(s, model));
+  return path ? save_with_init_op(s, model, (tn_names){0}, NULL, path) : tn_fail_null(s, "the path");
+}
+
+tn_status tn_model_save_graphs(tn_scope *s, tn_model *model, tn_names keys, tn_graph *const *graphs, const char *path) {
+  TN_TRY(tn_model_require(s, model));
+  TN_TRY(check_signatures(s, keys, graphs, path));
+  return save_with_init_op(s, model, keys, graphs, path);
 }

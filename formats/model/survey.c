@@ -253,3 +253,20 @@ tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target, const 
   pthread_mutex_unlock(&model->lock);
   return status;
 }
+static bool sheet_may_have_op(const tn_sheet *sheet, const char *op_type) {
+  if (sheet->encoded) return memmem(sheet->encoded, sheet->encoded_length, op_type, strlen(op_type));
+  for (size_t i = 0; i < sheet->node_count; i++)
+    if (sheet->nodes[i].proto && tn_source_is(&sheet->nodes[i], op_type)) return true;
+  return false;
+}
+
+bool tn_model_may_have_op(tn_model *model, const char *op_type) {
+  if (!model || !op_type) return false;
+  tn_source *source = &model->source;
+  pthread_mutex_lock(&source->lock);
+  bool has_op = sheet_may_have_op(&source->graph, op_type);
+  for (size_t i = 0; !has_op && i < source->functions.count; i++)
+    has_op = sheet_may_have_op(&source->functions.items[i], op_type);
+  pthread_mutex_unlock(&source->lock);
+  return has_op;
+}

@@ -102,6 +102,9 @@ typedef struct tn_model_info {
  * as long as the model. Its texts come from the file, and may hold any bytes but NUL. */
 TN_API const tn_model_info *tn_model_describe(tn_scope *s, tn_model *model);
 
+/* False only if no node in the file, needed or not, has that op type. Much quicker than describing the model. */
+TN_API bool tn_model_may_have_op(tn_model *model, const char *op_type);
+
 /* The op type of the node with that name ("calling_node/node" inside a function), or NULL with TN_NOT_FOUND. */
 TN_API const char *tn_model_node_type(tn_scope *s, tn_model *model, const char *name);
 
@@ -121,6 +124,11 @@ TN_API tn_status tn_graphs_save(tn_scope *s, tn_names keys, tn_graph *const *gra
 
 /* Saves all signatures of a model as a SavedModel, or its default graph as a GraphDef. Nothing needs to be bound. */
 TN_API tn_status tn_model_save(tn_scope *s, tn_model *model, const char *path);
+
+/* As tn_graphs_save, for graphs that were made from a model's, such as converted ones. A SavedModel keeps the steps of
+ * that model's init op that fill more than variables. */
+TN_API tn_status tn_model_save_graphs(tn_scope *s, tn_model *model, tn_names keys, tn_graph *const *graphs,
+                                      const char *path);
 
 /* A graph as the bytes of a binary GraphDef, in a scalar string. */
 TN_API tn_tensor *tn_graph_serialize(tn_scope *s, const tn_graph *graph);
