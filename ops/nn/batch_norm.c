@@ -9,7 +9,7 @@ enum { X, SCALE, OFFSET, MEAN, VARIANCE };
 enum { Y, BATCH_MEAN, BATCH_VARIANCE, SAVED_MEAN, SAVED_VARIANCE, RESERVED };
 
 /* Narrow pixels are taken several at a time, so that vectors are full. */
-enum { LEAST_ROW = 256, THREAD_ELEMENTS = 64 * 1024 };
+enum { WIDE_ROW = 256, THREAD_ELEMENTS = 64 * 1024 };
 
 typedef struct norm_params {
   float epsilon, factor;
@@ -74,7 +74,8 @@ static tn_status run_batch_norm(tn_call *call) {
   if (call->output_count > RESERVED) *floats_of(call->outputs[RESERVED]) = 0;
   if (!channels) return TN_OK;
   norm_job job = {.kernels = tn_nn_kernels_of(call), .count = call->inputs[X]->count};
-  job.row = channels * tn_nn_divide_up(LEAST_ROW, channels);
+  job.row = channels < WIDE_ROW ? WIDE_ROW - WIDE_ROW % channels : channels;
+  size_t rows = tn_nn_divide_up(job.count, job.row), grain = THREAD_ELEMENTS / job.row + 1;
   float *terms = tn_call_memory(call, job.row, 3 * sizeof *terms);
   if (!terms || !(job.x = tn_stage_input(call, X, TN_FLOAT32, params->channels_first)) ||
       !(job.y = tn_stage_output(call, params->channels_first)))
@@ -96,7 +97,7 @@ static tn_status run_batch_norm(tn_call *call) {
     }
   }
   job.terms = terms;
-  tn_call_parallel(call, tn_nn_divide_up(job.count, job.row), THREAD_ELEMENTS / job.row + 1, normalize_rows, &job);
+  tn_call_parallel(call, rows, grain, normalize_rows, &job);
   return tn_unstage_output(call, job.y, params->channels_first);
 }
 

@@ -51,7 +51,7 @@ static void plan_blocks(tn_product *product) {
     product->block_width = TN_DOT_CHANNELS;
     return;
   }
-  size_t vectors = tn_nn_divide_up(product->group_outputs * terms, lanes);
+  size_t vectors = tn_nn_divide_up(product->group_outputs, product->vector_channels);
   product->blocks = count_panels(product, vectors);
   product->block_width = vectors / product->blocks * product->vector_channels;
   product->wider_blocks = vectors % product->blocks;
