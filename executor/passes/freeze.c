@@ -17,8 +17,10 @@ static bool is_assigned(const tn_freezer *freezer, const tn_variable *variable) 
 
 /* A model's own variables are not ordered against its host calls in TensorFlow either. */
 static bool may_freeze(const tn_freezer *freezer, const tn_variable *variable) {
-  return !freezer->is_off && !is_assigned(freezer, variable) &&
-         !(freezer->runs_foreign_code && tn_variable_is_exposed(variable));
+  if (freezer->is_off || is_assigned(freezer, variable)) return false;
+  /* A single value may be a flag that a loop polls until another thread sets it. */
+  return !tn_variable_is_exposed(variable) ||
+         (!freezer->runs_foreign_code && ((const tn_resource *)variable)->content->count != 1);
 }
 
 static tn_status note_assignments(tn_scope *s, tn_freezer *freezer, const tn_graph *graph, const tn_node *node) {

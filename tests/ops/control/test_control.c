@@ -53,11 +53,11 @@ static size_t reads_in_plan(const tn_graph *graph) {
 }
 
 Test(control, a_variable_that_is_only_read_is_folded_and_still_follows_assignments) {
-  tn_tensor *v = tn_variable_new(s, number(s, 2), NULL);
+  tn_tensor *v = tn_variable_new(s, tensor_of(TN_FLOAT32, TN_SHAPE(2), 2, 0), NULL);
   tn_graph *graph = trace(times_variable, v);
   cr_assert_eq(reads_in_plan(graph), 0);
   for (int i = 3; i < 10; i++) {
-    assert_ok(tn_variable_assign(s, v, number(s, i)));
+    assert_ok(tn_variable_assign(s, v, tensor_of(TN_FLOAT32, TN_SHAPE(2), i, 0)));
     cr_assert_eq(call(graph, 10), 10 * i);
   }
   cr_assert_eq(reads_in_plan(graph), 1);
@@ -208,6 +208,26 @@ Test(control, callbacks_see_each_turn) {
 
 BODY(unchanged) { return out[0] = in.items[0], TN_OK; }
 BODY(endless_if_positive) { return tn_while(t, is_positive, unchanged, NULL, in, out); }
+
+BODY(await_three) { return tn_while(t, is_below_three, unchanged, user, in, out); }
+
+static void *assign_three_soon(void *variable) {
+  tn_scope *t = tn_scope_new(context);
+  usleep(50000);
+  tn_variable_assign(t, variable, number(t, 3));
+  tn_scope_free(t);
+  return NULL;
+}
+
+Test(control, a_loop_sees_the_flag_that_another_thread_sets) {
+  tn_tensor *flag = tn_variable_new(s, number(s, 0), NULL);
+  tn_graph *graph = trace(await_three, flag);
+  pthread_t thread;
+  pthread_create(&thread, NULL, assign_three_soon, flag);
+  tn_scope_set_deadline(s, 30);
+  assert_made(tn_graph_apply(s, graph, TN_LIST(number(s, 1))));
+  pthread_join(thread, NULL);
+}
 
 static void *cancel_soon(void *scope) { return usleep(20000), tn_scope_cancel(scope), NULL; }
 
