@@ -44,6 +44,7 @@ struct tn_context {
 
   _Atomic uint64_t next_id;
   _Atomic uint64_t variable_epoch; /* moves on when a variable that plans took for a constant is assigned */
+  _Atomic uint64_t random_runs;    /* of the ops that draw random numbers */
 };
 
 /* A context with no ops, or NULL. */

@@ -6,6 +6,8 @@
 
 tn_status tn_register_batch_norm_ops(tn_scope *s);
 tn_status tn_register_convolution_ops(tn_scope *s);
+tn_status tn_register_einsum_op(tn_scope *s);
+tn_status tn_register_local_response_op(tn_scope *s);
 tn_status tn_register_matmul_ops(tn_scope *s);
 tn_status tn_register_pool_ops(tn_scope *s);
 tn_status tn_register_resize_ops(tn_scope *s);

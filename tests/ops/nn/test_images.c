@@ -179,3 +179,12 @@ Test(images, resizing_names_what_does_not_fit) {
                             TN_ATTRS(tn_attr_bool("align_corners", true), tn_attr_bool("half_pixel_centers", true))),
                "both");
 }
+
+Test(images, local_response_divides_by_the_neighbouring_channels) {
+  tn_attrs attrs = TN_ATTRS(tn_attr_int("depth_radius", 1), tn_attr_float("bias", 2), tn_attr_float("alpha", 0.5),
+                            tn_attr_float("beta", 1));
+  const tn_dtype dtypes[] = {TN_FLOAT32, TN_FLOAT16};
+  for (size_t i = 0; i < 2; i++)
+    assert_close(tn_op_apply(s, "LRN", TN_LIST(tensor_of(dtypes[i], TN_SHAPE(1, 1, 2, 3), 2, 0, 4, 2, 2, 2)), attrs),
+                 tensor_of(dtypes[i], TN_SHAPE(1, 1, 2, 3), 2 / 4., 0, 4 / 10., 2 / 6., 2 / 8., 2 / 6.), 1e-6);
+}
