@@ -6,8 +6,8 @@ static int plus(int a, int b) { return a + b; }
 
 static tn_value add(tn_scope *s, tn_values arguments, void *host) {
   printf("the body runs %s\n", tn_scope_is_tracing(s) ? "to be traced" : "eagerly");
-  return tn_host_apply(s, host,
-                       TN_LIST(tn_value_as_tensor(arguments.items[0]), tn_value_as_tensor(arguments.items[1])));
+  tn_tensor *a = tn_value_as_tensor(arguments.items[0]), *b = tn_value_as_tensor(arguments.items[1]);
+  return tn_host_apply(s, host, TN_LIST(a, b));
 }
 
 static void show(tn_value sum) { printf("%g\n", tn_tensor_number(tn_value_as_tensor(sum), 0)); }
