@@ -1,4 +1,5 @@
 #include "ops/host/signature.h"
+#include <alloca.h>
 #include <string.h>
 
 /* These ABIs give integers and floats registers of their own, each in order, put further integers on the stack a word
@@ -16,11 +17,18 @@
 #define IS_X86_64 false
 #endif
 
+#if defined(__aarch64__)
+#define IS_AARCH64 true
+#else
+#define IS_AARCH64 false
+#endif
+
 enum { REAL_REGISTERS = 8, FEW_WORDS = 6, MOST_WORDS = 22 };
 
 typedef struct tn_cmove {
   tn_ctype ctype;
-  enum { AS_IS, PROMOTED, SPLIT } change;
+  enum { AS_IS, PROMOTED, SPLIT, BY_ADDRESS } change;
+  size_t size; /* of what is passed by the address of a copy */
   size_t slot; /* without libffi: among the reals, then the words */
 } tn_cmove;
 
@@ -79,7 +87,9 @@ void tn_csignature_call_on_copies(const tn_csignature *signature, tn_code code, 
   for (size_t i = 0; i < signature->count; i++) {
     const tn_cmove *move = &signature->moves[i];
     if (move->change == PROMOTED) promoted[i] = load_slot(move, values[i]);
-    *next++ = move->change == PROMOTED ? &promoted[i] : values[i];
+    bool is_copied = IS_AARCH64 && move->change == BY_ADDRESS;
+    if (is_copied) promoted[i].word = (uintptr_t)memcpy(alloca(move->size), values[i], move->size);
+    *next++ = move->change == PROMOTED || is_copied ? &promoted[i] : values[i];
     if (move->change == SPLIT) *next++ = (char *)values[i] + 8;
   }
   ffi_call((ffi_cif *)&signature->cif, code, result, passed);
@@ -166,6 +176,16 @@ static bool must_split(const tn_param *param, free_registers *free) {
   return value.is_integer[0] && reals == 1;
 }
 
+/* aarch64 passes a large struct as the address of a copy, unless it is up to four floats of one type. On the stack,
+ * libffi 3.4.4 aligns that address as if it were the struct. Given only the address, it places it rightly. */
+static bool must_pass_address(const tn_param *param) {
+  const tn_clayout *type = &param->type;
+  if (passed_ctype(param) != TN_C_STRUCT || type->size <= 16 || type->alignment <= 8) return false;
+  for (const tn_cfield *field = type->fields; field < type->fields + type->field_count; field++)
+    if (field->bytes && tn_ctype_part(field->ctype) != TN_C_LONG_DOUBLE) return true;
+  return type->size > 4 * sizeof(long double);
+}
+
 static tn_status prepare_libffi(tn_scope *s, tn_arena *arena, const tn_param *params, size_t param_count,
                                 const tn_param *result, bool is_variadic, tn_csignature *signature) {
   ffi_type **types = tn_arena_allocate(s, arena, 2 * param_count, sizeof(ffi_type *));
@@ -184,6 +204,10 @@ static tn_status prepare_libffi(tn_scope *s, tn_arena *arena, const tn_param *pa
       move->change = SPLIT;
       types[count++] = &ffi_type_uint64;
       types[count++] = &ffi_type_double; /* a staged buffer has room for it, even if the piece is one float */
+    } else if (IS_AARCH64 && must_pass_address(param)) {
+      move->change = BY_ADDRESS;
+      move->size = param->type.size;
+      types[count++] = &ffi_type_pointer;
     } else if (move->change == PROMOTED) {
       types[count++] = move->ctype == TN_C_FLOAT ? &ffi_type_double : &ffi_type_sint;
     } else if (!(types[count++] = passed_type(s, arena, param))) {
@@ -214,8 +238,9 @@ tn_status tn_csignature_prepare(tn_scope *s, tn_arena *arena, const tn_param *pa
     tn_ctype ctype = passed_ctype(param);
     all_fit &= fits_register(ctype);
     signature->moves[signature->count++] =
-        (tn_cmove){ctype, param->is_variadic && (ctype < TN_C_INT32 || ctype == TN_C_FLOAT) ? PROMOTED : AS_IS,
-                   is_real(ctype) ? real_count++ : REAL_REGISTERS + signature->word_count++};
+        (tn_cmove){.ctype = ctype,
+                   .change = param->is_variadic && (ctype < TN_C_INT32 || ctype == TN_C_FLOAT) ? PROMOTED : AS_IS,
+                   .slot = is_real(ctype) ? real_count++ : REAL_REGISTERS + signature->word_count++};
   }
   signature->skips_libffi =
       HAS_UNIFORM_CALLS && all_fit && real_count <= REAL_REGISTERS && signature->word_count <= MOST_WORDS;

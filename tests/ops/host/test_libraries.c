@@ -94,6 +94,9 @@ Test(libraries, what_is_missing_is_named) {
 }
 
 Test(libraries, the_working_directory_is_never_searched) {
+#ifdef EMULATED
+  cr_skip("the shell cannot start a command for another processor");
+#endif
   static const char *const paths[] = {"", ":", ".", "/nowhere:."};
   for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
     command_result result = run_command("cd " BUILD_DIR "/examples/plugin && LD_LIBRARY_PATH=%s ../../tenon call "

@@ -25,6 +25,24 @@ Test(signatures, a_mixed_struct_in_the_last_register_spares_the_first_float) {
               f64(TN_SCALAR, 2.5));
 }
 
+struct wide {
+  long double x;
+  long count;
+};
+long after_nine_words(long a, long b, long c, long d, long e, long f, long g, long h, long i, struct wide w, long j) {
+  return a + b + c + d + e + f + g + h + i == 9 && w.x == 2.5 && w.count == 7 ? j : -1;
+}
+
+Test(signatures, a_struct_aligned_to_16_bytes_follows_an_odd_number_of_words_on_the_stack) {
+  tn_tensor *one = i32(TN_SCALAR, 1);
+  assert_same(apply(NULL,
+                    "long after_nine_words(long, long, long, long, long, long, long, long, long, "
+                    "struct { long double x; long count; } w, long j)",
+                    one, one, one, one, one, one, one, one, one, f64(TN_SCALAR, 2.5), i32(TN_SCALAR, 7),
+                    i32(TN_SCALAR, 3)),
+              tensor_of(TN_INT64, TN_SCALAR, 3));
+}
+
 bool is_odd(int x) { return x & 1; }
 int8_t low_byte(int x) { return (int8_t)x; }
 uint16_t low_half(int x) { return (uint16_t)x; }
