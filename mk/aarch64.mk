@@ -9,12 +9,12 @@ test-aarch64: $(ARM_ROOT)/unpacked
 	@sh mk/setup.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 	$(MAKE) suites BUILD=build-aarch64 CC='aarch64-linux-gnu-gcc --sysroot=$(ARM_ROOT)' AR=aarch64-linux-gnu-ar \
 	  PKG_CONFIG='PKG_CONFIG_SYSROOT_DIR=$(ARM_ROOT) PKG_CONFIG_LIBDIR=$(ARM_ROOT_LIBDIR)/pkgconfig:$(ARM_ROOT_BLAS)/pkgconfig $(PKG_CONFIG)' \
-	  CPPFLAGS='-isystem $(ARM_ROOT)/usr/include/aarch64-linux-gnu -isystem $(ARM_ROOT)/usr/include' \
+	  CPPFLAGS='-DEMULATED -isystem $(ARM_ROOT)/usr/include/aarch64-linux-gnu -isystem $(ARM_ROOT)/usr/include' \
 	  LDFLAGS=-Wl,-rpath-link,$(ARM_ROOT_LIBDIR):$(ARM_ROOT_BLAS) \
 	  EMULATOR='qemu-aarch64 -L $(ARM_ROOT) -E LD_LIBRARY_PATH=$(ARM_ROOT_BLAS) -E OPENBLAS_NUM_THREADS=1' \
 	  SUITE_NEEDS='$$(HOST_PLUGINS)' SKIP_SUITES='cli docs'
 
 $(ARM_ROOT)/unpacked:
 	sh mk/sysroot.sh $(ARM_ROOT) arm64 libc6-dev libffi-dev libopenblas-pthread-dev libprotobuf-c-dev libcriterion-dev \
-	  zlib1g libgsl27 libfftw3-double3
+	  zlib1g libgsl-dev libfftw3-double3
 	@touch $@

@@ -26,8 +26,10 @@ build() { make --silent --no-print-directory BUILD=build CFLAGS=-O0 WERROR=1 "$@
 check_command() {
   local tenon=$1/bin/tenon
   prints "tenon $version" "$tenon" --version
-  prints '["4", "4", "4", " ", "2"' "$tenon" run demo/dial.pb --input audio=demo/call.npy --bind \
-    "tone_levels=$PWD/libtones.so:stateless void tone_levels(int n, const float frame[n], float levels[8])"
+  local run=("$tenon" run demo/dial.pb --input audio=demo/call.npy --bind
+    "tone_levels=$PWD/libtones.so:stateless void tone_levels(int n, const float frame[n], float levels[8])")
+  prints '["4", "4", "4", " ", "2"' "${run[@]}"
+  prints '["4", "4", "4", " ", "2"' "${run[@]}" --engines --require-engines # fails without the engine plugin
 }
 
 check_man_page() {
