@@ -129,7 +129,8 @@ static tn_status on_before(const tn_event *event, void *user) {
 
 /* Loading and planning make nodes of these types, under names that a model may lack or give to another type. */
 static bool may_be_planned(const char *op_type) {
-  static const char *const types[] = {"Const", "Placeholder", "Identity", "NoOp", "EnsureShape", "ReadVariableOp"};
+  static const char *const types[] = {"Const", "Placeholder", "Identity",      "IdentityN",
+                                      "NoOp",  "EnsureShape", "ReadVariableOp"};
   for (size_t i = 0; i < TN_COUNT_OF(types); i++)
     if (strcmp(op_type, types[i]) == 0) return true;
   return false;

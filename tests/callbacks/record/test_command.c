@@ -117,6 +117,17 @@ Test(command, show_keeps_a_name_from_the_terminal_and_refuses_other_files) {
 }
 
 /* Loading such a variable adds a node that the file does not have. */
+Test(command, replays_a_run_that_fetches_from_inside_a_function) {
+  const char *run = TENON "run tests/formats/models/branches --input k=1 --input 'x=[[1, 2, 3]]' --output signed "
+                          "--output StatefulPartitionedCall/StatefulPartitionedCall/Sum";
+  const char *path = scratch_path("run.tnr");
+  command_result recorded = run_command("%s --record %s", run, path);
+  assert_exit(recorded, 0);
+  command_result replayed = run_command("%s --replay %s", run, path);
+  assert_exit(replayed, 0);
+  cr_assert_str_eq(replayed.out, recorded.out);
+}
+
 Test(command, replays_a_model_with_a_first_generation_variable) {
   static const char text[] =
       "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }"
