@@ -36,7 +36,7 @@ check_man_page() {
   local name option
   for name in $("$1/bin/tenon" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p'); do
     sed -n "/^.SS tenon $name /,/^.EE/{s/\\\\-/-/g; p}" "$1/share/man/man1/tenon.1" >section
-    for option in $("$1/bin/tenon" "$name" --help | grep -oE '^  --[a-z-]+'); do
+    for option in $("$1/bin/tenon" "$name" --help | grep -oE '^  --[a-z0-9-]+'); do
       grep -qE -- "^.B $option( |\[|$)" section || fail "the man page lacks $name $option"
     done
   done
