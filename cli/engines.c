@@ -1,11 +1,9 @@
 /* Engines in a run. */
 #include "engines.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 static const char *online_precision;
 
@@ -17,15 +15,11 @@ const cli_option engine_options[] = {{"--engines", "fp32|fp16|bf16|int8", CLI_CH
                                      {0}};
 
 void engines_load_backend(tn_scope *s) {
-  Dl_info library;
-  if (tn_backend_find(tn_scope_context(s), NULL) || !dladdr(tn_version(), &library)) return;
-  const char *slash = strrchr(library.dli_fname, '/');
-  if (!slash) return;
-  char *path = format_text("%.*s/%s", (int)(slash - library.dli_fname), library.dli_fname, TN_ONEDNN_PLUGIN);
+  if (tn_backend_find(tn_scope_context(s), NULL)) return;
   tn_scope *trial = tn_scope_new(tn_scope_context(s));
-  if (access(path, F_OK) == 0 && tn_plugin_load(trial, path) != TN_OK) tn_warn(s, "%s", tn_error_message(trial));
+  tn_status status = tn_onednn_load(trial);
+  if (status != TN_OK && status != TN_NOT_FOUND) tn_warn(s, "%s", tn_error_message(trial));
   tn_scope_free(trial);
-  free(path);
 }
 
 tn_precision engines_precision(const char *name) {

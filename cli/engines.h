@@ -4,7 +4,7 @@
 
 #include "session.h"
 
-/* Loads the oneDNN plugin from beside the library, unless there is a back end already. That it is missing is no
+/* Loads the oneDNN plugin, unless there is a back end already. That it is missing is no
  * failure; one that is there and cannot be loaded gives a warning. */
 void engines_load_backend(tn_scope *s);
 

@@ -1,6 +1,6 @@
 /* Handing the heavy parts of a graph to a back end; see docs/engines.md.
  *
- *   tn_plugin_load(s, TN_ONEDNN_PLUGIN);
+ *   tn_onednn_load(s);
  *   tn_graph *fast = tn_graph_convert(s, graph, NULL, NULL);
  *
  * Each part becomes one node of the op TenonEngine, which keeps the nodes that it replaces as its fallback. */
@@ -13,6 +13,10 @@
 #define TN_ENGINE_OP "TenonEngine"
 #define TN_ATTR_MAX_BATCH "_max_batch"
 #define TN_ONEDNN_PLUGIN "libtenon_onednn.so"
+
+/* Loads the oneDNN plugin from beside the library, or else as tn_plugin_load finds it. Fails with TN_NOT_FOUND where it
+ * is not installed, and with TN_FAILED_PRECONDITION if the one beside the library cannot be loaded. */
+TN_API tn_status tn_onednn_load(tn_scope *s);
 
 /* The values that a tensor takes, by the name of an input or of the node that makes it. */
 typedef struct tn_range {

@@ -50,6 +50,7 @@ typedef struct tn_converter {
   tn_candidate *nodes;
   tn_observed *values;
   size_t value_count;
+  const char *sample_note; /* why the samples were given up, or NULL */
   TN_VECTOR(tn_segment) segments;
 } tn_converter;
 

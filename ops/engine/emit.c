@@ -162,6 +162,7 @@ static const char *keep_text(const emitter *e, const char *text) {
 static tn_status measure(const emitter *e, const tn_segment *segment, const tn_node *node, tn_engine_summary *summary) {
   tn_engine engine;
   TN_TRY(tn_engine_read(e->s, &node->use, &engine));
+  if (e->c->sample_note && !(summary->note = keep_text(e, e->c->sample_note))) return tn_failure(e->s);
   if (!e->c->options.sample_count) return TN_OK;
   if (!tn_backend_find(e->s->context, engine.backend)) return summary->note = "no back end is loaded", TN_OK;
   tn_saved_error saved;

@@ -74,6 +74,12 @@ static tn_status on_after(const tn_event *event, void *user) {
 static tn_status run_once(tn_converter *c, tn_scope *own, const observer *o, tn_list inputs) {
   TN_TRY(tn_scope_poll(c->s));
   tn_status status = tn_graph_call(own, c->flat, inputs, 0, NULL);
+  if (status == TN_FAILED_PRECONDITION && o->is_sample && !c->options.is_static) {
+    /* Such as a host node that is not bound yet. Only the report is the poorer for it. */
+    c->options.sample_count = 0;
+    c->sample_note = tn_arena_printf(c->s, &c->arena, "%s", tn_error_message(own));
+    return c->sample_note ? TN_OK : tn_failure(c->s);
+  }
   if (status)
     return tn_fail(c->s, status, "%s %zu: %s", o->is_sample ? "sample" : "calibration batch", o->number,
                    tn_error_message(own));

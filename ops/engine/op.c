@@ -9,7 +9,7 @@ typedef struct engine_params {
   tn_engine engine;
   tn_engine_cache *cache;
   const tn_build *build; /* NULL unless the shapes are fixed */
-  tn_plan *fallback;     /* NULL if it cannot be needed */
+  tn_plan *fallback;     /* NULL if only a NaN can make it run */
   bool is_opened;
 } engine_params;
 
@@ -164,11 +164,25 @@ static tn_status prepare_engine(tn_call *call) {
 
 static tn_status run_fallback(tn_call *call, const engine_params *params) {
   TN_TRY(tn_graph_check_inputs(call->scope, params->engine.fallback, tn_call_inputs(call)));
-  tn_frame *frame = tn_frame_take(call->scope, params->fallback);
+  tn_plan *plan = params->fallback ? params->fallback : plan_fallback(call, params->engine.fallback);
+  tn_frame *frame = plan ? tn_frame_take(call->scope, plan) : NULL;
   if (!frame) return tn_call_status(call);
   tn_status status = tn_frame_run(call->scope, frame, call->inputs, call->outputs);
   tn_frame_return(frame);
   return status;
+}
+
+static bool has_nan(const tn_tensor *tensor) {
+  typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
+  const float *x = tensor->data;
+  int __attribute__((vector_size(16))) found = {0};
+  size_t i = 0;
+  for (; i + 8 <= tensor->count; i += 8) {
+    four low = *(const four *)(x + i), high = *(const four *)(x + i + 4);
+    found |= (low != low) | (high != high); /* NOLINT(misc-redundant-expression): true of NaN */
+  }
+  for (; i < tensor->count; i++) found[0] |= isnan(x[i]);
+  return found[0] | found[1] | found[2] | found[3];
 }
 
 static tn_status run_engine(tn_call *call) {
@@ -176,10 +190,14 @@ static tn_status run_engine(tn_call *call) {
   const tn_build *build = params->build;
   if (params->is_opened) return run_fallback(call, params);
   if (!build) TN_TRY(tn_engine_acquire(call->scope, &params->engine, params->cache, tn_call_inputs(call), &build));
-  if (!build->executable && atomic_load(&params->engine.commons->are_required))
+  bool is_required = atomic_load(&params->engine.commons->are_required);
+  if (!build->executable && is_required)
     return tn_call_fail(call, TN_FAILED_PRECONDITION, "engines are required, but the fallback would run: %s",
                         build->reason);
   if (!build->executable) return run_fallback(call, params);
+  /* Clamps, pools and quantization would make a number of a NaN. */
+  for (size_t i = 0; !is_required && i < call->input_count; i++)
+    if (has_nan(call->inputs[i])) return run_fallback(call, params);
   return tn_build_run(call->scope, build, tn_call_inputs(call), call->outputs);
 }
 
