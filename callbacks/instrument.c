@@ -249,8 +249,8 @@ static tn_status join_scope(tn_scope *s, tn_instrumenter *self) {
   return (self->watcher = tn_callback_add(s, &callback)) ? TN_OK : tn_failure(s);
 }
 
-tn_instrumenter *tn_instrumenter_add(tn_scope *s, bool (*wants)(const char *op_type, const char *name, void *user),
-                                     void *user, tn_destructor destroy) {
+tn_instrumenter *tn_instrumenter_attach(tn_scope *s, bool (*wants)(const char *op_type, const char *name, void *user),
+                                        void *user, tn_destructor destroy) {
   tn_instrumenter *self = s ? tn_object_new(s, &instrumenter_class, sizeof *self) : NULL;
   if (!self) {
     if (destroy) destroy(user);

@@ -30,7 +30,7 @@ int main(void) {
   const int32_t numbers[] = {5, 7, 9};
   tn_tensor *rows = tn_iterator_over_rows(s, tn_tensor_copy(s, TN_INT32, TN_SHAPE(3), numbers));
 
-  tn_instrumenter *instrumenter = tn_instrumenter_add(s, NULL, NULL, NULL);
+  tn_instrumenter *instrumenter = tn_instrumenter_attach(s, NULL, NULL, NULL);
   tn_function_apply(s, f, TN_LIST(rows));
   size_t count;
   const tn_seen_value *sums = tn_instrumenter_values(instrumenter, "loop/body/sum", &count);

@@ -9,9 +9,9 @@
 typedef struct tn_instrumenter tn_instrumenter;
 
 /* Adds an instrumenter to the scope's callbacks. `wants` is as in tn_callback, and may be NULL. */
-TN_API tn_instrumenter *tn_instrumenter_add(tn_scope *s,
-                                            bool (*wants)(const char *op_type, const char *name, void *user),
-                                            void *user, tn_destructor destroy);
+TN_API tn_instrumenter *tn_instrumenter_attach(tn_scope *s,
+                                               bool (*wants)(const char *op_type, const char *name, void *user),
+                                               void *user, tn_destructor destroy);
 
 /* Takes it out of the callbacks of the scope that it was added to. It keeps what it has seen. */
 TN_API tn_status tn_instrumenter_remove(tn_scope *s, tn_instrumenter *instrumenter);

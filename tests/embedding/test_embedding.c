@@ -55,6 +55,36 @@ Test(embedding, a_million_calls_leave_memory_flat) {
   cr_assert_eq(allocated_bytes(), held);
 }
 
+static tn_status small_network(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *variable) {
+  tn_tensor *images = tn_relu(
+      t, tn_conv2d(t, inputs.items[0], random_tensor(TN_FLOAT32, TN_SHAPE(3, 3, 8, 16), -1, 1), 1, TN_PADDING_SAME));
+  images = tn_depthwise_conv2d(t, images, random_tensor(TN_FLOAT32, TN_SHAPE(3, 3, 16, 1), -1, 1), 2, TN_PADDING_VALID);
+  tn_tensor *features = tn_mean(t, tn_max_pool(t, images, 2, 2, TN_PADDING_SAME), TN_SHAPE(1, 2));
+  features = tn_host_apply(t, tn_host_open(t, "libm.so.6", "float erff(float x)"), TN_LIST(features));
+  tn_variable_add(t, variable,
+                  tn_softmax(t, tn_matmul(t, features, random_tensor(TN_FLOAT32, TN_SHAPE(16, 4), -1, 1))));
+  return outputs[0] = tn_variable_read(t, variable), TN_OK;
+}
+
+Test(embedding, a_warm_network_with_a_host_call_and_state_allocates_nothing) {
+  for (int threads = 1; threads <= 2; threads++) {
+    reopen_context((tn_context_options){.threads = threads});
+    tn_list images = TN_LIST(random_tensor(TN_FLOAT32, TN_SHAPE(1, 40, 40, 8), -1, 1));
+    tn_graph *graph =
+        tn_graph_trace(s, "f", small_network,
+                       tn_variable_new(s, tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(1, 4), NULL), NULL), images, 1);
+    float sums[4];
+    size_t allocations = 0;
+    for (int call = 0; call < 10; call++) {
+      assert_ok(tn_graph_call_into(s, graph, images, 1, &(tn_buffer){sizeof sums, sums}));
+      /* The second call is the first that frees a value of the variable. */
+      if (call == 1) allocations = allocation_count();
+    }
+    cr_assert_eq(allocation_count(), allocations);
+    cr_assert_float_eq(sums[0] + sums[1] + sums[2] + sums[3], 10, 1e-4);
+  }
+}
+
 Test(embedding, prototypes_messages_and_json_ignore_a_decimal_comma) {
   use_decimal_comma();
   tn_recorder *recorder = tn_recorder_new(s, scratch_path("run.tnr"), NULL);

@@ -20,7 +20,7 @@ static double call(tn_function *f, double x) {
 }
 
 static tn_instrumenter *watch_all(void) {
-  tn_instrumenter *instrumenter = tn_instrumenter_add(s, NULL, NULL, NULL);
+  tn_instrumenter *instrumenter = tn_instrumenter_attach(s, NULL, NULL, NULL);
   assert_made(instrumenter);
   return instrumenter;
 }
@@ -125,7 +125,7 @@ static bool wants_name(UNUSED const char *op_type, const char *name, void *wante
 
 Test(instrument, each_instrumenter_sees_what_it_wants_and_only_its_own_scope) {
   tn_function *f = function_of_x("f", polynomial, NULL);
-  tn_instrumenter *some = tn_instrumenter_add(s, wants_name, strdup("sum"), free);
+  tn_instrumenter *some = tn_instrumenter_attach(s, wants_name, strdup("sum"), free);
   call(f, 1);
   tn_instrumenter *all = watch_all();
   call(f, 2);
@@ -312,7 +312,7 @@ Test(instrument, clearing_keeps_memory_flat) {
 Test(instrument, a_retained_instrumenter_outlives_its_scope) {
   tn_function *f = function_of_x("f", shrink_to_one, NULL);
   tn_scope *own = tn_scope_new(context);
-  tn_instrumenter *instrumenter = tn_retain(tn_instrumenter_add(own, NULL, NULL, NULL));
+  tn_instrumenter *instrumenter = tn_retain(tn_instrumenter_attach(own, NULL, NULL, NULL));
   cr_assert(tn_function_apply(own, f, TN_LIST(number(own, 4))));
   tn_scope_free(own);
   assert_values(instrumenter, "loop/body/sign", "2 1");
@@ -321,7 +321,7 @@ Test(instrument, a_retained_instrumenter_outlives_its_scope) {
 }
 
 static tn_status instrument_a_loop(void) {
-  tn_instrumenter *instrumenter = tn_instrumenter_add(s, NULL, NULL, NULL);
+  tn_instrumenter *instrumenter = tn_instrumenter_attach(s, NULL, NULL, NULL);
   if (!instrumenter) return tn_error_code(s);
   tn_tensor *x = tn_negate(s, number(s, -4));
   if (!x || !tn_function_apply(s, function_of_x("f", shrink_to_one, NULL), TN_LIST(x))) return tn_error_code(s);

@@ -78,7 +78,7 @@ Test(calls, a_null_scope_or_function_fails_quietly) {
   cr_assert(!tn_iterator_next(NULL, NULL) && !tn_iterator_has_next(NULL, NULL));
   cr_assert(!tn_function_new(NULL, "f", TN_NAMES("x"), first_argument, NULL, &destroyed, count_up));
   cr_assert(!tn_value_object(NULL, &by_identity, &destroyed, count_up));
-  cr_assert(!tn_instrumenter_add(NULL, NULL, &destroyed, count_up));
+  cr_assert(!tn_instrumenter_attach(NULL, NULL, &destroyed, count_up));
   cr_assert_eq(destroyed, 3);
   assert_error(!tn_function_apply(s, NULL, TN_NO_TENSORS), "the function is NULL");
   cr_assert_eq(tn_function_trace_count(NULL), 0);

@@ -163,7 +163,7 @@ static void run_program(way how, outcome *result) {
     blocks[i].function =
         how == EAGER ? NULL
                      : tn_function_new(own, "block", TN_NAMES("a", "b", "c"), block_body, NULL, &blocks[i], NULL);
-  if (how >= INSTRUMENTED) cr_assert(tn_instrumenter_add(own, how == INSTRUMENTED ? NULL : wants_some, NULL, NULL));
+  if (how >= INSTRUMENTED) cr_assert(tn_instrumenter_attach(own, how == INSTRUMENTED ? NULL : wants_some, NULL, NULL));
   for (int round = 0; round < ROUNDS; round++) {
     tn_tensor *r[] = {number(round - 1), number(0.3), number(0.6 - round)};
     cr_assert_eq(call_block(own, &blocks[0], r), TN_OK, "way %d: %s", how, tn_error_message(own));
