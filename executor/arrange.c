@@ -176,8 +176,9 @@ static tn_status arrange(arranger *a) {
       join(a, step->first_output, a->values[step->inputs[step->forwarded]].lifetime);
     if (is_small(plan, step)) step->kind = TN_STEP_SMALL;
   }
-  TN_TRY(tn_pack_lifetimes(a->s, a->lifetimes.items, a->lifetimes.count, plan->step_count, &plan->reserved_bytes));
   TN_TRY(measure_most_live(a));
+  tn_lifetimes all = {a->lifetimes.items, a->lifetimes.count, plan->step_count};
+  TN_TRY(tn_pack_lifetimes(a->s, &all, plan->most_live_bytes, &plan->reserved_bytes));
   TN_TRY(list_places(a));
   TN_TRY(list_releases(a));
   size_t kept = 0;

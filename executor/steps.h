@@ -77,7 +77,12 @@ typedef struct tn_lifetime {
   uint32_t first, last;
 } tn_lifetime;
 
-/* Chooses offsets at which lifetimes that overlap do not, and stores the bytes that this takes. */
-tn_status tn_pack_lifetimes(tn_scope *s, tn_lifetime *lifetimes, size_t count, size_t step_count, size_t *total);
+typedef struct tn_lifetimes {
+  tn_lifetime *items;
+  size_t count, step_count;
+} tn_lifetimes;
+
+/* Chooses offsets at which lifetimes that overlap do not, and stores the bytes that this takes: at best `most_live`. */
+tn_status tn_pack_lifetimes(tn_scope *s, const tn_lifetimes *all, size_t most_live, size_t *total);
 
 #endif
