@@ -38,7 +38,7 @@ typedef struct tn_map {
   float a, b;
 } tn_map;
 
-/* Tap t of output o lies at o * stride + t * dilation - before. */
+/* Tap t of output o lies at o * stride + t * dilation - before. Each output has some tap inside the input. */
 typedef struct tn_layer_axis {
   int64_t input, output, taps, stride, dilation, before, after;
 } tn_layer_axis;

@@ -38,6 +38,7 @@ static tn_status build_network(tn_scope *s, tn_arena *arena, const tn_engine *en
                    limit);
   for (size_t i = 0; i < network->layer_count; i++)
     build->is_reduced |= network->layers[i]->precision != TN_PRECISION_FP32;
+  if (backend->computes_in) build->is_reduced &= backend->computes_in(engine->precision, backend->user);
   build->executable = executable;
   return TN_OK;
 }

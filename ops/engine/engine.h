@@ -44,7 +44,7 @@ typedef struct tn_build {
   size_t workspace, output_count;
   const tn_shape *output_shapes;
   const char *reason; /* why it does */
-  bool is_reduced;    /* some of it is not in FP32 */
+  bool is_reduced;    /* some of its arithmetic is not FP32 */
 } tn_build;
 
 /* Builds for inputs of these known shapes. The build lasts as long as `arena`. */

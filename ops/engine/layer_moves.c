@@ -92,19 +92,30 @@ tn_status tn_add_depth_layers(tn_layering *l, int is_to_space, size_t *output) {
   return tn_layering_permute(l, (tn_operand){x.value, seen}, (const int64_t[]){0, 2, 1, 3}, output);
 }
 
-/* Copies between an array and a larger one, in which it starts after the `margins` of the axes from `first` on. */
-static tn_status add_margins(tn_layering *l, tn_shape inner, tn_shape outer, const tn_tensor *margins, int first,
-                             bool pads, size_t *value) {
+/* Copies between an array and a larger one, in which it starts at the index `before`. */
+static tn_status add_inset(tn_layering *l, tn_shape inner, tn_shape outer, const int64_t *before, bool pads,
+                           size_t *value) {
   if (tn_shape_equal(inner, outer)) return TN_OK;
   box b = box_of(inner);
-  int64_t *outer_strides = pads ? b.to : b.from, offset = 0;
+  int64_t *outer_strides = pads ? b.to : b.from, *offset = pads ? &b.to_offset : &b.from_offset;
   size_t outer_count = dense_strides(outer, outer_strides), inner_count = dense_strides(inner, pads ? b.from : b.to);
-  for (size_t i = 0; i < margins->count / 2; i++)
-    offset += tn_tensor_integer(margins, 2 * i) * outer_strides[(size_t)first + i];
-  *(pads ? &b.to_offset : &b.from_offset) = offset;
+  for (int axis = 0; axis < inner.rank; axis++) *offset += before[axis] * outer_strides[axis];
   TN_TRY(add_copy(l, *value, &b, pads ? outer_count : inner_count, value));
   l->layers.items[l->layers.count - 1]->clears = pads;
   return TN_OK;
+}
+
+tn_status tn_layering_pad(tn_layering *l, tn_operand input, tn_shape shape, const int64_t *before, size_t *output) {
+  *output = input.value;
+  return add_inset(l, input.shape, shape, before, true, output);
+}
+
+/* `margins` has a pair for each of some axes from `first` on. */
+static tn_status add_margins(tn_layering *l, tn_shape inner, tn_shape outer, const tn_tensor *margins, size_t first,
+                             bool pads, size_t *value) {
+  int64_t before[TN_MAX_RANK] = {0};
+  for (size_t i = 0; i < margins->count / 2; i++) before[first + i] = tn_tensor_integer(margins, 2 * i);
+  return add_inset(l, inner, outer, before, pads, value);
 }
 
 tn_status tn_add_pad_layers(tn_layering *l, int variant, size_t *output) {

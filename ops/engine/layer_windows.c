@@ -31,11 +31,37 @@ static tn_layer_axis axis_of(const tn_window_axis *axis) {
                          axis->dilation, axis->before, axis->after};
 }
 
+static bool has_empty_window(const tn_window_axis *axis) {
+  for (int64_t i = 0; i < axis->output; i++) {
+    int64_t start = i * axis->stride - axis->before;
+    int64_t tap = start < 0 ? (axis->dilation - 1 - start) / axis->dilation : 0;
+    if (tap >= axis->taps || start + tap * axis->dilation >= axis->input) return true;
+  }
+  return false;
+}
+
+/* Kernels tend to go wrong where a window lies wholly in the padding; oneDNN's crash. Such padding is written out. */
+static tn_status write_padding(tn_layering *l, tn_window *window, size_t *value) {
+  tn_window_axis *y = &window->y, *x = &window->x;
+  if (!has_empty_window(y) && !has_empty_window(x)) return TN_OK;
+  tn_operand images = {*value, TN_SHAPE(window->batch, y->input, x->input, window->channels)};
+  const int64_t before[] = {0, y->before, x->before, 0};
+  y->input += y->before + y->after;
+  x->input += x->before + x->after;
+  y->before = y->after = x->before = x->after = 0;
+  size_t count = (size_t)(window->batch * window->channels);
+  if (!tn_size_multiply(count, y->input, &count) || !tn_size_multiply(count, x->input, &count) ||
+      count > l->s->context->options.max_bytes / sizeof(float))
+    return tn_fail(l->s, TN_LIMIT_EXCEEDED, "its padded input is too large (max_bytes)");
+  return tn_layering_pad(l, images, TN_SHAPE(window->batch, y->input, x->input, window->channels), before, value);
+}
+
 /* Appends a layer that slides a window over the node's first input, with the channels moved last if they are not. */
-static tn_layer *add_window(tn_layering *l, tn_layer_kind kind, const tn_window *window, int64_t outputs) {
+static tn_layer *add_window(tn_layering *l, tn_layer_kind kind, tn_window *window, int64_t outputs) {
   tn_operand x;
   if (tn_layering_input(l, 0, &x)) return NULL;
   if (window->channels_first && tn_layering_permute(l, x, (const int64_t[]){0, 2, 3, 1}, &x.value)) return NULL;
+  if (kind == TN_LAYER_PRODUCT && write_padding(l, window, &x.value)) return NULL;
   tn_layer *layer = tn_layering_add(l, kind, x.value, l->node->outputs[0]->count);
   if (!layer) return NULL;
   layer->batch = window->batch;

@@ -76,6 +76,7 @@ tn_layer *tn_layering_add(tn_layering *l, tn_layer_kind kind, size_t input, size
 tn_status tn_layering_map(tn_layering *l, size_t input, tn_map map, size_t *output);
 tn_status tn_layering_combine(tn_layering *l, tn_layer_kind kind, tn_operand a, tn_operand b, size_t *output);
 tn_status tn_layering_expand(tn_layering *l, tn_operand input, tn_shape shape, size_t *output);
+tn_status tn_layering_pad(tn_layering *l, tn_operand input, tn_shape shape, const int64_t *before, size_t *output);
 tn_status tn_layering_permute(tn_layering *l, tn_operand input, const int64_t *order, size_t *output);
 
 /* The rules' functions in layer_windows.c and layer_moves.c. */

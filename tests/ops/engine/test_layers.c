@@ -92,6 +92,21 @@ Test(layers, convolutions_in_int8_without_vnni) {
   try_convolutions(TN_PRECISION_INT8, 8e-2);
 }
 
+static tn_status padded_past_the_window(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
+  (void)user;
+  tn_tensor *margins = integers(s, TN_SHAPE(4, 2), (const int64_t[]){0, 0, 0, 1, 2, 0, 0, 0});
+  tn_tensor *y = tn_op_apply(t, "Pad", TN_LIST(inputs.items[0], margins), TN_NO_ATTRS);
+  y = tn_conv2d(t, y, weights(TN_SHAPE(1, 1, 5, 1), 5), 1, TN_PADDING_VALID);
+  outputs[0] = tn_relu(t, tn_add(t, y, floats(tn_tensor_shape(y))));
+  return TN_OK;
+}
+
+Test(layers, windows_wholly_in_the_padding) {
+  start();
+  check(padded_past_the_window, NULL, floats(TN_SHAPE(1, 5, 11, 5)), TN_PRECISION_FP32, 1e-5);
+  check(padded_past_the_window, NULL, floats(TN_SHAPE(1, 5, 11, 5)), TN_PRECISION_INT8, 3e-2);
+}
+
 static tn_tensor *ones(tn_shape shape) { return random_tensor(TN_FLOAT32, shape, 1, 1); }
 
 static tn_status sum_of_all(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {

@@ -9,7 +9,7 @@ static tn_tensor *rows(int64_t count) { return random_tensor(TN_FLOAT32, TN_SHAP
 
 static tn_graph *original;
 
-/* The weights of this graph are exact in FP16, and an engine in that precision is never dropped for its speed. */
+/* The weights of this graph are exact in FP16, and the spy claims that arithmetic, so it is never raced. */
 static tn_graph *start(tn_convert_options options) {
   load_backends();
   original = dense_graph(TN_UNKNOWN);
@@ -100,6 +100,25 @@ Test(running, a_slow_fp32_engine_is_dropped_unless_required) {
   assert_ok(tn_engines_require(s, true));
   assert_agree(convert_into(original, &options, NULL), original, rows(2), 1e-6);
   cr_assert_eq(spy.runs, raced + 1);
+}
+
+static bool computes_in_fp32_alone(tn_precision precision, void *user) {
+  return (void)user, precision == TN_PRECISION_FP32;
+}
+
+Test(running, so_is_one_that_only_rounds_its_weights) {
+  tn_convert_options options = spied(TN_PRECISION_FP16);
+  options.backend = "plain";
+  tn_graph *converted = start(options);
+  tn_backend plain = *tn_backend_find(context, "spy");
+  plain.name = "plain";
+  plain.computes_in = computes_in_fp32_alone;
+  assert_ok(tn_backend_register(s, &plain));
+  spy.is_slow = true;
+  assert_agree(converted, original, rows(2), 0);
+  int raced = spy.runs;
+  assert_agree(converted, original, rows(2), 0);
+  cr_assert(raced > 1 && spy.runs == raced);
 }
 
 static char seen[256];
