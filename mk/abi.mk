@@ -14,7 +14,7 @@ ABIDW = abidw --suppressions $(CURDIR)/packaging/abi/private.suppress --exported
 check-exports: all
 	@$(NM) --print-file-name --defined-only --dynamic $(PUBLIC_LIBRARIES:%=$(BUILD)/lib%.so) $(PLUGINS) >$(BUILD)/exports
 	@$(NM) --print-file-name --defined-only --extern-only $(PUBLIC_LIBRARIES:%=$(BUILD)/lib%.a) >>$(BUILD)/exports
-	@awk '$$3 !~ /^tn_/ { print "exported without tn_: " $$0; status = 1 } END { exit status || !NR }' $(BUILD)/exports
+	@awk 'NF > 1 && $$NF !~ /^tn_/ { print "exported without tn_: " $$0; status = 1 } END { exit status || !NR }' $(BUILD)/exports
 
 check-size: all
 	@$(STRIP) -o $(BUILD)/libtenon.stripped $(BUILD)/libtenon.so
