@@ -81,7 +81,7 @@ static struct tn_chunk *take_spare_chunk(tn_arena *arena, size_t size) {
 void *tn_arena_grow(tn_scope *s, tn_arena *arena, size_t count, size_t size) {
   size_t bytes;
   if (count_bytes(s, count, size, &bytes)) return NULL;
-  size_t needed = sizeof(struct tn_chunk) + TN_ALIGNMENT + bytes + 1;
+  size_t needed = sizeof(struct tn_chunk) + TN_ALIGNMENT + bytes + 1 + TN_ARENA_GAP;
   struct tn_chunk *chunk = take_spare_chunk(arena, needed);
   if (!chunk) {
     size_t grown = arena->chunks ? TN_MIN(2 * arena->chunks->size, (size_t)LARGEST_GROWN_CHUNK) : FIRST_CHUNK;
@@ -93,7 +93,9 @@ void *tn_arena_grow(tn_scope *s, tn_arena *arena, size_t count, size_t size) {
   arena->chunks = chunk;
   char *block = (char *)(chunk + 1);
   block += -(uintptr_t)block & (TN_ALIGNMENT - 1);
-  arena->next = block + bytes + !bytes;
+  ASAN_POISON_MEMORY_REGION(chunk + 1, chunk->size - sizeof *chunk);
+  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
+  arena->next = block + bytes + !bytes + TN_ARENA_GAP;
   arena->end = (char *)chunk + chunk->size;
   return block;
 }
@@ -165,6 +167,7 @@ static void free_chunks(const tn_context *context, struct tn_chunk **link) {
   while (*link) {
     struct tn_chunk *chunk = *link;
     *link = chunk->previous;
+    ASAN_UNPOISON_MEMORY_REGION(chunk, chunk->size);
     tn_free(context, chunk);
   }
 }
@@ -180,6 +183,7 @@ void tn_arena_rewind(const tn_context *context, tn_arena *arena, char *mark) {
   while (arena->chunks && !lies_between(mark, arena->chunks + 1, arena->end)) {
     struct tn_chunk *chunk = arena->chunks;
     run_cleanups_between(arena, chunk, arena->end);
+    ASAN_POISON_MEMORY_REGION(chunk + 1, chunk->size - sizeof *chunk);
     arena->chunks = chunk->previous;
     arena->next = arena->end = arena->chunks ? (char *)arena->chunks + arena->chunks->size : NULL;
     chunk->previous = arena->spare;
@@ -187,6 +191,7 @@ void tn_arena_rewind(const tn_context *context, tn_arena *arena, char *mark) {
     trim_spare_chunks(context, arena);
   }
   run_cleanups_between(arena, mark, arena->end);
+  if (mark && mark < arena->next) ASAN_POISON_MEMORY_REGION(mark, (size_t)(arena->next - mark));
   arena->next = mark;
 }
 

@@ -11,6 +11,22 @@
 #define TN_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define TN_ALIGNMENT 64
 
+/* Spare blocks, the slack of live ones and the free parts of arenas are closed to AddressSanitizer, which would
+ * otherwise see no overrun in them. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define __SANITIZE_ADDRESS__ 1
+#endif
+#endif
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define TN_ARENA_GAP 16
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#define TN_ARENA_GAP 0
+#endif
+
 /* Returns from the calling function if `expression` fails. */
 #define TN_TRY(expression)                                                                                             \
   do {                                                                                                                 \
@@ -73,9 +89,10 @@ static inline void *tn_arena_allocate(tn_scope *s, tn_arena *arena, size_t count
   if (TN_LIKELY(tn_size_multiply(count, size, &bytes))) {
     size_t skip = -(uintptr_t)arena->next & (bytes < TN_ALIGNMENT ? 15 : TN_ALIGNMENT - 1);
     size_t room = (uintptr_t)arena->end - (uintptr_t)arena->next;
-    if (TN_LIKELY(skip < room && bytes < room - skip)) {
+    if (TN_LIKELY(skip + TN_ARENA_GAP < room && bytes < room - skip - TN_ARENA_GAP)) {
       char *block = arena->next + skip;
-      arena->next = block + bytes + !bytes; /* always moves, so that `next` alone serves as a mark */
+      arena->next = block + bytes + !bytes + TN_ARENA_GAP; /* always moves, so that `next` alone serves as a mark */
+      ASAN_UNPOISON_MEMORY_REGION(block, bytes);
       return block;
     }
   }

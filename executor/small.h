@@ -5,19 +5,6 @@
 
 #include "executor/tensor.h"
 
-/* Spare blocks and the slack of live ones are closed to AddressSanitizer, which would otherwise see no overrun. */
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define __SANITIZE_ADDRESS__ 1
-#endif
-#endif
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
-#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
-#endif
-
 enum { TN_SMALL_BLOCK = 256, TN_MOST_SPARE_SMALL = 4096 };
 
 static inline size_t tn_data_offset(int rank) {
