@@ -483,6 +483,8 @@ static tn_status fill_graph(sheet_import *im, const tn_order *order) {
   im->placed = tn_arena_allocate(im->s, &im->arena, sheet->node_count, sizeof *im->placed);
   if (!im->placed) return tn_failure(im->s);
   for (size_t i = 0; i < sheet->node_count; i++) im->placed[i] = (placement){.node = TN_NO_NODE};
+  for (size_t i = 0, pending = 0; i < order->count; i++)
+    TN_TRY(tn_source_check_room(im->s, im->reading.source, &sheet->nodes[order->items[i]], &pending));
   TN_TRY(im->cut ? import_feeds(im, order) : import_arguments(im));
 
   size_t prefix_length = im->shared->path.length;

@@ -266,19 +266,35 @@ tn_sheet *tn_source_function(tn_scope *s, tn_source *source, const char *name) {
 static size_t claimed_bytes(const TnPb__Tensor *proto) {
   if (!proto || !proto->tensor_shape || proto->tensor_content.len) return 0;
   size_t bytes = tn_dtype_sizes[tn_dtype_from_proto((int)proto->dtype)];
-  if (proto->n_string_val == 1) bytes += proto->string_val[0].len;
+  size_t count = 1, repeated = 0;
   for (size_t i = 0; i < proto->tensor_shape->n_dim; i++)
-    if (!tn_size_multiply(bytes, TN_MAX(proto->tensor_shape->dim[i]->size, 0), &bytes)) bytes = SIZE_MAX;
-  return bytes;
+    if (!tn_size_multiply(count, TN_MAX(proto->tensor_shape->dim[i]->size, 0), &count)) count = SIZE_MAX;
+  size_t given = proto->n_string_val;
+  if (given && given < count && !tn_size_multiply(count - given, proto->string_val[given - 1].len, &repeated))
+    return SIZE_MAX;
+  return tn_size_multiply(bytes, count, &bytes) && tn_size_add(bytes, repeated, &bytes) ? bytes : SIZE_MAX;
+}
+
+static tn_status require_room(tn_scope *s, tn_source *source, size_t pending, size_t claimed) {
+  size_t limit = s->context->options.max_bytes, room = limit - TN_MIN(limit, atomic_load(&source->constant_bytes));
+  if (claimed <= room - TN_MIN(room, pending)) return TN_OK;
+  return tn_fail(s, TN_LIMIT_EXCEEDED,
+                 "a constant of %zu bytes takes the model's constants past the limit of %zu (max_bytes)", claimed,
+                 limit);
+}
+
+tn_status tn_source_check_room(tn_scope *s, tn_source *source, const tn_source_node *node, size_t *pending) {
+  if (!tn_source_is(node, "Const") || atomic_load(&(node->original ? node->original : node)->value)) return TN_OK;
+  const TnPb__AttrValue *attr = TN_SOURCE_ATTR(node, "value", TENSOR);
+  size_t claimed = attr ? claimed_bytes(attr->tensor) : 0;
+  if (require_room(s, source, *pending, claimed) != TN_OK) return tn_fail_within(s, "node '%s'", node->name);
+  *pending += claimed;
+  return TN_OK;
 }
 
 tn_tensor *tn_source_tensor(tn_scope *s, tn_source *source, const TnPb__Tensor *proto) {
-  size_t claimed = claimed_bytes(proto), limit = s->context->options.max_bytes;
-  if (claimed > limit - TN_MIN(limit, atomic_load(&source->constant_bytes))) {
-    tn_fail(s, TN_LIMIT_EXCEEDED,
-            "a constant of %zu bytes takes the model's constants past the limit of %zu (max_bytes)", claimed, limit);
-    return NULL;
-  }
+  size_t claimed = claimed_bytes(proto);
+  if (require_room(s, source, 0, claimed) != TN_OK) return NULL;
   tn_tensor *tensor = tn_tensor_from_proto(s, proto, source->store);
   if (tensor) atomic_fetch_add(&source->constant_bytes, claimed);
   return tensor;

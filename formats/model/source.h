@@ -97,6 +97,10 @@ tn_tensor *tn_source_constant(tn_scope *s, tn_source *source, tn_source_node *no
 /* A tensor that the caller owns, charged to the source's limit on bytes. */
 tn_tensor *tn_source_tensor(tn_scope *s, tn_source *source, const TnPb__Tensor *proto);
 
+/* Adds the bytes of a constant that is not made yet to `pending`, and fails if all those would pass max_bytes. So many
+ * large constants are refused before the first is made. */
+tn_status tn_source_check_room(tn_scope *s, tn_source *source, const tn_source_node *node, size_t *pending);
+
 /* The number of the node with that name, or TN_NO_NODE. */
 uint32_t tn_sheet_find(const tn_sheet *sheet, const char *name, size_t length);
 
