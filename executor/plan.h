@@ -29,6 +29,15 @@ void tn_frame_return(tn_frame *frame);
  */
 tn_status tn_frame_run(tn_scope *s, tn_frame *frame, tn_tensor *const *inputs, tn_tensor **outputs);
 
+/* The same for a body of a running op. It counts towards the call depth of what calls back in from inside it; else the
+ * stack would have to hold max_nesting bodies for each call. */
+static inline tn_status tn_frame_run_body(tn_scope *s, tn_frame *frame, tn_tensor *const *inputs, tn_tensor **outputs) {
+  s->work->depth++;
+  tn_status status = tn_frame_run(s, frame, inputs, outputs);
+  s->work->depth--;
+  return status;
+}
+
 /* The bytes that a frame sets aside for intermediates of fixed shape, and the most of them that are live at once. */
 void tn_plan_memory(const tn_plan *plan, size_t *reserved, size_t *most_live);
 

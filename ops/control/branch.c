@@ -164,7 +164,7 @@ static tn_status run_choice(tn_call *call) {
   if (b->checks_shapes) TN_TRY(tn_graph_check_inputs(call->scope, b->body, arguments));
   tn_frame *frame = tn_frame_take(call->scope, b->plan);
   if (!frame) return tn_call_status(call);
-  tn_status status = tn_frame_run(call->scope, frame, arguments.items, call->outputs);
+  tn_status status = tn_frame_run_body(call->scope, frame, arguments.items, call->outputs);
   tn_frame_return(frame);
   return status;
 }

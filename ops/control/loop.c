@@ -112,11 +112,11 @@ static tn_status run_turns(tn_call *call, tn_frame *cond, tn_frame *body, tn_ten
     s->work->turn = turn;
     tn_tensor *condition;
     TN_TRY(tn_scope_poll(s));
-    TN_TRY(tn_frame_run(s, cond, values, &condition));
+    TN_TRY(tn_frame_run_body(s, cond, values, &condition));
     bool goes_on = tn_is_true(condition);
     tn_small_recycle(s, condition);
     if (!goes_on) return TN_OK;
-    TN_TRY(tn_frame_run(s, body, values, next));
+    TN_TRY(tn_frame_run_body(s, body, values, next));
     for (size_t i = 0; i < count; i++) {
       tn_small_recycle(s, values[i]);
       values[i] = next[i];

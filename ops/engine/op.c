@@ -167,7 +167,7 @@ static tn_status run_fallback(tn_call *call, const engine_params *params) {
   tn_plan *plan = params->fallback ? params->fallback : plan_fallback(call, params->engine.fallback);
   tn_frame *frame = plan ? tn_frame_take(call->scope, plan) : NULL;
   if (!frame) return tn_call_status(call);
-  tn_status status = tn_frame_run(call->scope, frame, call->inputs, call->outputs);
+  tn_status status = tn_frame_run_body(call->scope, frame, call->inputs, call->outputs);
   tn_frame_return(frame);
   return status;
 }
