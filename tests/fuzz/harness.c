@@ -1,0 +1,199 @@
+/* The contexts that the targets run on, and the checks that they share. */
+#include "executor/memory.h"
+#include "tests/fuzz/fuzz.h"
+#include <ftw.h>
+#include <limits.h>
+#include <malloc.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_HELD_BYTES = 256 << 20, MOST_SCRIBBLED_BYTES = 1 << 16 };
+
+static const fuzz_target targets[] = {
+    {"prototype", fuzz_prototype},
+    {"graph", fuzz_graph},
+    {"text_graph", fuzz_graph},
+    {"saved_model", fuzz_saved_model},
+    {"checkpoint", fuzz_checkpoint},
+    {"npy", fuzz_npy},
+    {"csv", fuzz_csv},
+    {"literal", fuzz_literal},
+    {"recording", fuzz_recording},
+    {"stream", fuzz_stream},
+    {"ops", fuzz_ops},
+};
+
+static tn_context *contexts[3]; /* one for each level of vector code */
+static size_t held_bytes;
+static char folder[PATH_MAX / 2];
+
+const fuzz_target *fuzz_find(const char *name) {
+  for (size_t i = 0; i < TN_COUNT_OF(targets); i++)
+    if (!strcmp(targets[i].name, name)) return &targets[i];
+  return NULL;
+}
+
+void fuzz_fail(const char *file, int line, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fprintf(stderr, "%s:%d: broken promise: ", file, line);
+  vfprintf(stderr, format, arguments);
+  fputc('\n', stderr);
+  va_end(arguments);
+  abort();
+}
+
+/* New blocks get changing contents, so that a result made from memory that nobody wrote differs between runs. */
+static void *reallocate(void *block, size_t size, void *user) {
+  (void)user;
+  static uint8_t scribble;
+  size_t old_size = block ? malloc_usable_size(block) : 0;
+  if (size > MOST_HELD_BYTES || held_bytes - old_size + size > MOST_HELD_BYTES) return NULL;
+  held_bytes -= old_size;
+  if (!size) return free(block), NULL;
+  char *grown = realloc(block, size);
+  require(grown, "the machine has no memory left");
+  held_bytes += malloc_usable_size(grown);
+  if (size > old_size) memset(grown + old_size, scribble += 37, TN_MIN(size - old_size, MOST_SCRIBBLED_BYTES));
+  return grown;
+}
+
+static void read_warning(const char *message, void *user) { (void)user, touch_text(message); }
+
+static void free_contexts(void) {
+  for (size_t i = 0; i < TN_COUNT_OF(contexts); i++) tn_context_free(contexts[i]), contexts[i] = NULL;
+}
+
+void fuzz_run(const fuzz_target *target, const uint8_t *bytes, size_t length) {
+  size_t level = length ? bytes[0] % TN_COUNT_OF(contexts) : 0;
+  tn_context_options options = {.size = sizeof options,
+                                .vectors = (tn_vectors)(TN_VECTORS_PORTABLE + level),
+                                .reallocate = reallocate,
+                                .log = read_warning,
+                                .max_bytes = 1 << 18,
+                                .max_nodes = 2000};
+  if (!contexts[level]) contexts[level] = tn_context_new(&options);
+  size_t held_before = held_bytes;
+  tn_scope *s = tn_scope_new(contexts[level]);
+  require(s, "there is no context");
+  target->function(s, bytes, length);
+  tn_scope_free(s);
+  if (held_bytes == held_before) return;
+  free_contexts(); /* their own tables may have grown */
+  require(held_bytes == 0, "%zu bytes were never freed", held_bytes);
+}
+
+bool went_well(tn_scope *s, bool succeeded) {
+  require(succeeded || (tn_error_code(s) != TN_OK && *tn_error_message(s)), "a call failed with no error");
+  touch_text(tn_error_message(s));
+  return succeeded;
+}
+
+bool met_limit(const tn_scope *s) {
+  tn_status code = tn_error_code(s);
+  return code == TN_LIMIT_EXCEEDED || code == TN_OUT_OF_MEMORY || code == TN_DEADLINE_EXCEEDED;
+}
+
+static void touch_bytes(const void *bytes, size_t length) {
+  volatile const uint8_t *at = bytes;
+  if (length) (void)at[0], (void)at[length - 1];
+}
+
+void touch_text(const char *text) {
+  require(text, "a text is NULL");
+  touch_bytes(text, strlen(text) + 1);
+}
+
+void touch_tensor(const tn_tensor *tensor) {
+  const uint8_t *data = tn_tensor_data(tensor);
+  size_t count = tn_tensor_count(tensor);
+  tn_dtype dtype = tn_tensor_dtype(tensor);
+  require(data, "a result is not concrete");
+  touch_bytes(data, count * tn_dtype_size(dtype));
+  for (size_t i = 0; dtype == TN_BOOL && i < count; i++) require(data[i] <= 1, "a bool is %d", data[i]);
+  for (size_t i = 0; dtype == TN_STRING && i < count; i++) {
+    tn_string string = ((const tn_string *)data)[i];
+    require(string.bytes && string.bytes[string.length] == 0, "no NUL follows a string");
+  }
+}
+
+bool fits_spec(const tn_tensor *tensor, const tn_tensor *spec) {
+  tn_shape shape = tn_tensor_shape(tensor), allowed = tn_tensor_shape(spec);
+  if (tn_tensor_dtype(tensor) != tn_tensor_dtype(spec)) return false;
+  if (allowed.rank == TN_UNKNOWN) return true;
+  if (allowed.rank != shape.rank) return false;
+  for (int i = 0; i < shape.rank; i++)
+    if (allowed.dims[i] != TN_UNKNOWN && allowed.dims[i] != shape.dims[i]) return false;
+  return true;
+}
+
+static bool numbers_agree(double a, double b, double slack) {
+  return a == b || (isnan(a) && isnan(b)) || fabs(a - b) <= slack;
+}
+
+static bool elements_agree(const tn_tensor *a, const tn_tensor *b, size_t i, double slack) {
+  const void *x = tn_tensor_data(a), *y = tn_tensor_data(b);
+  const tn_string *first = x, *second = y;
+  switch (tn_tensor_dtype(a)) {
+  case TN_RESOURCE:
+  case TN_VARIANT: return true;
+  case TN_STRING:
+    return first[i].length == second[i].length && !memcmp(first[i].bytes, second[i].bytes, first[i].length);
+  case TN_INT64:
+  case TN_UINT64: return ((const uint64_t *)x)[i] == ((const uint64_t *)y)[i];
+  case TN_COMPLEX64:
+    if (!numbers_agree(((const float *)x)[2 * i + 1], ((const float *)y)[2 * i + 1], slack)) return false;
+    break;
+  case TN_COMPLEX128:
+    if (!numbers_agree(((const double *)x)[2 * i + 1], ((const double *)y)[2 * i + 1], slack)) return false;
+    break;
+  default: break;
+  }
+  return numbers_agree(tn_tensor_number(a, i), tn_tensor_number(b, i), slack);
+}
+
+bool tensors_agree(const tn_tensor *a, const tn_tensor *b, double slack) {
+  if (!fits_spec(a, b) || !fits_spec(b, a)) return false;
+  for (size_t i = 0; i < tn_tensor_count(a); i++)
+    if (!elements_agree(a, b, i, slack)) return false;
+  return true;
+}
+
+const char *fuzz_path(const char *name) {
+  static char paths[4][PATH_MAX];
+  static size_t turn;
+  if (!*folder) {
+    snprintf(folder, sizeof folder, "%s/tenon-fuzz-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    require(mkdtemp(folder), "cannot make a scratch folder");
+  }
+  char *path = paths[turn++ % TN_COUNT_OF(paths)];
+  snprintf(path, PATH_MAX, "%s/%s", folder, name);
+  return path;
+}
+
+void fuzz_write(const char *name, const void *bytes, size_t length) {
+  FILE *file = fopen(fuzz_path(name), "wb");
+  require(file && (!length || fwrite(bytes, 1, length, file) == length) && !fclose(file), "cannot write %s", name);
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) {
+  (void)info, (void)kind, (void)walk;
+  return remove(path);
+}
+
+void fuzz_remove(const char *name) { nftw(fuzz_path(name), remove_entry, 16, FTW_DEPTH | FTW_PHYS); }
+
+uint8_t *fuzz_copy(const uint8_t *bytes, size_t length) {
+  uint8_t *copy = malloc(length + !length);
+  require(copy, "the machine has no memory left");
+  return length ? memcpy(copy, bytes, length) : copy;
+}
+
+void fuzz_finish(void) {
+  if (*folder) fuzz_remove("");
+  *folder = 0;
+  free_contexts();
+}
