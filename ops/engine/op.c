@@ -188,6 +188,8 @@ static bool has_nan(const tn_tensor *tensor) {
 static tn_status run_engine(tn_call *call) {
   const engine_params *params = call->params;
   const tn_build *build = params->build;
+  /* Outside a plan, `check` has left specs there. */
+  for (size_t i = 0; i < call->output_count; i++) tn_recycle(call->scope, call->outputs[i]), call->outputs[i] = NULL;
   if (params->is_opened) return run_fallback(call, params);
   if (!build) TN_TRY(tn_engine_acquire(call->scope, &params->engine, params->cache, tn_call_inputs(call), &build));
   bool is_required = atomic_load(&params->engine.commons->are_required);
