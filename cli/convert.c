@@ -302,7 +302,7 @@ static tn_status convert(cli_session *session, cli_words operands, tn_convert_op
 
 static int run_convert(tn_scope *s, cli_words operands) {
   cli_session session = {.s = s};
-  tn_convert_options asked;
+  tn_convert_options asked = TN_CONVERT_OPTIONS_INIT;
   int exit_status = read_options(&asked);
   if (exit_status == 0) exit_status = session_close(&session, convert(&session, operands, &asked), false);
   while (blocks.count) free(blocks.items[--blocks.count]);

@@ -105,7 +105,7 @@ static tn_status offer_fallback(tn_call *call, engine_params *params) {
     return TN_OK;
   const tn_build *build = NULL;
   TN_TRY(acquire(call, params, tn_call_inputs(call), &build));
-  if (!build->executable) call->findings->body = params->engine.fallback;
+  if (build && !build->executable) call->findings->body = params->engine.fallback;
   return TN_OK;
 }
 
