@@ -112,10 +112,14 @@ static tn_status copy_ports(copier *c) {
     port.edge.node = c->nodes[port.edge.node].index;
     TN_TRY(TN_PUSH(s, &c->trace.graph->inputs, port));
   }
-  for (const tn_port *port = source->outputs.items; port < source->outputs.items + source->outputs.count; port++)
+  for (size_t i = 0; i < source->outputs.count; i++) {
+    const tn_port *port = &source->outputs.items[i];
     TN_TRY(tn_trace_output(&c->trace, port->name, c->nodes[port->edge.node].outputs[port->edge.output]));
-  for (const tn_port *port = source->targets.items; port < source->targets.items + source->targets.count; port++)
+  }
+  for (size_t i = 0; i < source->targets.count; i++) {
+    const tn_port *port = &source->targets.items[i];
     TN_TRY(tn_graph_add_target(s, c->trace.graph, port->name, c->nodes[port->edge.node].index));
+  }
   return TN_OK;
 }
 

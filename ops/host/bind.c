@@ -10,7 +10,7 @@ bool tn_host_owns_attr(const char *name) {
 }
 
 const tn_host *tn_host_of(tn_attrs attrs) {
-  for (const tn_attr *attr = attrs.items; attr < attrs.items + attrs.count; attr++)
+  for (const tn_attr *attr = attrs.items; attrs.count && attr < attrs.items + attrs.count; attr++)
     if (attr->kind == TN_ATTR_OBJECT && !attr->is_list && tn_object_as(attr->as.object, &tn_host_class))
       return attr->as.object;
   return NULL;
