@@ -201,7 +201,7 @@ static void run_and_compare(const tracing *t, const tn_graph *graph, const char 
 
 static void run_into_buffers(const tracing *t, const tn_graph *graph) {
   tn_scope *s = t->p->s;
-  tn_buffer buffers[MOST_VALUES];
+  tn_buffer buffers[MOST_VALUES] = {{0}};
   for (size_t i = 0; i < t->fetched_count; i++)
     if (!tn_dtype_in(tn_tensor_dtype(t->p->values[t->fetched[i]].eager), TN_PLAIN)) return;
   for (size_t i = 0; i < t->fetched_count; i++) {

@@ -50,7 +50,7 @@ Test(corpus, ops) { replay("ops"); }
 /* What an input of this target means depends on the list of ops, so seeded ones keep every op covered. */
 Test(corpus, seeded_programs_agree_however_they_run) {
   dice d = {1};
-  for (int i = 0; i < 3000; i++) {
+  for (int i = 0; i < 12000; i++) {
     uint8_t bytes[28];
     for (size_t j = 0; j < sizeof bytes; j++) bytes[j] = (uint8_t)roll(&d, 256);
     run_exactly(fuzz_find("ops"), bytes, 8 + roll(&d, sizeof bytes - 7));

@@ -1,4 +1,5 @@
 #include "tests/limits/confined.h"
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,8 @@
 
 enum { STACK_KB = 256, SANITIZED_STACK_KB = 4096, ADDRESS_SPACE_KB = 1 << 20 };
 
-static bool is_sanitized(void) { return strstr(BUILD_DIR, "address") || strstr(BUILD_DIR, "thread"); }
+/* Any program built with AddressSanitizer or ThreadSanitizer has this function. */
+static bool is_sanitized(void) { return dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size"); }
 
 /* What is mapped already does not count: OpenBLAS takes address space for each core of the machine as it loads. */
 static void limit_address_space(void) {
