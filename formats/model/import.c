@@ -211,8 +211,8 @@ static tn_status follow(sheet_import *im, const tn_link *link, const draft *cons
   const placement *place = &im->placed[link->node];
   if (place->node == TN_NO_NODE || link->is_control)
     return tn_fail(im->s, TN_INVALID_ARGUMENT, "'%s' gives no value", link->text);
-  bool is_stale = place->variable && place->variable->last_assignment > place->node;
-  if ((place->is_reference || is_stale) && link->index == 0) return read_reference(im, place->variable, consumer, edge);
+  bool must_read = place->variable && (place->is_reference || place->variable->last_assignment > place->node);
+  if (must_read && link->index == 0) return read_reference(im, place->variable, consumer, edge);
 
   const tn_node *made = im->graph->nodes.items[place->node];
   *edge = (tn_edge){place->node, tn_source_output_of(&im->reading, link)};
