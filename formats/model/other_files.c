@@ -12,6 +12,11 @@ static bool has_at(tn_bytes bytes, size_t offset, const char *magic) {
   return tn_bytes_left(bytes) >= offset + strlen(magic) && !memcmp(bytes.at + offset, magic, strlen(magic));
 }
 
+/* A model's own names and constants may hold any bytes there. */
+static bool has_inner_magic(tn_bytes bytes, size_t offset, const char *magic) {
+  return has_at(bytes, offset, magic) && !tn_proto_is_whole(bytes);
+}
+
 /* Its first field is a number, as a SavedModel's is, but it has a graph in field 7 or operator sets in field 8. */
 static bool is_onnx(tn_bytes bytes) {
   if (!has_at(bytes, 0, "\x08")) return false;
@@ -28,9 +33,9 @@ static const char *explain(const char *path, tn_bytes bytes) {
   if (tn_ends_with(path, ".keras")) return "a Keras (.keras) archive, which holds no graph. " EXPORT_KERAS;
   if (has_at(bytes, 0, "PK\x03\x04"))
     return "a zip archive. If it holds a SavedModel, unpack it. If it is a Keras (.keras) file: " EXPORT_KERAS;
-  if (has_at(bytes, 0, "\x1f\x8b") || has_at(bytes, 257, "ustar\x20\x20"))
+  if (has_at(bytes, 0, "\x1f\x8b") || has_inner_magic(bytes, 257, "ustar\x20\x20"))
     return "a compressed file or a tar archive. Unpack it, and give the model inside";
-  if (has_at(bytes, 4, "TFL3") || tn_ends_with(path, ".tflite"))
+  if (has_inner_magic(bytes, 4, "TFL3") || tn_ends_with(path, ".tflite"))
     return "a TensorFlow Lite (.tflite) model. Give the SavedModel that it was converted from, or run it with LiteRT";
   if (tn_ends_with(path, ".onnx") || is_onnx(bytes))
     return "an ONNX (.onnx) model. Convert it to a SavedModel, for instance with onnx2tf, or run it with ONNX Runtime";
