@@ -134,13 +134,7 @@ Test(graph_def, a_fault_in_text_is_placed) {
 }
 
 Test(graph_def, text_ignores_a_locale_with_a_decimal_comma) {
-  const char *folder = scratch_path("");
-  const char source[] = "LC_NUMERIC\ndecimal_point \",\"\nthousands_sep \"\"\ngrouping -1\nEND LC_NUMERIC\n";
-  write_file(scratch_path("comma.source"), source, strlen(source));
-  run_command("localedef -c -i '%s/comma.source' '%s/comma'", folder, folder);
-  setenv("LOCPATH", folder, 1);
-  if (!setlocale(LC_NUMERIC, "comma")) cr_skip_test("no locale can be built here");
-  cr_assert_str_eq(localeconv()->decimal_point, ",");
+  use_decimal_comma();
   assert_same(value_of(CONSTANT("c", "DT_FLOAT", "float_val: 0.5")), scalar(0.5));
   assert_ok(tn_model_save(s, parse(FLOAT_INPUT("x") NODE("y", "LeakyRelu", IN("x") FLOATS ATTR("alpha", "f: 0.5"))),
                           scratch_path("out.pbtxt")));
