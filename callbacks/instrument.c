@@ -69,8 +69,6 @@ static void finish_instrumenter(tn_object *object) {
 static const tn_class instrumenter_class = {.name = "instrumenter", .finish = finish_instrumenter};
 static const tn_class backlink_class = {.name = "backlink"};
 
-static void release(void *object) { tn_release(object); }
-
 static bool find_series(const tn_instrumenter *self, const char *name, uint32_t *index) {
   uint64_t hash = tn_hash_text(name);
   for (size_t cursor = 0; tn_table_next(&self->series_table, hash, &cursor, index);)
@@ -117,7 +115,7 @@ static tn_status keep_list(tn_scope *s, tn_arena *arena, tn_list list, tensor_ke
   if (!items) return tn_failure(s);
   for (size_t i = 0; i < list.count; i++) {
     if (!(items[i] = keep(s, list.items[i]))) return tn_failure(s);
-    TN_TRY(tn_arena_defer(s, arena, items[i], release));
+    TN_TRY(tn_arena_defer(s, arena, items[i], tn_release_object));
   }
   *kept = (tn_list){list.count, items};
   return TN_OK;
@@ -238,7 +236,7 @@ static void leave_scope(void *user) {
 static tn_status join_scope(tn_scope *s, tn_instrumenter *self) {
   if (!(self->link = tn_object_new(s, &backlink_class, sizeof *self->link))) return tn_failure(s);
   self->link->instrumenter = self;
-  tn_host *host = tn_host_from_kernel(s, "record_value", record_value, tn_retain(self->link), release);
+  tn_host *host = tn_host_from_kernel(s, "record_value", record_value, tn_retain(self->link), tn_release_object);
   if (!(self->host = tn_retain(host))) return tn_failure(s);
   tn_callback callback = TN_CALLBACK_INIT;
   callback.wants = self->wants ? is_wanted : NULL;

@@ -62,9 +62,7 @@ tn_list tn_event_outputs(const tn_event *event) {
   for (size_t i = 0; specs && i < event->output_count; i++) {
     tn_dtype dtype = tn_op_output_dtype(event->use, event->inputs, i);
     specs[i] = tn_spec_new(s, dtype, tn_tensor_shape(event->outputs[i]), NULL, NULL);
-    tn_status status = specs[i] ? tn_arena_hold(s, &s->work->temporary, specs[i]) : tn_failure(s);
-    tn_release(specs[i]);
-    if (status) specs = NULL;
+    if (!tn_arena_adopt(s, &s->work->temporary, specs[i])) specs = NULL;
   }
   if (!specs) ((tn_event *)event)->was_cut_short = true;
   return (tn_list){specs ? event->output_count : 0, specs};

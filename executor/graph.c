@@ -254,9 +254,7 @@ static tn_status add_port(tn_scope *s, tn_graph *graph, tn_port_vector *ports, c
   if (!port.name) return tn_failure(s);
   if (like) {
     tn_tensor *spec = tn_spec_like(s, like, like->shape);
-    tn_status status = spec ? tn_arena_hold(s, &graph->arena, port.spec = spec) : tn_failure(s);
-    tn_release(spec);
-    TN_TRY(status);
+    if (!(port.spec = tn_arena_adopt(s, &graph->arena, spec))) return tn_failure(s);
   }
   return TN_PUSH(s, ports, port);
 }

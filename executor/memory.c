@@ -145,10 +145,12 @@ tn_status tn_arena_defer(tn_scope *s, tn_arena *arena, void *user, tn_destructor
   return TN_OK;
 }
 
-static void release_object(void *object) { tn_release(object); }
-
 tn_status tn_arena_hold(tn_scope *s, tn_arena *arena, const void *object) {
-  return tn_arena_defer(s, arena, tn_retain(object), release_object);
+  return tn_arena_defer(s, arena, tn_retain(object), tn_release_object);
+}
+
+void *tn_arena_adopt(tn_scope *s, tn_arena *arena, void *object) {
+  return object && tn_arena_defer(s, arena, object, tn_release_object) == TN_OK ? object : NULL;
 }
 
 static bool lies_between(const void *address, const void *first, const void *last) {

@@ -110,6 +110,9 @@ tn_status tn_arena_defer(tn_scope *s, tn_arena *arena, void *user, tn_destructor
 /* Retains a counted object for as long. */
 tn_status tn_arena_hold(tn_scope *s, tn_arena *arena, const void *object);
 
+/* As tn_scope_adopt, for an arena: takes over the caller's reference, and returns `object` or NULL. */
+void *tn_arena_adopt(tn_scope *s, tn_arena *arena, void *object);
+
 /* Frees all that was taken since `arena->next` was `mark`, keeping the chunks for reuse. */
 void tn_arena_rewind(const tn_context *context, tn_arena *arena, char *mark);
 void tn_arena_free(const tn_context *context, tn_arena *arena);

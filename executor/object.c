@@ -20,3 +20,5 @@ void tn_release(const void *counted) {
   if (object->type->finish) object->type->finish(object);
   tn_free(object->context, object);
 }
+
+void tn_release_object(void *object) { tn_release(object); }

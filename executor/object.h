@@ -22,6 +22,9 @@ struct tn_object {
 /* A zeroed object of `size` bytes with one reference, which the caller owns. */
 void *tn_object_new(tn_scope *s, const tn_class *type, size_t size);
 
+/* tn_release as a tn_destructor. */
+void tn_release_object(void *object);
+
 /* `object` if it is of that class, else NULL. */
 static inline void *tn_object_as(const void *object, const tn_class *type) {
   return object && ((const tn_object *)object)->type == type ? (void *)object : NULL;

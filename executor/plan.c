@@ -206,9 +206,7 @@ static tn_tensor **specs_of(tn_scope *s, const tn_graph *graph, tn_list inputs) 
   tn_tensor **specs = tn_arena_allocate(s, &s->work->temporary, inputs.count, sizeof *specs);
   for (size_t i = 0; specs && i < inputs.count; i++) {
     specs[i] = tn_spec_like(s, graph->inputs.items[i].spec, inputs.items[i]->shape);
-    tn_status status = specs[i] ? tn_arena_hold(s, &s->work->temporary, specs[i]) : tn_failure(s);
-    tn_release(specs[i]);
-    if (status) return NULL;
+    if (!tn_arena_adopt(s, &s->work->temporary, specs[i])) return NULL;
   }
   return specs;
 }
@@ -241,9 +239,7 @@ tn_plan *tn_call_plan_body(tn_call *call, const tn_graph *body, const char *labe
   tn_lowering now = lowering_for_now(s);
   const char *path = tn_body_path(s, call->arena, call->use->name, label);
   tn_plan *plan = path ? make_plan(s, call->lowering ? call->lowering : &now, body, path, inputs) : NULL;
-  tn_status status = plan ? tn_arena_hold(s, call->arena, plan) : tn_failure(s);
-  tn_release(plan);
-  return status ? NULL : plan;
+  return tn_arena_adopt(s, call->arena, plan);
 }
 
 bool tn_call_opens_engines(const tn_call *call) {

@@ -283,8 +283,6 @@ typedef struct assembly {
   tn_arena pieces; /* keeps the strings that the result borrows until it is sealed */
 } assembly;
 
-static void release_tensor(void *tensor) { tn_release(tensor); }
-
 static tn_status add_piece(tn_scope *s, tn_checkpoint *c, assembly *a, const TnPb__BundleEntry *entry,
                            const box *held) {
   int rank = a->whole.rank;
@@ -293,7 +291,7 @@ static tn_status add_piece(tn_scope *s, tn_checkpoint *c, assembly *a, const TnP
   if (!count) return TN_OK;
   char *mark = a->pieces.next;
   tn_tensor *piece = read_stored(s, c, entry);
-  TN_TRY(piece ? tn_arena_defer(s, &a->pieces, piece, release_tensor) : tn_failure(s));
+  if (!tn_arena_adopt(s, &a->pieces, piece)) return tn_failure(s);
   if (piece->dtype != a->result->dtype || !tn_shape_equal(piece->shape, (tn_shape){rank, held->size}) ||
       count > a->result->count - a->filled)
     return refuse_entry(s, c, "the pieces of a partitioned variable do not fit it");

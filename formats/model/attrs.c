@@ -41,8 +41,6 @@ static tn_status convert_type(tn_scope *s, TnPb__DataType type, tn_dtype *dtype)
                  (int)type);
 }
 
-static void release_tensor(void *tensor) { tn_release(tensor); }
-
 static tn_status convert_value(tn_scope *s, tn_source *source, tn_arena *arena, stored from, size_t i, void *to) {
   switch (from.kind) {
   case TN_ATTR_INT: ((int64_t *)to)[i] = ((const int64_t *)from.items)[i]; return TN_OK;
@@ -53,7 +51,7 @@ static tn_status convert_value(tn_scope *s, tn_source *source, tn_arena *arena, 
   case TN_ATTR_SHAPE: return tn_shape_from_proto(s, arena, ((TnPb__Shape *const *)from.items)[i], (tn_shape *)to + i);
   default: {
     tn_tensor *tensor = ((tn_tensor **)to)[i] = tn_source_tensor(s, source, ((TnPb__Tensor *const *)from.items)[i]);
-    return tensor ? tn_arena_defer(s, arena, tensor, release_tensor) : tn_failure(s);
+    return tn_arena_adopt(s, arena, tensor) ? TN_OK : tn_failure(s);
   }
   }
 }

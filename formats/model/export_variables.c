@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void release_tensor(void *tensor) { tn_release(tensor); }
-
 tn_status tn_export_variable(tn_export *e, const tn_tensor *handle, uint32_t *index) {
   tn_variable *variable = tn_variable_of(handle);
   if (!variable)
@@ -17,7 +15,7 @@ tn_status tn_export_variable(tn_export *e, const tn_tensor *handle, uint32_t *in
     if (tn_variable_of(e->variables.items[*index].handle) == variable) return TN_OK;
 
   tn_tensor *value = tn_variable_load(variable);
-  if (value) TN_TRY(tn_arena_defer(e->s, &e->arena, value, release_tensor));
+  if (value) TN_TRY(tn_arena_defer(e->s, &e->arena, value, tn_release_object));
   if (value && tn_dtype_in(value->dtype, TN_OPAQUES))
     return tn_fail(e->s, TN_UNSUPPORTED, "a variable of type %s cannot be saved", tn_dtype_name(value->dtype));
   *index = (uint32_t)e->variables.count;
@@ -155,7 +153,7 @@ static tn_status list_values(tn_export *e, saved_list *list) {
 /* A constant list of `texts`, or of as many empty strings. */
 static const char *add_strings(tn_export *e, const char *name, size_t count, const char *const *texts) {
   tn_tensor *tensor = tn_tensor_new(e->s, TN_STRING, TN_SHAPE((int64_t)count));
-  if (!tensor || tn_arena_defer(e->s, &e->arena, tensor, release_tensor) != TN_OK) return NULL;
+  if (!tn_arena_adopt(e->s, &e->arena, tensor)) return NULL;
   for (size_t i = 0; texts && i < count; i++) ((tn_string *)tensor->data)[i] = (tn_string){strlen(texts[i]), texts[i]};
   return tn_tensor_seal(e->s, tensor) == TN_OK ? add_constant(e, name, tensor) : NULL;
 }

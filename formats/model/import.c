@@ -53,8 +53,6 @@ typedef struct draft {
 
 enum { MOST_ADDED_ATTRS = 4 };
 
-static void release_object(void *object) { tn_release(object); }
-
 static tn_graph *import_sheet(importer *shared, tn_sheet *sheet, const tn_cut *cut, const tn_order *order);
 
 /* Puts the node in front of the error. */
@@ -92,7 +90,7 @@ static tn_status import_callee(sheet_import *im, const tn_callee *callee, tn_gra
   if (!*graph) *graph = import_function(shared, sheet);
   shared->path.length = path_length;
   if (!*graph) return tn_failure(im->s);
-  if (is_special) return tn_arena_defer(im->s, &im->arena, *graph, release_object);
+  if (is_special) return tn_arena_defer(im->s, &im->arena, *graph, tn_release_object);
   shared->functions[sheet->number] = *graph;
   return TN_OK;
 }

@@ -158,8 +158,6 @@ static tn_status check_variable_with(tn_call *call, gather_rule rule) {
   return tn_call_set_shape(call, 0, tn_dims_shape(&dims));
 }
 
-static void release(void *object) { tn_release(object); }
-
 /* A variable may change its shape, so the geometry waits for its value. */
 static tn_status run_variable_with(tn_call *call, gather_rule rule) {
   tn_variable *variable = tn_variable_of(call->inputs[0]);
@@ -168,7 +166,7 @@ static tn_status run_variable_with(tn_call *call, gather_rule rule) {
   if (!value)
     return tn_call_fail(call, TN_FAILED_PRECONDITION, "variable '%s' has no value yet",
                         tn_tensor_name(call->inputs[0]));
-  TN_TRY(tn_call_defer(call, value, release)); /* strings in the output borrow from it until the op is done */
+  TN_TRY(tn_call_defer(call, value, tn_release_object)); /* strings in the output borrow from it until the op is done */
   TN_TRY(require_variable_dtype(call, value->dtype));
   gathering geometry = {0};
   tn_dims dims;

@@ -18,9 +18,9 @@ static bool passes_on(const tn_scope *s, const tn_graph *body, size_t i) {
 
 static tn_status hold_spec(tn_call *call, tn_tensor **state, tn_shape shape, const tn_tensor *content) {
   tn_tensor *spec = tn_spec_new(call->scope, (*state)->dtype, shape, NULL, content);
-  tn_status status = spec ? tn_arena_hold(call->scope, call->arena, *state = spec) : tn_call_status(call);
-  tn_release(spec);
-  return status;
+  if (!tn_arena_adopt(call->scope, call->arena, spec)) return tn_call_status(call);
+  *state = spec;
+  return TN_OK;
 }
 
 static tn_status guess_states(tn_call *call, const loop *l, tn_tensor ***states) {

@@ -71,13 +71,6 @@ tn_status tn_engine_acquire(tn_scope *s, const tn_engine *engine, tn_engine_cach
 tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine, tn_list inputs, tn_network *network,
                           const tn_graph **special);
 
-/* Hands the caller's reference to the arena. Returns `object`, or NULL if given NULL or out of memory. */
-static inline void *tn_arena_adopt(tn_scope *s, tn_arena *arena, void *object) {
-  tn_status status = object ? tn_arena_hold(s, arena, object) : TN_OK;
-  tn_release(object);
-  return status ? NULL : object;
-}
-
 static inline const tn_attr *tn_node_attr(const tn_node *node, const char *name) {
   return tn_attrs_find(node->use.attrs, name);
 }

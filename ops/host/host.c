@@ -28,8 +28,6 @@ static tn_host *start_host(tn_scope *s, const tn_closure *closures, size_t count
   return NULL;
 }
 
-static void release_spec(void *spec) { tn_release(spec); }
-
 static tn_status make_specs(tn_scope *s, tn_host *host, const tn_host_geometry *geometry, bool of_inputs,
                             tn_list *list) {
   const tn_prototype *prototype = &host->prototype;
@@ -42,7 +40,7 @@ static tn_status make_specs(tn_scope *s, tn_host *host, const tn_host_geometry *
     tn_shape shape = {tn_host_port_dims(port, &geometry->sizes[port->param->index], dims), dims};
     if (!(specs[i] = tn_spec_new(s, tn_ctypes[port->field->ctype].dtype, shape, port->name, NULL)))
       return tn_failure(s);
-    TN_TRY(tn_arena_defer(s, &host->arena, specs[i], release_spec));
+    TN_TRY(tn_arena_defer(s, &host->arena, specs[i], tn_release_object));
   }
   *list = (tn_list){count, specs};
   return TN_OK;

@@ -122,11 +122,7 @@ static tn_status check_einsum(tn_call *call) {
 
 /* The steps of the kernel pass a NULL on. What they make lasts until the op is done. */
 
-static tn_tensor *hold(tn_call *call, tn_tensor *tensor) {
-  tn_status status = tensor ? tn_arena_hold(call->scope, call->arena, tensor) : TN_OK;
-  tn_release(tensor);
-  return status ? NULL : tensor;
-}
+static tn_tensor *hold(tn_call *call, tn_tensor *tensor) { return tn_arena_adopt(call->scope, call->arena, tensor); }
 
 static tn_tensor *reshape(tn_call *call, const tn_tensor *x, tn_shape shape) {
   return x ? hold(call, tn_tensor_view(call->scope, x, 0, shape)) : NULL;
