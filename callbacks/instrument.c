@@ -1,5 +1,5 @@
 /* The instrumenter: `traced` wraps the outputs of nodes in a recording host call, and `after` notes eager ops. */
-#include "executor/trace/trace.h"
+#include "executor/run/trace.h"
 #include <string.h>
 #include <tenon/host.h>
 #include <tenon/instrument.h>

@@ -1,5 +1,5 @@
 /* The recorder: a callback in front of a writer. */
-#include "executor/attr.h"
+#include "executor/tensor/attr.h"
 #include "formats/file.h"
 #include "formats/recording/writer.h"
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef TENON_FORMATS_CHECKPOINT_H
 #define TENON_FORMATS_CHECKPOINT_H
 
-#include "executor/tensor.h"
+#include "executor/tensor/tensor.h"
 
 typedef struct tn_checkpoint tn_checkpoint;
 

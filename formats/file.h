@@ -2,7 +2,7 @@
 #ifndef TENON_FORMATS_FILE_H
 #define TENON_FORMATS_FILE_H
 
-#include "executor/scope.h"
+#include "executor/base/scope.h"
 
 /* A file's bytes: mapped if it is a large regular file, else read. Keep it open no longer than it takes to decode. */
 typedef struct tn_file {

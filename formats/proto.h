@@ -2,7 +2,7 @@
 #ifndef TENON_FORMATS_PROTO_H
 #define TENON_FORMATS_PROTO_H
 
-#include "executor/tensor.h"
+#include "executor/tensor/tensor.h"
 #include "formats/proto/tensor.pb-c.h"
 
 /* Bytes that are being read: taking from them moves `at`. */

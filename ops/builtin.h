@@ -2,7 +2,7 @@
 #ifndef TENON_OPS_BUILTIN_H
 #define TENON_OPS_BUILTIN_H
 
-#include "executor/call.h"
+#include "executor/op/call.h"
 
 tn_status tn_register_array_ops(tn_scope *s);
 tn_status tn_register_control_ops(tn_scope *s);

@@ -8,7 +8,7 @@
 #ifndef TENON_OPS_SIMD_H
 #define TENON_OPS_SIMD_H
 
-#include "executor/context.h"
+#include "executor/base/context.h"
 #include <string.h>
 
 #ifdef __x86_64__

@@ -1,5 +1,5 @@
 /* Saving variables: in a SavedModel's checkpoint, or in a GraphDef itself. */
-#include "executor/variable.h"
+#include "executor/tensor/variable.h"
 #include "formats/checkpoint.h"
 #include "formats/crc32c.h"
 #include "formats/model/export.h"

@@ -1,5 +1,5 @@
 /* From the names that a caller asks for to a graph. */
-#include "executor/variable.h"
+#include "executor/tensor/variable.h"
 #include "formats/model/model.h"
 #include <string.h>
 

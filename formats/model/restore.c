@@ -1,5 +1,5 @@
 /* Restoring variables. The restore op is read, not run: it tells which entry of the checkpoint each variable takes. */
-#include "executor/variable.h"
+#include "executor/tensor/variable.h"
 #include "formats/checkpoint.h"
 #include "formats/model/model.h"
 #include <string.h>

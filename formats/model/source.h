@@ -3,7 +3,7 @@
 #ifndef TENON_FORMATS_MODEL_SOURCE_H
 #define TENON_FORMATS_MODEL_SOURCE_H
 
-#include "executor/graph.h"
+#include "executor/graph/graph.h"
 #include "formats/file.h"
 #include "formats/proto.h"
 #include "formats/proto/graph.pb-c.h"

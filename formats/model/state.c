@@ -1,5 +1,5 @@
 /* A model's variables, and its init op. */
-#include "executor/variable.h"
+#include "executor/tensor/variable.h"
 #include "formats/model/model.h"
 #include <string.h>
 

@@ -1,5 +1,5 @@
 #include "formats/recording/format.h"
-#include "executor/attr.h"
+#include "executor/tensor/attr.h"
 
 enum { LIST_BIT = 0x10 };
 

@@ -2,7 +2,7 @@
 #ifndef TENON_FORMATS_RECORDING_FORMAT_H
 #define TENON_FORMATS_RECORDING_FORMAT_H
 
-#include "executor/tensor.h"
+#include "executor/tensor/tensor.h"
 #include <string.h>
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__

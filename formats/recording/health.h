@@ -2,7 +2,7 @@
 #ifndef TENON_FORMATS_RECORDING_HEALTH_H
 #define TENON_FORMATS_RECORDING_HEALTH_H
 
-#include "executor/tensor.h"
+#include "executor/tensor/tensor.h"
 #include "ops/simd.h"
 #include <tenon/numerics.h>
 

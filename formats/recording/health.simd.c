@@ -1,5 +1,5 @@
 #include "formats/recording/health.h"
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include <math.h>
 
 enum {

@@ -1,5 +1,5 @@
 #include "formats/recording/json.h"
-#include "executor/attr.h"
+#include "executor/tensor/attr.h"
 #include "formats/recording/health.h"
 #include <inttypes.h>
 #include <math.h>

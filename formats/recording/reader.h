@@ -3,7 +3,7 @@
 #ifndef TENON_FORMATS_RECORDING_READER_H
 #define TENON_FORMATS_RECORDING_READER_H
 
-#include "executor/text.h"
+#include "executor/base/text.h"
 #include "formats/recording/format.h"
 #include <tenon/recording.h>
 

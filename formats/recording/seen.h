@@ -3,7 +3,7 @@
 #ifndef TENON_FORMATS_RECORDING_SEEN_H
 #define TENON_FORMATS_RECORDING_SEEN_H
 
-#include "executor/scope.h"
+#include "executor/base/scope.h"
 
 typedef struct tn_seen_node {
   uint64_t key, position;

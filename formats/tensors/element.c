@@ -1,6 +1,6 @@
 #include "formats/tensors/element.h"
 
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include <math.h>
 
 /* A real number as written: digits * 10^exponent, unless `dropped` says that further non-zero digits followed. */

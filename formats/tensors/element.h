@@ -2,8 +2,8 @@
 #ifndef TENON_FORMATS_TENSORS_ELEMENT_H
 #define TENON_FORMATS_TENSORS_ELEMENT_H
 
-#include "executor/memory.h"
-#include "executor/tensor.h"
+#include "executor/base/memory.h"
+#include "executor/tensor/tensor.h"
 #include <string.h>
 
 /* The narrowest of bool, int32, int64, float32 and complex64 that `word` is written as; TN_NO_DTYPE if it is none. */

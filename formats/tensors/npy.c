@@ -1,7 +1,7 @@
 /* NumPy's NPY format: a magic string, a version, a Python dict that describes the array, and its bytes. */
 #include "formats/tensors/npy.h"
 
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include "formats/tensors/element.h"
 #include <stdio.h>
 #include <tenon/io.h>

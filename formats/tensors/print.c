@@ -1,7 +1,7 @@
 /* Tensors as text for people. */
 #include "formats/tensors/element.h"
 
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include <math.h>
 #include <tenon/io.h>
 

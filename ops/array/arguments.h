@@ -2,7 +2,7 @@
 #ifndef TENON_OPS_ARRAY_ARGUMENTS_H
 #define TENON_OPS_ARRAY_ARGUMENTS_H
 
-#include "executor/call.h"
+#include "executor/op/call.h"
 #include <inttypes.h>
 
 /* Fails the op with a message unless `condition` holds. */

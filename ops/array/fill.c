@@ -1,5 +1,5 @@
 /* Ops that fill a tensor with a value, a repeated pattern or a sequence. */
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include "ops/array/move_loops.h"
 #include "ops/array/register.h"
 #include <math.h>

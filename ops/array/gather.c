@@ -1,5 +1,5 @@
 /* Picking slices by index, from a tensor or a variable. */
-#include "executor/variable.h"
+#include "executor/tensor/variable.h"
 #include "ops/array/move_loops.h"
 #include "ops/array/register.h"
 

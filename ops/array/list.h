@@ -3,7 +3,7 @@
 #ifndef TENON_OPS_ARRAY_LIST_H
 #define TENON_OPS_ARRAY_LIST_H
 
-#include "executor/tensor.h"
+#include "executor/tensor/tensor.h"
 
 enum { TN_LIST_BITS = 4, TN_LIST_FANOUT = 1 << TN_LIST_BITS };
 

@@ -1,6 +1,6 @@
 /* Random numbers, for the dropout and the initializers that models keep. Each run draws from a stream of its own, which
  * the seeds and the count of the context's earlier runs choose. So a program repeats itself, and a replay its run. */
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include "ops/array/arguments.h"
 #include "ops/array/register.h"
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "executor/call.h"
+#include "executor/op/call.h"
 #include <tenon/array.h>
 
 /* An int64 vector for an op to read, or NULL. */

@@ -2,7 +2,7 @@
 #ifndef TENON_OPS_CONTROL_CONTROL_H
 #define TENON_OPS_CONTROL_CONTROL_H
 
-#include "executor/plan.h"
+#include "executor/run/plan.h"
 
 tn_status tn_register_branch_ops(tn_scope *s);
 tn_status tn_register_loop_ops(tn_scope *s);

@@ -1,5 +1,5 @@
 /* tn_if and tn_while: C bodies that run at once, or are traced into an If or a While. */
-#include "executor/trace/trace.h"
+#include "executor/run/trace.h"
 #include "ops/control/control.h"
 #include <tenon/control.h>
 

@@ -1,5 +1,5 @@
 /* Iterators over a tensor's rows or a generator. */
-#include "executor/trace/trace.h"
+#include "executor/run/trace.h"
 #include "ops/builtin.h"
 #include <tenon/iterator.h>
 

@@ -1,6 +1,6 @@
 /* While. Its bodies are planned for what holds on every turn: a value that the body only passes on stays a constant,
  * and a shape keeps the dimensions that no turn changes. */
-#include "executor/small.h"
+#include "executor/tensor/small.h"
 #include "ops/control/control.h"
 #include <string.h>
 

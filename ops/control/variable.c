@@ -1,6 +1,6 @@
 /* The ops on variables, and their typed calls. */
-#include "executor/variable.h"
-#include "executor/trace/trace.h"
+#include "executor/tensor/variable.h"
+#include "executor/run/trace.h"
 #include "ops/control/control.h"
 #include <tenon/control.h>
 

@@ -1,5 +1,5 @@
 /* Making, running and timing an engine for one set of shapes. */
-#include "executor/steps.h"
+#include "executor/run/steps.h"
 #include "ops/engine/engine.h"
 #include <inttypes.h>
 #include <math.h>

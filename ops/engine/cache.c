@@ -1,6 +1,6 @@
 /* Which shapes an engine is built for, and what became of each attempt. Nothing is ever evicted: past the bound the
  * fallback runs, so shapes that keep changing cannot keep an engine building. */
-#include "executor/passes/lower.h"
+#include "executor/graph/lowering.h"
 #include "ops/engine/engine.h"
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* Writes the converted graph, with one engine for each segment, and its report. */
-#include "executor/passes/lower.h"
+#include "executor/graph/lowering.h"
 #include "ops/engine/convert.h"
 #include <math.h>
 

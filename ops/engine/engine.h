@@ -2,7 +2,7 @@
 #ifndef TENON_OPS_ENGINE_ENGINE_H
 #define TENON_OPS_ENGINE_ENGINE_H
 
-#include "executor/plan.h"
+#include "executor/run/plan.h"
 #include <string.h>
 #include <tenon/engine.h>
 

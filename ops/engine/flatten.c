@@ -1,5 +1,5 @@
 /* Inlines calls, folds constants and freezes variables, keeping all order as control edges. */
-#include "executor/passes/lower.h"
+#include "executor/graph/lowering.h"
 #include "ops/engine/convert.h"
 
 enum { FREELY_FOLDED_BYTES = 1 << 20 };

@@ -1,5 +1,5 @@
 /* Products and pools as layers. */
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include "ops/engine/layers.h"
 #include "ops/nn/kernels.h"
 #include <float.h>

@@ -1,7 +1,7 @@
 /* The ops that engines take, the walk that turns them into layers, and the elementwise ones among them. */
 #include "ops/engine/layers.h"
-#include "executor/passes/lower.h"
-#include "executor/passes/rewrite.h"
+#include "executor/graph/lowering.h"
+#include "executor/graph/rewrite.h"
 #include "ops/builtin.h"
 #include <math.h>
 

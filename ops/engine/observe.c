@@ -1,5 +1,5 @@
 /* Runs the original graph on the user's data, for the ranges of INT8 and the values at the edges of engines. */
-#include "executor/variable.h"
+#include "executor/tensor/variable.h"
 #include "ops/engine/convert.h"
 #include <math.h>
 #include <tenon/callback.h>

@@ -1,5 +1,5 @@
 /* The op TenonEngine. Its attrs are a file format, which docs/engines.md describes. */
-#include "executor/passes/lower.h"
+#include "executor/graph/lowering.h"
 #include "ops/builtin.h"
 #include "ops/engine/engine.h"
 #include <inttypes.h>

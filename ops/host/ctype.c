@@ -1,5 +1,5 @@
 #include "ops/host/ctype.h"
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

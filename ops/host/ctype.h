@@ -2,7 +2,7 @@
 #ifndef TENON_OPS_HOST_CTYPE_H
 #define TENON_OPS_HOST_CTYPE_H
 
-#include "executor/call.h"
+#include "executor/op/call.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a narrow integer is read from the start of a wide one");
 

@@ -8,7 +8,7 @@
 #ifndef TENON_OPS_HOST_HOST_H
 #define TENON_OPS_HOST_HOST_H
 
-#include "executor/graph.h"
+#include "executor/graph/graph.h"
 #include <tenon/host.h>
 
 #define TN_HOST_OP "HostCall"

@@ -1,5 +1,5 @@
 /* Conversions between element types, and the Cast op. */
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include "ops/math/define.h"
 #include "ops/math/shared.h"
 

@@ -1,6 +1,6 @@
 /* Fuses trees of float32 elementwise ops, with the comparisons and selections among them, into one _FusedElementwise
  * node. It runs the very loops that the ops would, block by block, so the results are the same to the bit. */
-#include "executor/passes/rewrite.h"
+#include "executor/graph/rewrite.h"
 #include "ops/builtin.h"
 #include "ops/math/shared.h"
 

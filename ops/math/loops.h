@@ -3,7 +3,7 @@
 #ifndef TENON_OPS_MATH_LOOPS_H
 #define TENON_OPS_MATH_LOOPS_H
 
-#include "executor/tensor.h"
+#include "executor/tensor/tensor.h"
 #include "ops/simd.h"
 
 // clang-format off

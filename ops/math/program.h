@@ -4,7 +4,7 @@
 #ifndef TENON_OPS_MATH_PROGRAM_H
 #define TENON_OPS_MATH_PROGRAM_H
 
-#include "executor/call.h"
+#include "executor/op/call.h"
 #include "ops/math/loops.h"
 
 enum { TN_PROGRAM_INPUTS = 16, TN_PROGRAM_STEPS = 24, TN_PROGRAM_VALUES = TN_PROGRAM_INPUTS + TN_PROGRAM_STEPS };

@@ -1,5 +1,5 @@
 /* The typed calls of <tenon/math.h>. */
-#include "executor/call.h"
+#include "executor/op/call.h"
 #include <tenon/math.h>
 
 #define UNARY(function, op_type)                                                                                       \

@@ -3,7 +3,7 @@
 #ifndef TENON_OPS_NN_FUSE_H
 #define TENON_OPS_NN_FUSE_H
 
-#include "executor/passes/rewrite.h"
+#include "executor/graph/rewrite.h"
 #include "ops/nn/kernels.h"
 
 typedef struct tn_chain {

@@ -1,5 +1,5 @@
 #include "ops/nn/gemm.h"
-#include "executor/tensor.h"
+#include "executor/tensor/tensor.h"
 #include <cblas.h>
 #include <string.h>
 #include <strings.h>

@@ -1,6 +1,6 @@
 /* Products of so few rows that the time goes into fetching the weights, which are therefore read in the order that they
  * lie, a few of their rows at a time. */
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include "ops/nn/vectors.h"
 
 enum { TERMS = 8, PICKED = 256 };

@@ -1,5 +1,5 @@
 #include "ops/nn/staging.h"
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 
 enum { TRANSPOSE_BLOCK = 16 };
 

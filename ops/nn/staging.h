@@ -2,7 +2,7 @@
 #ifndef TENON_OPS_NN_STAGING_H
 #define TENON_OPS_NN_STAGING_H
 
-#include "executor/call.h"
+#include "executor/op/call.h"
 
 static inline tn_dtype tn_working_dtype(tn_dtype dtype) {
   return dtype == TN_FLOAT16 || dtype == TN_BFLOAT16 ? TN_FLOAT32 : dtype;

@@ -2,7 +2,7 @@
 #ifndef TENON_OPS_NN_WINDOW_H
 #define TENON_OPS_NN_WINDOW_H
 
-#include "executor/call.h"
+#include "executor/op/call.h"
 
 /* Tap t of output o lies at o * stride + t * dilation - before. Any size may be TN_UNKNOWN while shapes are. */
 typedef struct tn_window_axis {

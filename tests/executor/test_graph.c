@@ -1,5 +1,5 @@
 /* Tracing flat bodies, and the plans that run them. */
-#include "executor/plan.h"
+#include "executor/run/plan.h"
 #include "tests/support/support.h"
 #include <pthread.h>
 

@@ -1,4 +1,4 @@
-#include "executor/half.h"
+#include "executor/tensor/half.h"
 #include "tests/support/support.h"
 #include <math.h>
 #include <pthread.h>

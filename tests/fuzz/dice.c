@@ -1,5 +1,5 @@
 /* Seeded numbers, tensors and specs. */
-#include "executor/tensor.h"
+#include "executor/tensor/tensor.h"
 #include "tests/fuzz/fuzz.h"
 #include <float.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* The contexts that the targets run on, and the checks that they share. */
-#include "executor/memory.h"
+#include "executor/base/memory.h"
 #include "tests/fuzz/fuzz.h"
 #include <ftw.h>
 #include <limits.h>

@@ -1,8 +1,8 @@
 /* Every op, in short programs: what runs eagerly must trace with less known of the shapes, to shapes that cover the
  * real ones, and give the same results in a plan, under a callback, and after it is saved or converted. An input is
  * four bytes that seed how the program is traced, then four for each step. FUZZ_SHOW=1 prints the program. */
-#include "executor/context.h"
-#include "executor/tensor.h"
+#include "executor/base/context.h"
+#include "executor/tensor/tensor.h"
 #include "tests/fuzz/program.h"
 #include <math.h>
 #include <stdio.h>

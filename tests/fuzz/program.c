@@ -1,7 +1,7 @@
 /* Choosing inputs and attrs for an op from its declarations. Their names hint at what is likely to pass its check; a
  * wild try departs from the hints here and there. */
 #include "tests/fuzz/program.h"
-#include "executor/tensor.h"
+#include "executor/tensor/tensor.h"
 #include <math.h>
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef TENON_TESTS_FUZZ_PROGRAM_H
 #define TENON_TESTS_FUZZ_PROGRAM_H
 
-#include "executor/registry.h"
+#include "executor/op/registry.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { MOST_STEPS = 10, MOST_STEP_INPUTS = 8, MOST_STEP_OUTPUTS = 8, MOST_VALUES = 200 };

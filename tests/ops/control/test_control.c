@@ -1,5 +1,5 @@
 /* Variables, branches and loops. */
-#include "executor/plan.h"
+#include "executor/run/plan.h"
 #include "tests/support/support.h"
 #include <math.h>
 #include <pthread.h>

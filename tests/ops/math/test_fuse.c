@@ -1,4 +1,4 @@
-#include "executor/call.h"
+#include "executor/op/call.h"
 #include "tests/ops/math/shared.h"
 #include <stdio.h>
 

@@ -1,0 +1,68 @@
+/* The context as the library sees it. */
+#ifndef TENON_EXECUTOR_BASE_CONTEXT_H
+#define TENON_EXECUTOR_BASE_CONTEXT_H
+
+#include "executor/base/memory.h"
+#include "executor/base/table.h"
+#include <locale.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <tenon/context.h>
+#include <tenon/kernel.h>
+
+typedef struct tn_op tn_op;
+
+/* The parts that ops play in building graphs. ops/ says which op plays each, so the executor names none. */
+typedef enum tn_role {
+  TN_ROLE_CONSTANT,
+  TN_ROLE_PLACEHOLDER,
+  TN_ROLE_IDENTITY,
+  TN_ROLE_ENSURE_SHAPE,
+  TN_ROLE_STATELESS_CALL,
+  TN_ROLE_STATEFUL_CALL,
+  TN_ROLE_VARIABLE,
+  TN_ROLE_READ_VARIABLE,
+  TN_ROLE_COUNT
+} tn_role;
+
+/* Rewrites a graph in place as it is lowered, after folding and pruning; see executor/graph/rewrite.h. */
+typedef tn_status (*tn_pass)(tn_scope *s, tn_graph *graph);
+
+struct tn_context {
+  tn_context_options options; /* `vectors` is never TN_VECTORS_BEST here */
+  locale_t c_locale;
+  struct tn_pool *pool; /* NULL with one thread */
+
+  pthread_rwlock_t registry_lock;
+  TN_VECTOR(tn_op *) ops;
+  tn_table op_names;
+  tn_arena op_memory;        /* under the lock; what is deferred here runs when the context is freed */
+  struct tn_waiter *waiters; /* under the same lock: the threads that wait for another one to finish a trace */
+
+  const tn_op *roles[TN_ROLE_COUNT];
+  const tn_pass *passes; /* ends with NULL */
+
+  _Atomic uint64_t next_id;
+  _Atomic uint64_t variable_epoch; /* moves on when a variable that plans took for a constant is assigned */
+  _Atomic uint64_t random_runs;    /* of the ops that draw random numbers */
+};
+
+/* A context with no ops, or NULL. */
+tn_context *tn_context_new_empty(const tn_context_options *options);
+
+/* Keeps something until the context is freed, after its ops; `destroy` runs at once if this fails. */
+tn_status tn_context_defer(tn_scope *s, void *user, tn_destructor destroy);
+
+/* The first of `count` numbers that the context never gives out again; never 0. */
+static inline uint64_t tn_context_new_ids(tn_context *context, uint64_t count) {
+  return atomic_fetch_add_explicit(&context->next_id, count, memory_order_relaxed) + 1;
+}
+
+/* Starts and stops the context's threads. */
+bool tn_pool_start(tn_context *context);
+void tn_pool_stop(tn_context *context);
+
+/* As tn_call_parallel. */
+void tn_parallel(const tn_context *context, size_t count, size_t grain, tn_task task, void *user);
+
+#endif

@@ -1,0 +1,91 @@
+/* tn_call as the built-in ops see it: they read its first fields directly. The contracts are in <tenon/kernel.h>. */
+#ifndef TENON_EXECUTOR_OP_CALL_H
+#define TENON_EXECUTOR_OP_CALL_H
+
+#include "executor/op/registry.h"
+#include "executor/tensor/attr.h"
+#include "executor/tensor/tensor.h"
+
+typedef enum tn_stage {
+  TN_STAGE_RUN_CHECK, /* `check`, with concrete inputs; the kernel comes next */
+  TN_STAGE_INFER,     /* `check`, on a node of a graph */
+  TN_STAGE_PREPARE,
+  TN_STAGE_KERNEL
+} tn_stage;
+
+/* What `check` found out about a node, beyond its outputs. */
+typedef struct tn_findings {
+  bool is_lowering;  /* given to `check`: the shapes are worth following through bodies */
+  bool may_inline;   /* given to `check`: a `body` will be inlined if the inputs are known to fit it */
+  bool is_identity;  /* the forwarded outputs are their inputs, whatever shapes those turn out to have */
+  bool is_complete;  /* every output was given or forwarded */
+  bool needs_values; /* it asked for a value that is not known */
+  int32_t *forwards; /* for each output, the input that it forwards, or -1 */
+  /* Set by an op that only calls one graph on its inputs from `body_first_input` on, so that it can be inlined. */
+  const tn_graph *body;
+  const char *body_label; /* goes between the node's name and its body's names; may be NULL */
+  size_t body_first_input;
+} tn_findings;
+
+struct tn_call {
+  tn_tensor *const *inputs; /* in `check` and `prepare`, `data` is NULL where unknown; read it through tn_call_value */
+  tn_tensor **outputs;
+  size_t input_count, output_count;
+  void *params;
+  const tn_op_use *use;
+  tn_kernel kernel; /* `check` or `prepare` may choose a more special one */
+  tn_scope *scope;  /* for errors and for executor/tensor/tensor.h; never issue ops on it */
+
+  tn_tensor *const *expected; /* in a plan: specs that the outputs must fit; else NULL */
+  tn_arena *arena;
+  tn_scope *child;
+  tn_stage stage;
+  size_t given;                 /* outputs that `check` gave or forwarded */
+  tn_findings *findings;        /* NULL unless inferring */
+  struct tn_lowering *lowering; /* in `prepare`: for making sub-plans */
+};
+
+/* Attrs that the op declares, with a default or required. */
+static inline int64_t tn_call_int(const tn_call *call, const char *name) {
+  return tn_call_attr(call, name)->as.integer;
+}
+static inline double tn_call_float(const tn_call *call, const char *name) { return tn_call_attr(call, name)->as.real; }
+static inline bool tn_call_bool(const tn_call *call, const char *name) { return tn_call_attr(call, name)->as.boolean; }
+
+/* For `check`: sets an output to the shape and content of `like`, which need not be concrete. */
+tn_status tn_call_set_like(tn_call *call, size_t output, const tn_tensor *like);
+
+/* As tn_call_set_output, but takes over the caller's reference. Given NULL, returns the scope's error. */
+tn_status tn_call_give(tn_call *call, size_t output, tn_tensor *tensor);
+
+/* For `prepare`: a pointer, NULL at first, that all the steps of the plan find under the same key, such as for weights
+ * packed into tn_call_memory. Returns NULL when out of memory. */
+void **tn_call_shared(tn_call *call, const void *key, size_t key_size);
+
+/* Issues a registered op as tn_op_call does. `use->name` may be NULL. A NULL `use->op` keeps the scope's error. */
+tn_status tn_issue(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs);
+
+/* Hands the caller's references to the scope. On failure they are released, and set to NULL. */
+static inline tn_status tn_scope_adopt_all(tn_scope *s, size_t count, tn_tensor **tensors) {
+  tn_status status = TN_MAKE_ROOM(s, &s->values, count);
+  for (size_t i = 0; i < count; i++) {
+    if (TN_LIKELY(!status)) {
+      s->values.items[s->values.count++] = &tensors[i]->object;
+    } else {
+      tn_recycle(s, tensors[i]);
+      tensors[i] = NULL;
+    }
+  }
+  return status;
+}
+
+/* If tn_op_name_next has given a name, moves it to temporary memory and stores it. */
+tn_status tn_take_next_name(tn_scope *s, const char **name);
+
+/* For typed calls: tn_op_apply for a string literal, with no look-up by name. */
+tn_tensor *tn_apply_literal(tn_scope *s, const char *op_type, tn_list inputs, tn_attrs attrs);
+
+/* Runs an op on concrete inputs, unseen by callbacks and traces. The caller owns the first `output_count` outputs. */
+tn_status tn_evaluate(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs);
+
+#endif

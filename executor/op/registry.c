@@ -1,0 +1,112 @@
+#include "executor/op/registry.h"
+#include <string.h>
+
+static pthread_rwlock_t *lock_of(const tn_context *context) { return (pthread_rwlock_t *)&context->registry_lock; }
+
+static const tn_op *find_locked(const tn_context *context, const char *name) {
+  uint32_t index;
+  uint64_t hash = tn_hash_text(name);
+  for (size_t cursor = 0; tn_table_next(&context->op_names, hash, &cursor, &index);)
+    if (!strcmp(context->ops.items[index]->def.name, name)) return context->ops.items[index];
+  return NULL;
+}
+
+const tn_op *tn_registry_find(const tn_context *context, const char *name) {
+  pthread_rwlock_rdlock(lock_of(context));
+  const tn_op *op = find_locked(context, name);
+  pthread_rwlock_unlock(lock_of(context));
+  return op;
+}
+
+const tn_op_def *tn_op_find(const tn_context *context, const char *name) {
+  const tn_op *op = context && name ? tn_registry_find(context, name) : NULL;
+  return op ? &op->def : NULL;
+}
+
+const tn_op_def *tn_op_at(const tn_context *context, size_t index) {
+  if (!context) return NULL;
+  pthread_rwlock_rdlock(lock_of(context));
+  const tn_op_def *def = index < context->ops.count ? &context->ops.items[index]->def : NULL;
+  pthread_rwlock_unlock(lock_of(context));
+  return def;
+}
+
+const tn_op *tn_registry_require(tn_scope *s, const char *name) {
+  const tn_op *op = tn_registry_find(s->context, name);
+  if (op) return op;
+  tn_near near = {.wrong = name};
+  const tn_op_def *def;
+  for (size_t i = 0; (def = tn_op_at(s->context, i)); i++)
+    if (def->name[0] != '_') tn_near_offer(&near, def->name);
+  tn_fail(s, TN_NOT_FOUND, "there is no op '%s'%s", name, tn_near_text(&near));
+  return NULL;
+}
+
+const tn_op *tn_registry_remember(tn_scope *s, const char *literal, struct tn_recent_op *recent) {
+  const tn_op *op = tn_registry_require(s, literal);
+  if (op) *recent = (struct tn_recent_op){literal, op};
+  return op;
+}
+
+static tn_status copy_texts(tn_scope *s, tn_arena *arena, tn_op_def *def) {
+  const char **texts[] = {&def->name, &def->inputs, &def->outputs, &def->attrs};
+  for (size_t i = 0; i < TN_COUNT_OF(texts); i++)
+    if (*texts[i] && !(*texts[i] = tn_arena_text(s, arena, *texts[i], strlen(*texts[i])))) return tn_failure(s);
+  return TN_OK;
+}
+
+static tn_status add_locked(tn_scope *s, const tn_op_def *def, bool is_static) {
+  tn_context *context = s->context;
+  tn_arena *arena = &context->op_memory;
+  if (find_locked(context, def->name)) return tn_fail(s, TN_ALREADY_EXISTS, "there is already an op of that name");
+  tn_op *op = tn_arena_zeroed(s, arena, 1, sizeof *op);
+  if (!op) return tn_failure(s);
+  op->def = *def;
+  op->def.size = sizeof *def;
+  op->number = (uint32_t)context->ops.count;
+  if (!is_static) TN_TRY(copy_texts(s, arena, &op->def));
+  TN_TRY(tn_op_parse(s, arena, op));
+  TN_TRY(TN_MAKE_ROOM(s, &context->ops, 1));
+  /* Nothing may fail once the name is in the table, so the room for the destructor is made before. */
+  char *room = def->destroy ? tn_arena_allocate(s, arena, 1, TN_ALIGNMENT) : arena->next;
+  if (!room) return tn_failure(s);
+  arena->next = room;
+  TN_TRY(tn_table_add(s, &context->op_names, tn_hash_text(def->name), (uint32_t)context->ops.count));
+  context->ops.items[context->ops.count++] = op;
+  return tn_arena_defer(s, arena, def->user, def->destroy);
+}
+
+static tn_status add(tn_scope *s, const tn_op_def *def, bool is_static) {
+  if (!def->name || !*def->name) return tn_fail(s, TN_INVALID_ARGUMENT, "an op needs a name");
+  pthread_rwlock_wrlock(lock_of(s->context));
+  char *mark = s->context->op_memory.next;
+  tn_status status = add_locked(s, def, is_static);
+  if (status) tn_arena_rewind(s->context, &s->context->op_memory, mark);
+  pthread_rwlock_unlock(lock_of(s->context));
+  return status ? tn_fail_within(s, "cannot register op '%s'", def->name) : TN_OK;
+}
+
+tn_status tn_op_register(tn_scope *s, const tn_op_def *given) {
+  tn_op_def def;
+  tn_status status =
+      tn_struct_read(s, &def, sizeof def, offsetof(tn_op_def, destroy) + sizeof def.destroy, given, "tn_op_def");
+  if (!status && !s) status = TN_OUT_OF_MEMORY;
+  if (!status && def.flags >= TN_OP_NEVER_FOLDED << 1)
+    status = tn_fail(s, TN_UNSUPPORTED, "the op's flags 0x%x are not all known to Tenon " TN_VERSION, def.flags);
+  if (!status) status = add(s, &def, false);
+  if (status && def.destroy) def.destroy(def.user);
+  return status;
+}
+
+tn_status tn_op_register_all(tn_scope *s, const tn_op_def *defs, size_t count) {
+  for (size_t i = 0; i < count; i++) TN_TRY(add(s, &defs[i], true));
+  return TN_OK;
+}
+
+const tn_attr_def *tn_op_attr_def(const tn_op *op, const char *name) {
+  for (size_t i = 0; i < op->attr_count; i++) {
+    const char *other = op->attrs[i].value.name;
+    if (other[0] == name[0] && !strcmp(other, name)) return &op->attrs[i];
+  }
+  return NULL;
+}

@@ -1,0 +1,94 @@
+/* Registered ops, with their declarations parsed. */
+#ifndef TENON_EXECUTOR_OP_REGISTRY_H
+#define TENON_EXECUTOR_OP_REGISTRY_H
+
+#include "executor/base/scope.h"
+
+enum {
+  /* `check` and `prepare` always run, once, on whatever is known of the shapes, and the kernel copes with any that fit.
+   * For ops that hold plans of their own. */
+  TN_OP_ANY_SHAPES = 1 << 16,
+  /* Stateful exactly when one of its graph attrs is. */
+  TN_OP_EFFECT_OF_BODIES = 1 << 17,
+  /* Stateful unless it has the attr `_stateless`. */
+  TN_OP_EFFECT_BY_ATTR = 1 << 18,
+  /* Its effects reach nothing but the resources among its inputs, so it cannot assign any other variable. */
+  TN_OP_EFFECT_ON_INPUTS = 1 << 19,
+  /* Output 0 may share the place of any input of the same size: element i of it is written after element i is read. */
+  TN_OP_IN_PLACE = 1 << 20,
+  /* An engine: `traced` hooks see into its bodies only if they ask to open engines. */
+  TN_OP_CLOSED_BODIES = 1 << 21
+};
+
+typedef struct tn_attr_def {
+  tn_attr value; /* its name and kind, and its default if it has one */
+  bool has_default;
+  bool is_inferred; /* from the inputs */
+  uint32_t dtypes;  /* that a type attr may be */
+  size_t choice_count;
+  const char **choices; /* that a string attr may be */
+} tn_attr_def;
+
+/* One declared input or output. */
+typedef struct tn_arg_def {
+  const char *name;
+  uint32_t dtypes;
+  tn_dtype dtype;                /* if it is fixed */
+  const tn_attr_def *type_attr;  /* else a type, or a list of them */
+  const tn_attr_def *count_attr; /* or NULL */
+  int type_source;               /* the first input that has the same type attr, or -1 */
+} tn_arg_def;
+
+struct tn_op {
+  tn_op_def def;
+  size_t input_count, output_count, attr_count;
+  tn_arg_def *inputs, *outputs;
+  tn_attr_def *attrs;
+  uint32_t number;  /* its place in the registry */
+  int list_input;   /* the input that is a list, or -1 */
+  bool is_simple;   /* no lists among its inputs and outputs */
+  bool needs_attrs; /* some attr has no default and is not inferred */
+};
+
+/* An op with the attrs that it is issued with. */
+typedef struct tn_op_use {
+  const tn_op *op;
+  const char *op_type; /* differs from the op's name for a bound or fused node */
+  const char *name;
+  tn_attrs attrs;
+} tn_op_use;
+
+/* Fills in an op from the declarations of its `def`. */
+tn_status tn_op_parse(tn_scope *s, tn_arena *arena, tn_op *op);
+
+/* Registers a table of built-in ops, whose rows may leave `size` out. */
+tn_status tn_op_register_all(tn_scope *s, const tn_op_def *defs, size_t count);
+
+/* The op of that name: NULL quietly; or NULL with an error that lists the near names. */
+const tn_op *tn_registry_find(const tn_context *context, const char *name);
+const tn_op *tn_registry_require(tn_scope *s, const char *name);
+
+const tn_op *tn_registry_remember(tn_scope *s, const char *literal, struct tn_recent_op *recent);
+
+/* As tn_registry_require for a string literal, found by its address. `s` must not be NULL. */
+static inline const tn_op *tn_registry_literal(tn_scope *s, const char *literal) {
+  struct tn_recent_op *recent = &s->work->recent_ops[((uintptr_t)literal * 0x9e3779b97f4a7c15u >> 40) % TN_RECENT_OPS];
+  return TN_LIKELY(recent->literal == literal) ? recent->op : tn_registry_remember(s, literal, recent);
+}
+
+const tn_attr_def *tn_op_attr_def(const tn_op *op, const char *name);
+
+/* Verifies the inputs' count and types, and the attrs, against the op's declarations; counts the outputs. */
+tn_status tn_op_verify(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t *output_count);
+
+/* For a verified use: how many outputs one declared output stands for, and the type of output number `output`. */
+size_t tn_op_arg_length(const tn_op_use *use, const tn_arg_def *arg, size_t input_count);
+tn_dtype tn_op_output_dtype(const tn_op_use *use, tn_list inputs, size_t output);
+
+/* For a verified use: the declared attrs in order, inferred and default ones too, then the others. The array is in
+ * `arena`; what it points to is borrowed. */
+tn_status tn_op_complete_attrs(tn_scope *s, tn_arena *arena, const tn_op_use *use, tn_list inputs, tn_attrs *attrs);
+
+bool tn_op_is_stateful(const tn_op_use *use);
+
+#endif

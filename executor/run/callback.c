@@ -1,0 +1,123 @@
+/* Adding and removing callbacks. */
+#include "executor/run/event.h"
+#include "executor/run/plan_cache.h"
+
+tn_watchers *tn_watchers_retain(tn_watchers *watchers) {
+  if (watchers) watchers->references++;
+  return watchers;
+}
+
+void tn_watchers_release(tn_watchers *watchers) {
+  if (!watchers || --watchers->references) return;
+  for (size_t i = 0; i < watchers->count; i++)
+    if (!--watchers->items[i]->lists) tn_free(watchers->context, watchers->items[i]);
+  tn_free(watchers->context, watchers);
+}
+
+void tn_watcher_finish(tn_watcher *watcher) {
+  tn_destructor destroy = watcher->callback.destroy;
+  watcher->callback.destroy = NULL;
+  if (destroy) destroy(watcher->callback.user);
+}
+
+uint64_t tn_watchers_from(const tn_watchers *watchers, uint64_t first_serial) {
+  uint64_t mask = 0;
+  for (size_t i = 0; watchers && i < watchers->count; i++)
+    mask |= (uint64_t)(watchers->items[i]->serial >= first_serial && !watchers->items[i]->is_removed) << i;
+  return mask;
+}
+
+uint64_t tn_watchers_wanting(tn_scope *s, const tn_watchers *watchers, uint64_t mask, const char *op_type,
+                             const char *name) {
+  uint64_t first_watcher = s->work->first_watcher;
+  for (uint64_t left = mask & watchers->choosing; left; left &= left - 1) {
+    tn_watcher *watcher = watchers->items[__builtin_ctzll(left)];
+
+    s->work->first_watcher = TN_MAX(first_watcher, watcher->serial + 1);
+    watcher->running_hooks++;
+    if (watcher->is_removed || !watcher->callback.wants(op_type, name, watcher->callback.user)) mask ^= left & -left;
+    if (!--watcher->running_hooks && watcher->is_removed) tn_watcher_finish(watcher);
+  }
+  s->work->first_watcher = first_watcher;
+  return mask;
+}
+
+static void append(tn_watchers *watchers, tn_watcher *watcher) {
+  uint64_t bit = UINT64_C(1) << watchers->count;
+  watchers->items[watchers->count++] = watcher;
+  watcher->lists++;
+  for (tn_moment moment = 0; moment < TN_MOMENT_COUNT; moment++)
+    if (tn_watcher_hook(watcher, moment)) watchers->having[moment] |= bit;
+  watchers->seeing_runs = watchers->having[TN_BEFORE] | watchers->having[TN_AFTER] | watchers->having[TN_FAILED];
+  if (watcher->callback.wants) watchers->choosing |= bit;
+  if (watcher->callback.flags & TN_CALLBACK_BORROWS) watchers->borrowing |= bit;
+  if (watcher->callback.flags & TN_CALLBACK_AS_PLANNED) watchers->as_planned |= bit;
+  if (watcher->callback.flags & TN_CALLBACK_OPEN_ENGINES) watchers->opening_engines |= bit;
+}
+
+static tn_watcher *add(tn_scope *s, const tn_callback *callback) {
+  tn_watchers *old = s->work->watchers;
+  uint64_t live = tn_watchers_from(old, 0);
+  if (callback->flags & ~(unsigned)(TN_CALLBACK_AS_PLANNED | TN_CALLBACK_OPEN_ENGINES | TN_CALLBACK_BORROWS))
+    return tn_fail(s, TN_UNSUPPORTED, "the callback's flags 0x%x are not all known", callback->flags), NULL;
+  if (live == UINT64_MAX)
+    return tn_fail(s, TN_LIMIT_EXCEEDED, "a scope takes up to %d callbacks", TN_MOST_WATCHERS), NULL;
+
+  size_t count = (size_t)__builtin_popcountll(live) + 1;
+  tn_watcher *watcher = tn_allocate(s, 1, sizeof *watcher);
+  tn_watchers *watchers = watcher ? tn_allocate_zeroed(s, 1, sizeof *watchers + count * sizeof watcher) : NULL;
+  if (!watchers) return tn_free(s->context, watcher), NULL;
+  *watcher = (tn_watcher){.callback = *callback, .serial = s->work->watchers_made++, .owner = s};
+  watchers->context = s->context;
+  watchers->references = 1;
+  for (; live; live &= live - 1) append(watchers, old->items[__builtin_ctzll(live)]);
+  append(watchers, watcher);
+  s->work->watchers = watchers;
+  s->has_watchers = true;
+  tn_watchers_release(old);
+  return watcher;
+}
+
+tn_watcher *tn_callback_add(tn_scope *s, const tn_callback *given) {
+  tn_callback callback;
+  size_t least_size = offsetof(tn_callback, destroy) + sizeof callback.destroy;
+  bool is_sound = tn_struct_read(s, &callback, sizeof callback, least_size, given, "tn_callback") == TN_OK;
+  tn_watcher *watcher = is_sound && s ? add(s, &callback) : NULL;
+  if (!watcher && callback.destroy) callback.destroy(callback.user);
+  return watcher;
+}
+
+/* The watcher stays in the list, marked, so that removing one cannot fail. The next addition leaves it out. */
+static void remove_watcher(tn_scope *s, tn_watcher *watcher) {
+  tn_watchers *watchers = tn_watchers_retain(s->work->watchers);
+  watcher->is_removed = true;
+  if (!tn_watchers_from(watchers, 0)) {
+    s->work->watchers = NULL;
+    watchers->references--;
+  }
+  tn_forget_plans(s, watcher);
+  if (!watcher->running_hooks) tn_watcher_finish(watcher);
+  tn_watchers_release(watchers);
+}
+
+/* The first that is not removed, and is `watcher` or belongs to `owner`. */
+static tn_watcher *find(const tn_scope *s, const tn_watcher *watcher, const tn_scope *owner) {
+  const tn_watchers *watchers = s->work->watchers;
+  for (size_t i = 0; watchers && i < watchers->count; i++) {
+    tn_watcher *item = watchers->items[i];
+    if (!item->is_removed && (item == watcher || item->owner == owner)) return item;
+  }
+  return NULL;
+}
+
+tn_status tn_callback_remove(tn_scope *s, tn_watcher *watcher) {
+  if (!s || !watcher) return tn_fail_null(s, "the callback");
+  if (!find(s, watcher, NULL)) return tn_fail(s, TN_NOT_FOUND, "the callback to remove is not one of the scope's");
+  remove_watcher(s, watcher);
+  return TN_OK;
+}
+
+void tn_remove_watchers_of(tn_scope *s) {
+  for (tn_watcher *watcher; (watcher = find(s, NULL, s));) remove_watcher(s, watcher);
+  s->has_watchers = false;
+}

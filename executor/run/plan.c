@@ -1,0 +1,249 @@
+/* Turns a lowered graph into steps. */
+#include "executor/graph/lowering.h"
+#include "executor/run/steps.h"
+#include "executor/run/watched.h"
+#include <string.h>
+
+struct tn_shared {
+  void *pointer;
+  size_t key_size;
+  char key[];
+};
+
+/* What the steps of the plan being built share. */
+typedef struct tn_sharing {
+  TN_VECTOR(struct tn_shared *) slots;
+  tn_table table;
+} tn_sharing;
+
+static void finish_plan(tn_object *object) {
+  tn_plan *plan = (tn_plan *)object;
+  for (size_t i = 0; i < TN_SPARE_FRAMES; i++) tn_frame_free(atomic_load(&plan->spare_frames[i]));
+  tn_free(object->context, plan->watched_places.items);
+  tn_arena_free(object->context, &plan->arena);
+  tn_release(plan->graph);
+  tn_watchers_release(plan->watchers);
+}
+
+static const tn_class plan_class = {.name = "plan", .finish = finish_plan};
+
+const tn_graph *tn_plan_graph(const tn_plan *plan) { return plan->graph; }
+
+void tn_plan_memory(const tn_plan *plan, size_t *reserved, size_t *most_live) {
+  *reserved = plan->reserved_bytes;
+  *most_live = plan->most_live_bytes;
+}
+
+static bool can_check_ahead(const tn_graph *graph, const tn_node *node) {
+  if (node->is_faulty) return false;
+  for (size_t i = 0; !(node->use.op->def.flags & TN_OP_ANY_SHAPES) && i < node->input_count; i++)
+    if (!tn_shape_is_known(tn_graph_value(graph, node->inputs[i])->shape)) return false;
+  return true;
+}
+
+/* After `check` has passed: fixes the step, unless it has to be checked on each run after all. */
+static tn_status fix_step(tn_call *call, tn_step *step) {
+  const tn_node *node = step->node;
+  const tn_op_def *def = &node->use.op->def;
+  const tn_findings *findings = call->findings;
+  if (findings->needs_values && !(def->flags & TN_OP_ANY_SHAPES)) return TN_OK;
+  for (size_t i = 0; i < node->output_count; i++) {
+    step->allocates[i] = !(def->flags & TN_OP_MAKES_OUTPUTS) && tn_shape_is_known(call->outputs[i]->shape);
+    if (step->allocates[i] && !tn_shape_equal(call->outputs[i]->shape, node->outputs[i]->shape)) return TN_OK;
+  }
+  if (node->output_count == 1 && findings->forwards[0] >= 0 && !node->is_stateful &&
+      tn_shape_is_known(call->outputs[0]->shape) && tn_shape_equal(call->outputs[0]->shape, node->outputs[0]->shape)) {
+    step->kind = TN_STEP_VIEW;
+    step->forwarded = (uint32_t)findings->forwards[0];
+  }
+  if (call->given || (!call->kernel && node->output_count)) return TN_OK;
+  call->stage = TN_STAGE_PREPARE;
+  if (tn_run_stage(call, def->prepare)) return tn_run_blame(call->scope, call->use);
+  step->kind = TN_STEP_FIXED;
+  step->kernel = call->kernel;
+  step->params = call->params;
+  return TN_OK;
+}
+
+static tn_status check_ahead(tn_scope *s, tn_lowering *lowering, tn_plan *plan, tn_step *step) {
+  if (step->node->is_feed) return step->kind = TN_STEP_VIEW, TN_OK;
+  if (!can_check_ahead(plan->graph, step->node)) return TN_OK;
+  tn_call call;
+  tn_findings findings = {0};
+  char *mark = s->work->temporary.next;
+  tn_status status = tn_infer_begin(s, plan->graph, step->node, &plan->arena, &findings, &call);
+  call.lowering = lowering;
+  status = !status ? fix_step(&call, step) : tn_stops_lowering(status) ? status : TN_OK;
+  tn_infer_end(&call);
+  tn_arena_rewind(s->context, &s->work->temporary, mark);
+  return status;
+}
+
+static tn_status add_step(tn_scope *s, tn_lowering *lowering, tn_plan *plan, const uint32_t *first_slots,
+                          size_t index) {
+  const tn_node *node = plan->graph->nodes.items[index];
+  uint32_t *inputs = tn_arena_allocate(s, &plan->arena, node->input_count, sizeof *inputs);
+  bool *allocates = tn_arena_zeroed(s, &plan->arena, node->output_count, sizeof *allocates);
+  if (!inputs || !allocates) return tn_failure(s);
+  for (size_t i = 0; i < node->input_count; i++) inputs[i] = first_slots[node->inputs[i].node] + node->inputs[i].output;
+  tn_step *step = &plan->steps[plan->step_count++];
+  *step = (tn_step){.node = node,
+                    .kind = TN_STEP_DYNAMIC,
+                    .inputs = inputs,
+                    .input_count = node->input_count,
+                    .first_output = first_slots[index],
+                    .output_count = node->output_count,
+                    .allocates = allocates,
+                    .watched_by = node->wanted_by};
+  const tn_watchers *watchers = lowering->watchers;
+  if (watchers) {
+    uint64_t mask =
+        lowering->mask & watchers->seeing_runs & watchers->as_planned & tn_watchers_from(watchers, node->first_watcher);
+    step->watched_by |= tn_watchers_wanting(s, watchers, mask, node->use.op_type, node->use.name);
+  }
+  if (step->watched_by) step->node_id = tn_context_new_ids(s->context, 1);
+  plan->most_inputs = TN_MAX(plan->most_inputs, (size_t)node->input_count);
+  return check_ahead(s, lowering, plan, step);
+}
+
+static bool is_step(const tn_scope *s, const tn_graph *graph, size_t index) {
+  return index >= graph->inputs.count && tn_node_runs(s, graph->nodes.items[index]);
+}
+
+/* Numbers the values of the live nodes, and lets go of those of the dead. */
+static tn_status number_slots(tn_scope *s, tn_plan *plan, uint32_t *first_slots) {
+  const tn_graph *graph = plan->graph;
+  size_t step_count = 0;
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    tn_node *node = graph->nodes.items[i];
+    while (node->is_dead && node->output_count) tn_recycle(s, node->outputs[--node->output_count]);
+    first_slots[i] = (uint32_t)plan->slot_count;
+    if ((plan->slot_count += node->output_count) > INT32_MAX)
+      return tn_fail(s, TN_LIMIT_EXCEEDED, "graph '%s' has more than %d values", graph->name, INT32_MAX);
+    step_count += is_step(s, graph, i);
+  }
+  plan->steps = tn_arena_allocate(s, &plan->arena, step_count, sizeof *plan->steps);
+  plan->constants = tn_arena_zeroed(s, &plan->arena, plan->slot_count, sizeof *plan->constants);
+  plan->results = tn_arena_zeroed(s, &plan->arena, graph->outputs.count, sizeof *plan->results);
+  return plan->steps && plan->constants && plan->results ? TN_OK : tn_failure(s);
+}
+
+static tn_status add_steps(tn_scope *s, tn_lowering *lowering, tn_plan *plan, uint32_t *first_slots) {
+  const tn_graph *graph = plan->graph;
+  TN_TRY(number_slots(s, plan, first_slots));
+  for (size_t i = graph->inputs.count; i < graph->nodes.count; i++) {
+    const tn_node *node = graph->nodes.items[i];
+    TN_TRY(tn_scope_poll(s));
+    if (is_step(s, graph, i))
+      TN_TRY(add_step(s, lowering, plan, first_slots, i));
+    else
+      for (size_t j = 0; j < node->output_count; j++) plan->constants[first_slots[i] + j] = node->outputs[j];
+  }
+  for (size_t i = 0; i < graph->outputs.count; i++)
+    plan->results[i].slot = first_slots[graph->outputs.items[i].edge.node] + graph->outputs.items[i].edge.output;
+  return tn_plan_arrange(s, plan);
+}
+
+void **tn_call_shared(tn_call *call, const void *key, size_t key_size) {
+  tn_scope *s = call->scope;
+  tn_sharing *sharing = call->lowering ? call->lowering->sharing : NULL;
+  uint64_t hash = tn_hash_bytes(key, key_size);
+  uint32_t index;
+  for (size_t cursor = 0; sharing && tn_table_next(&sharing->table, hash, &cursor, &index);) {
+    struct tn_shared *shared = sharing->slots.items[index];
+    if (shared->key_size == key_size && !memcmp(shared->key, key, key_size)) return &shared->pointer;
+  }
+  struct tn_shared *shared = tn_arena_zeroed(s, call->arena, 1, sizeof *shared + key_size);
+  if (!shared) return NULL;
+  memcpy(shared->key, key, shared->key_size = key_size);
+  if (sharing && (TN_PUSH(s, &sharing->slots, shared) ||
+                  tn_table_add(s, &sharing->table, hash, (uint32_t)sharing->slots.count - 1)))
+    return NULL;
+  return &shared->pointer;
+}
+
+static tn_status build(tn_scope *s, tn_lowering *lowering, tn_plan *plan) {
+  for (const tn_pass *pass = s->context->passes; pass && *pass; pass++) {
+    TN_TRY((*pass)(s, plan->graph));
+    if (plan->graph->is_rewritten) tn_prune(plan->graph);
+  }
+  uint32_t *first_slots = tn_allocate(s, plan->graph->nodes.count, sizeof *first_slots);
+  tn_sharing sharing = {0}, *outer_sharing = lowering->sharing;
+  lowering->sharing = &sharing;
+  tn_status status = first_slots ? add_steps(s, lowering, plan, first_slots) : tn_failure(s);
+  lowering->sharing = outer_sharing;
+  tn_table_free(s->context, &sharing.table);
+  tn_free(s->context, sharing.slots.items);
+  tn_free(s->context, first_slots);
+  return status;
+}
+
+static tn_plan *make_plan(tn_scope *s, tn_lowering *lowering, const tn_graph *graph, const char *path, tn_list inputs) {
+  tn_plan *plan = tn_object_new(s, &plan_class, sizeof *plan);
+  if (!plan) return NULL;
+  plan->watchers = tn_watchers_retain(lowering->watchers);
+  if ((plan->graph = tn_graph_lower(s, lowering, graph, path, inputs)) && !build(s, lowering, plan)) return plan;
+  tn_release(plan);
+  return NULL;
+}
+
+static tn_plan *make_settled_plan(tn_scope *s, tn_lowering *lowering, const tn_graph *graph, tn_list specs) {
+  for (;;) {
+    uint64_t epoch = atomic_load(&s->context->variable_epoch);
+    tn_plan *plan = make_plan(s, lowering, graph, "", specs);
+    if (!plan) return NULL;
+    if (tn_freezer_settle(&lowering->freezer, true)) {
+      plan->has_frozen_variables = lowering->freezer.frozen.count > 0;
+      plan->variable_epoch = epoch;
+      return plan;
+    }
+    tn_release(plan);
+  }
+}
+
+/* The shapes of `inputs`, with what the graph says that its resources hold. In temporary memory. */
+static tn_tensor **specs_of(tn_scope *s, const tn_graph *graph, tn_list inputs) {
+  tn_tensor **specs = tn_arena_allocate(s, &s->work->temporary, inputs.count, sizeof *specs);
+  for (size_t i = 0; specs && i < inputs.count; i++) {
+    specs[i] = tn_spec_like(s, graph->inputs.items[i].spec, inputs.items[i]->shape);
+    if (!tn_arena_adopt(s, &s->work->temporary, specs[i])) return NULL;
+  }
+  return specs;
+}
+
+tn_plan *tn_plan_new(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watchers *watchers, uint64_t mask) {
+  tn_lowering lowering = {mask ? watchers : NULL, mask, {.sees_bodies = true, .runs_foreign_code = mask != 0}, NULL};
+  char *mark = s->work->temporary.next;
+  /* Checks and folds that fail on the way are no failure of the plan. */
+  tn_saved_error error;
+  tn_error_save(s, &error);
+  tn_tensor **specs = specs_of(s, graph, inputs);
+  tn_plan *plan = specs ? make_settled_plan(s, &lowering, graph, (tn_list){inputs.count, specs}) : NULL;
+  if (plan)
+    tn_error_restore(s, &error);
+  else
+    tn_error_drop(&error);
+  tn_freezer_free(s->context, &lowering.freezer);
+  tn_arena_rewind(s->context, &s->work->temporary, mark);
+  return plan;
+}
+
+/* For an op that is prepared as it runs: the callbacks are the scope's, and variables are left alone. */
+static tn_lowering lowering_for_now(const tn_scope *s) {
+  tn_watchers *watchers = s->work->watchers;
+  return (tn_lowering){watchers, tn_watchers_from(watchers, s->work->first_watcher), {.is_off = true}, NULL};
+}
+
+tn_plan *tn_call_plan_body(tn_call *call, const tn_graph *body, const char *label, tn_list inputs) {
+  tn_scope *s = call->scope;
+  tn_lowering now = lowering_for_now(s);
+  const char *path = tn_body_path(s, call->arena, call->use->name, label);
+  tn_plan *plan = path ? make_plan(s, call->lowering ? call->lowering : &now, body, path, inputs) : NULL;
+  return tn_arena_adopt(s, call->arena, plan);
+}
+
+bool tn_call_opens_engines(const tn_call *call) {
+  tn_lowering now = lowering_for_now(call->scope);
+  const tn_lowering *lowering = call->lowering ? call->lowering : &now;
+  return lowering->watchers && lowering->mask & lowering->watchers->opening_engines;
+}

@@ -1,0 +1,143 @@
+#include "executor/run/plan_cache.h"
+#include "executor/run/trace.h"
+#include <string.h>
+
+/* A plan may hold a packed copy of the weights, and a frame all the intermediates, so few are kept for one graph. */
+enum { MOST_PLANS_OF_A_GRAPH = 8, MOST_IDLE_FRAME_BYTES = 256 << 20 };
+
+void tn_recent_plan_free(const tn_context *context, tn_recent_plan *recent) {
+  tn_frame_free(recent->frame);
+  tn_release(recent->plan);
+  tn_release(recent->instrumented);
+  tn_release(recent->source);
+  tn_free(context, recent);
+}
+
+static tn_recent_plan *take_out(tn_workspace *work, size_t at) {
+  tn_recent_plan *recent = work->recent_plans[at];
+  memmove(&work->recent_plans[at], &work->recent_plans[at + 1], (TN_RECENT_PLANS - 1 - at) * sizeof recent);
+  work->recent_plans[TN_RECENT_PLANS - 1] = NULL;
+  return recent;
+}
+
+static void forget(tn_scope *s, size_t at) {
+  tn_recent_plan *recent = take_out(s->work, at);
+  recent->is_forgotten = true;
+  if (!recent->is_running) tn_recent_plan_free(s->context, recent);
+}
+
+static bool was_made_for(const tn_plan *plan, const tn_watcher *watcher) {
+  for (size_t i = 0; plan->watchers && i < plan->watchers->count; i++)
+    if (plan->watchers->items[i] == watcher) return true;
+  return false;
+}
+
+void tn_forget_plans(tn_scope *s, const tn_watcher *watcher) {
+  for (size_t at = TN_RECENT_PLANS; at--;) {
+    const tn_recent_plan *recent = s->work->recent_plans[at];
+    if (recent && (!watcher || was_made_for(recent->plan, watcher))) forget(s, at);
+  }
+}
+
+static void put_first(tn_workspace *work, tn_recent_plan *recent) {
+  memmove(&work->recent_plans[1], &work->recent_plans[0], (TN_RECENT_PLANS - 1) * sizeof recent);
+  work->recent_plans[0] = recent;
+}
+
+static void make_room(tn_scope *s, const tn_graph *graph) {
+  tn_recent_plan **recents = s->work->recent_plans;
+  size_t of_graph = 0, bytes = 0;
+  for (size_t at = 0; at < TN_RECENT_PLANS && recents[at];) {
+    bool is_one_too_many = recents[at]->source == graph && ++of_graph >= MOST_PLANS_OF_A_GRAPH;
+    if (is_one_too_many || at == TN_RECENT_PLANS - 1 ||
+        (at && bytes + recents[at]->plan->reserved_bytes > MOST_IDLE_FRAME_BYTES))
+      forget(s, at);
+    else
+      bytes += recents[at++]->plan->reserved_bytes;
+  }
+}
+
+/* Under the graph's lock: its plan for these inputs, retained, or NULL. */
+static tn_plan *find_shared(const tn_graph *graph, tn_list inputs) {
+  for (size_t i = graph->plans.count; i--;)
+    if (tn_plan_fits(graph->plans.items[i], inputs)) return tn_retain(graph->plans.items[i]);
+  return NULL;
+}
+
+static tn_plan *shared_plan(tn_scope *s, tn_graph *graph, tn_list inputs) {
+  pthread_mutex_lock(&graph->lock);
+  tn_plan *plan = find_shared(graph, inputs);
+  pthread_mutex_unlock(&graph->lock);
+  if (plan) return plan;
+  /* Planning runs the users' checks, so it is done without the lock; of two threads that race, the first is kept. */
+  tn_plan *made = tn_plan_new(s, graph, inputs, NULL, 0), *dropped = NULL;
+  if (!made) return NULL;
+  pthread_mutex_lock(&graph->lock);
+  if ((plan = find_shared(graph, inputs)) || TN_MAKE_ROOM(s, &graph->plans, 1)) {
+    dropped = made;
+  } else {
+    if (graph->plans.count == MOST_PLANS_OF_A_GRAPH) {
+      dropped = graph->plans.items[0];
+      memmove(graph->plans.items, graph->plans.items + 1, --graph->plans.count * sizeof plan);
+    }
+    graph->plans.items[graph->plans.count++] = plan = tn_retain(made);
+  }
+  pthread_mutex_unlock(&graph->lock);
+  tn_release(dropped);
+  return plan;
+}
+
+static tn_status instrument(tn_scope *s, tn_recent_plan *recent, const tn_watchers *watchers, uint64_t mask) {
+  for (size_t at = 0; at < TN_RECENT_PLANS && s->work->recent_plans[at]; at++) {
+    const tn_recent_plan *other = s->work->recent_plans[at];
+    if (other->source == recent->source && other->watch_key == recent->watch_key)
+      return recent->instrumented = tn_retain(other->instrumented), TN_OK;
+  }
+  return (recent->instrumented = tn_graph_instrument(s, recent->source, watchers, mask)) ? TN_OK : tn_failure(s);
+}
+
+static tn_status fill(tn_scope *s, tn_recent_plan *recent, tn_list inputs, tn_watchers *watchers, uint64_t mask) {
+  if (mask && mask & watchers->having[TN_TRACED])
+    TN_TRY(instrument(s, recent, watchers, mask & watchers->having[TN_TRACED]));
+  const tn_graph *graph = recent->instrumented ? recent->instrumented : recent->source;
+  recent->plan = mask ? tn_plan_new(s, graph, inputs, watchers, mask) : shared_plan(s, (tn_graph *)graph, inputs);
+  return recent->plan && (recent->frame = tn_frame_take(s, recent->plan)) ? TN_OK : tn_failure(s);
+}
+
+static uint64_t key_of(const tn_watchers *watchers, uint64_t mask) {
+  uint64_t key = 0;
+  for (; mask; mask &= mask - 1) {
+    const tn_watcher *watcher = watchers->items[__builtin_ctzll(mask)];
+    key = tn_hash_mix(tn_hash_mix(key, watcher->serial + 1), watcher->filter) | 1;
+  }
+  return key;
+}
+
+tn_recent_plan *tn_recent_plan_for(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watchers *watchers,
+                                   uint64_t mask) {
+  tn_workspace *work = s->work;
+  if (mask) mask &= watchers->seeing_runs | watchers->having[TN_TRACED] | watchers->opening_engines;
+  uint64_t watch_key = key_of(watchers, mask);
+  for (size_t at = 0; at < TN_RECENT_PLANS && work->recent_plans[at]; at++) {
+    tn_recent_plan *recent = work->recent_plans[at];
+    if (!tn_recent_plan_serves(recent, graph, watch_key, inputs)) continue;
+    for (; at; at--) work->recent_plans[at] = work->recent_plans[at - 1];
+    return work->recent_plans[0] = recent;
+  }
+  tn_recent_plan *recent = tn_allocate(s, 1, sizeof *recent);
+  if (!recent) return NULL;
+  *recent = (tn_recent_plan){.source = tn_retain(graph), .watch_key = watch_key};
+  if (fill(s, recent, inputs, watchers, mask)) return tn_recent_plan_free(s->context, recent), NULL;
+  make_room(s, graph);
+  put_first(work, recent);
+  return recent;
+}
+
+tn_plan *tn_graph_plan(tn_scope *s, const tn_graph *graph, tn_list inputs) {
+  if (tn_graph_check_inputs(s, graph, inputs)) return NULL;
+  tn_watchers *watchers = tn_watchers_retain(s->work->watchers);
+  tn_recent_plan *recent =
+      tn_recent_plan_for(s, graph, inputs, watchers, tn_watchers_from(watchers, s->work->first_watcher));
+  tn_watchers_release(watchers);
+  return recent ? tn_retain(recent->plan) : NULL;
+}
