@@ -20,6 +20,18 @@ enum {
   TN_OP_CLOSED_BODIES = 1 << 21
 };
 
+/* Traits: what an op is like. Passes ask for these, and keep no lists of names. */
+enum {
+  /* Each element of its one output comes from the same position in the inputs, which broadcast as in NumPy. An op that
+   * lets its channels be elsewhere is so while they are last. */
+  TN_OP_ELEMENTWISE = 1 << 26,
+  /* Its one output is the elements of input 0, in their order; any other input tells the shape. */
+  TN_OP_RESHAPES = 1 << 27,
+  TN_OP_IDENTITY = TN_OP_ELEMENTWISE | TN_OP_RESHAPES,
+  /* Two inputs that are not strings may be swapped. Only which of two zeros, or of two NaNs, comes out may change. */
+  TN_OP_COMMUTES = 1 << 28
+};
+
 typedef struct tn_attr_def {
   tn_attr value; /* its name and kind, and its default if it has one */
   bool has_default;
@@ -57,6 +69,9 @@ typedef struct tn_op_use {
   const char *name;
   tn_attrs attrs;
 } tn_op_use;
+
+/* Whether an op has all of these flags. */
+static inline bool tn_op_has(const tn_op *op, unsigned flags) { return (op->def.flags & flags) == flags; }
 
 /* Fills in an op from the declarations of its `def`. */
 tn_status tn_op_parse(tn_scope *s, tn_arena *arena, tn_op *op);

@@ -138,11 +138,12 @@ static tn_status run_bitcast(tn_call *call) {
 }
 
 #define CHECK_ONLY(...) TN_ARRAY_OP(__VA_ARGS__, NULL)
+#define RESHAPE(...) TN_OP_ROW(TN_OP_BORROWS | TN_OP_RESHAPES, __VA_ARGS__, NULL)
 
 static const tn_op_def ops[] = {
-    CHECK_ONLY("Reshape", "tensor: T, shape: Tshape", "output: T", "T: type, Tshape: {indices} = int32", check_reshape),
-    CHECK_ONLY("ExpandDims", "input: T, dim: Tdim", "output: T", "T: type, Tdim: {indices} = int32", check_expand_dims),
-    CHECK_ONLY("Squeeze", "input: T", "output: T", "T: type, squeeze_dims: list(int) = []", check_squeeze),
+    RESHAPE("Reshape", "tensor: T, shape: Tshape", "output: T", "T: type, Tshape: {indices} = int32", check_reshape),
+    RESHAPE("ExpandDims", "input: T, dim: Tdim", "output: T", "T: type, Tdim: {indices} = int32", check_expand_dims),
+    RESHAPE("Squeeze", "input: T", "output: T", "T: type, squeeze_dims: list(int) = []", check_squeeze),
     CHECK_ONLY("Shape", "input: T", "output: out_type", "T: type, out_type: {indices} = int32", check_shape),
     CHECK_ONLY("ShapeN", "input: N * T", "output: N * out_type", "N: int, T: type, out_type: {indices} = int32",
                check_shape),

@@ -74,7 +74,7 @@ static tn_status run_check_numerics(tn_call *call) {
 #define IDENTITY(op_name, more_attrs)                                                                                  \
   {                                                                                                                    \
     .name = op_name, .inputs = "input: T", .outputs = "output: T", .attrs = "T: type" more_attrs,                      \
-    .check = check_identity                                                                                            \
+    .flags = TN_OP_IDENTITY, .check = check_identity                                                                   \
   }
 
 static const tn_op_def ops[] = {
@@ -103,6 +103,7 @@ static const tn_op_def ops[] = {
      .inputs = "input: T",
      .outputs = "output: T",
      .attrs = "shape: shape, T: type",
+     .flags = TN_OP_IDENTITY,
      .check = check_ensure_shape},
     {.name = "Assert",
      .inputs = "condition: bool, data: T",

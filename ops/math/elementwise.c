@@ -318,12 +318,13 @@ static tn_status check_add_n(tn_call *call) {
 tn_operation tn_elementwise_operation(const tn_op_use *use) {
   const tn_op_def *def = &use->op->def;
   if (def->kernel != run_program && def->kernel != run_add_n) return TN_OPERATION_COUNT;
-  if (def->check == check_select || (def->check == check_bias_add && has_channels_first(use)))
+  if (!tn_op_has(use->op, TN_OP_ELEMENTWISE) || (def->check == check_bias_add && has_channels_first(use)))
     return TN_OPERATION_COUNT;
   return *(const tn_operation *)def->user;
 }
 
-#define SAME_TYPE (TN_OP_BORROWS | TN_OP_IN_PLACE)
+#define OTHER_TYPE (TN_OP_BORROWS | TN_OP_ELEMENTWISE)
+#define SAME_TYPE (OTHER_TYPE | TN_OP_IN_PLACE)
 #define OP(op_name, operation, ins, outs, declared, op_flags, op_check)                                                \
   {                                                                                                                    \
     .name = op_name, .inputs = ins, .outputs = outs, .attrs = declared, .flags = op_flags, .check = op_check,          \
@@ -336,18 +337,22 @@ tn_operation tn_elementwise_operation(const tn_op_use *use) {
 #define ANALYTIC(name, operation) UNARY(name, operation, "floats, complexes")
 #define ACTIVATION(name, operation, types)                                                                             \
   OP(name, operation, "features: T", "activations: T", TYPES(types), SAME_TYPE, check_unary)
-#define PREDICATE(name, operation) OP(name, operation, "x: T", "y: bool", TYPES("floats"), TN_OP_BORROWS, check_unary)
+#define PREDICATE(name, operation) OP(name, operation, "x: T", "y: bool", TYPES("floats"), OTHER_TYPE, check_unary)
 #define PART(name, operation, in, out)                                                                                 \
   OP(name, operation, in ": T", out ": Tout", "T: {complexes} = complex64, Tout: {float32, float64} = float32",        \
-     TN_OP_BORROWS, check_complex)
+     OTHER_TYPE, check_complex)
 #define BINARY(name, operation, types) OP(name, operation, "x: T, y: T", "z: T", TYPES(types), SAME_TYPE, check_binary)
+#define COMMUTING(name, operation, types)                                                                              \
+  OP(name, operation, "x: T, y: T", "z: T", TYPES(types), SAME_TYPE | TN_OP_COMMUTES, check_binary)
 #define SHIFT(name, operation) OP(name, operation, "x: T, y: T", "z: T", TYPES("integers"), SAME_TYPE, check_shift)
-#define ORDER(name, operation) OP(name, operation, "x: T, y: T", "z: bool", TYPES("reals"), TN_OP_BORROWS, check_binary)
+#define ORDER(name, operation) OP(name, operation, "x: T, y: T", "z: bool", TYPES("reals"), OTHER_TYPE, check_binary)
 #define EQUALITY(name, operation)                                                                                      \
   OP(name, operation, "x: T, y: T", "z: bool", "T: {numbers, bool, string}, incompatible_shape_error: bool = true",    \
-     TN_OP_BORROWS, check_equality)
-#define LOGICAL(name, operation) OP(name, operation, "x: bool, y: bool", "z: bool", NULL, SAME_TYPE, check_binary)
-#define SELECT(name, check) OP(name, TN_SELECT, "condition: bool, t: T, e: T", "output: T", "T: type", SAME_TYPE, check)
+     OTHER_TYPE | TN_OP_COMMUTES, check_equality)
+#define LOGICAL(name, operation)                                                                                       \
+  OP(name, operation, "x: bool, y: bool", "z: bool", NULL, SAME_TYPE | TN_OP_COMMUTES, check_binary)
+#define SELECT(name, flags, check)                                                                                     \
+  OP(name, TN_SELECT, "condition: bool, t: T, e: T", "output: T", "T: type", flags, check)
 
 static const tn_op_def ops[] = {
     UNARY("Abs", TN_ABS, "floats, signed"),
@@ -401,31 +406,32 @@ static const tn_op_def ops[] = {
     PART("Real", TN_REAL_PART, "input", "output"),
     OP("Conj", TN_CONJUGATE, "input: T", "output: T", "T: {complexes} = complex64", SAME_TYPE, check_unary),
     OP("Complex", TN_COMPLEX, "real: T, imag: T", "out: Tout",
-       "T: {float32, float64} = float32, Tout: {complexes} = complex64", TN_OP_BORROWS, check_complex),
+       "T: {float32, float64} = float32, Tout: {complexes} = complex64", OTHER_TYPE, check_complex),
 
-    BINARY("AddV2", TN_ADD, "numbers"),
-    BINARY("BitwiseAnd", TN_AND, "integers"),
-    BINARY("BitwiseOr", TN_OR, "integers"),
-    BINARY("BitwiseXor", TN_XOR, "integers"),
+    COMMUTING("AddV2", TN_ADD, "numbers"),
+    COMMUTING("BitwiseAnd", TN_AND, "integers"),
+    COMMUTING("BitwiseOr", TN_OR, "integers"),
+    COMMUTING("BitwiseXor", TN_XOR, "integers"),
     BINARY("Div", TN_DIVIDE, "numbers"),
     BINARY("DivNoNan", TN_DIVIDE_NO_NAN, "floats, complexes"),
     BINARY("FloorDiv", TN_FLOOR_DIVIDE, "reals"),
     BINARY("FloorMod", TN_FLOOR_MOD, "reals"),
-    BINARY("Maximum", TN_MAXIMUM, "reals"),
-    BINARY("Minimum", TN_MINIMUM, "reals"),
+    COMMUTING("Maximum", TN_MAXIMUM, "reals"),
+    COMMUTING("Minimum", TN_MINIMUM, "reals"),
     BINARY("Mod", TN_TRUNCATE_MOD, "floats, indices"),
-    BINARY("Mul", TN_MULTIPLY, "numbers"),
+    COMMUTING("Mul", TN_MULTIPLY, "numbers"),
     BINARY("MulNoNan", TN_MULTIPLY_NO_NAN, "floats, complexes"),
     BINARY("Pow", TN_POWER, "floats, complexes, signed"),
     BINARY("RealDiv", TN_DIVIDE, "numbers"),
-    BINARY("SquaredDifference", TN_SQUARED_DIFFERENCE, "floats, complexes, indices"),
+    COMMUTING("SquaredDifference", TN_SQUARED_DIFFERENCE, "floats, complexes, indices"),
     BINARY("Sub", TN_SUBTRACT, "numbers"),
     BINARY("TruncateDiv", TN_TRUNCATE_DIVIDE, "reals"),
     BINARY("TruncateMod", TN_TRUNCATE_MOD, "floats, indices"),
     BINARY("Xdivy", TN_X_DIVIDE_Y, "floats, complexes"),
     BINARY("Xlog1py", TN_X_LOG1P_Y, "floats, complexes"),
     BINARY("Xlogy", TN_X_LOG_Y, "floats, complexes"),
-    OP("Add", TN_ADD, "x: T, y: T", "z: T", TYPES("floats, complexes, signed, uint8, string"), SAME_TYPE, check_add),
+    OP("Add", TN_ADD, "x: T, y: T", "z: T", TYPES("floats, complexes, signed, uint8, string"),
+       SAME_TYPE | TN_OP_COMMUTES, check_add),
     OP("Atan2", TN_ATAN2, "y: T, x: T", "z: T", TYPES("floats"), SAME_TYPE, check_binary),
     OP("BiasAdd", TN_ADD, "value: T, bias: T", "output: T", "T: {numbers}, data_format: {'NHWC', 'NCHW'} = 'NHWC'",
        SAME_TYPE, check_bias_add),
@@ -443,15 +449,15 @@ static const tn_op_def ops[] = {
     LOGICAL("LogicalOr", TN_OR),
     OP("LogicalNot", TN_NOT, "x: bool", "y: bool", NULL, SAME_TYPE, check_unary),
 
-    SELECT("Select", check_select),
-    SELECT("SelectV2", check_broadcast),
+    SELECT("Select", TN_OP_BORROWS | TN_OP_IN_PLACE, check_select),
+    SELECT("SelectV2", SAME_TYPE, check_broadcast),
     OP("ClipByValue", TN_CLIP, "t: T, clip_value_min: T, clip_value_max: T", "output: T", TYPES("reals"), SAME_TYPE,
        check_clip),
     {.name = "AddN",
      .inputs = "inputs: N * T",
      .outputs = "sum: T",
      .attrs = "N: int, T: {numbers}",
-     .flags = TN_OP_BORROWS,
+     .flags = OTHER_TYPE | TN_OP_COMMUTES,
      .check = check_add_n,
      .kernel = run_add_n,
      .user = (void *)&(const tn_operation){TN_ADD}},
