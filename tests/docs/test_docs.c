@@ -43,7 +43,10 @@ static bool output_matches(const char *got, const char *expected) {
 static bool quotes(const char *source, const char *block) {
   for (; *source; source = next_line(source)) {
     const char *a = source, *b = block;
-    while (*a && *b && same_line(a + strspn(a, " "), b + strspn(b, " "))) a = next_line(a), b = next_line(b);
+    while (*a && *b && same_line(a + strspn(a, " "), b + strspn(b, " "))) {
+      a = next_line(a);
+      b = next_line(b);
+    }
     if (!*b) return true;
   }
   return false;

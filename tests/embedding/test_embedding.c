@@ -63,7 +63,8 @@ static tn_status small_network(tn_scope *t, tn_list inputs, tn_tensor **outputs,
   features = tn_host_apply(t, tn_host_open(t, "libm.so.6", "float erff(float x)"), TN_LIST(features));
   tn_variable_add(t, variable,
                   tn_softmax(t, tn_matmul(t, features, random_tensor(TN_FLOAT32, TN_SHAPE(16, 4), -1, 1))));
-  return outputs[0] = tn_variable_read(t, variable), TN_OK;
+  outputs[0] = tn_variable_read(t, variable);
+  return TN_OK;
 }
 
 Test(embedding, a_warm_network_with_a_host_call_and_state_allocates_nothing) {

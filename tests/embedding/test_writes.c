@@ -60,7 +60,8 @@ static double load_npy(const char *path) { return mark_of(tn_npy_load(s, path));
 
 static tn_status read_variable(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *variable) {
   (void)inputs;
-  return outputs[0] = tn_variable_read(t, variable), TN_OK;
+  outputs[0] = tn_variable_read(t, variable);
+  return TN_OK;
 }
 
 static tn_status save_model(const char *path, double mark) {

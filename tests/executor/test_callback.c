@@ -1,11 +1,11 @@
+#include "tests/support/bodies.h"
 #include "tests/support/support.h"
 #include <stdio.h>
 #include <string.h>
 
 TENON_SUITE(callback);
 
-#define BODY(name) static tn_status name(tn_scope *t, tn_list in, tn_tensor **out, __attribute__((unused)) void *user)
-#define HOOK(name) static tn_status name(const tn_event *event, __attribute__((unused)) void *user)
+#define HOOK(name) static tn_status name(const tn_event *event, UNUSED void *user)
 
 typedef struct diary {
   char text[2048];
@@ -13,21 +13,22 @@ typedef struct diary {
   int destroyed;
 } diary;
 
-static void note(void *user, const char *what, const char *more) {
+static tn_status note(void *user, const char *what, const char *more) {
   diary *d = user;
   size_t used = strlen(d->text);
   snprintf(d->text + used, sizeof d->text - used, "%s%s%s", used ? " " : "", what, more);
+  return TN_OK;
 }
 
-HOOK(note_type) { return note(user, tn_event_op_type(event), ""), TN_OK; }
-HOOK(note_name) { return note(user, tn_event_name(event), ""), TN_OK; }
-HOOK(note_before) { return note(user, "before:", tn_event_op_type(event)), TN_OK; }
-HOOK(note_begin) { return note(user, "begin:", tn_event_name(event)), TN_OK; }
-HOOK(note_end) { return note(user, "end:", tn_status_name(tn_event_status(event))), TN_OK; }
-HOOK(note_failure) { return note(user, "failed:", tn_error_message(tn_event_scope(event))), TN_OK; }
+HOOK(note_type) { return note(user, tn_event_op_type(event), ""); }
+HOOK(note_name) { return note(user, tn_event_name(event), ""); }
+HOOK(note_before) { return note(user, "before:", tn_event_op_type(event)); }
+HOOK(note_begin) { return note(user, "begin:", tn_event_name(event)); }
+HOOK(note_end) { return note(user, "end:", tn_status_name(tn_event_status(event))); }
+HOOK(note_failure) { return note(user, "failed:", tn_error_message(tn_event_scope(event))); }
 
-static bool wants_one(const char *op_type, const char *name, void *user) {
-  return (void)op_type, !strcmp(name, ((diary *)user)->wanted);
+static bool wants_one(UNUSED const char *op_type, const char *name, void *user) {
+  return !strcmp(name, ((diary *)user)->wanted);
 }
 static void count_destruction(void *user) { ((diary *)user)->destroyed++; }
 
@@ -42,7 +43,8 @@ static tn_tensor *number(tn_scope *t, double value) { return tn_tensor_scalar(t,
 BODY(sample) {
   tn_tensor *square = tn_multiply(t, in.items[0], in.items[0]);
   tn_op_name_next(t, "three");
-  return out[0] = tn_add(t, square, tn_add(t, number(t, 1), number(t, 2))), TN_OK;
+  out[0] = tn_add(t, square, tn_add(t, number(t, 1), number(t, 2)));
+  return TN_OK;
 }
 
 static tn_graph *trace(tn_body body, void *user) {
@@ -62,7 +64,7 @@ HOOK(inspect_eager) {
   cr_assert_eq(tn_attrs_find(tn_event_attrs(event), "transpose_b")->as.boolean, false);
   cr_assert_eq(tn_event_inputs(event).count, 2);
   assert_shape(tn_event_outputs(event).items[0], "[1, 1]");
-  return note(user, tn_tensor_data(tn_event_outputs(event).items[0]) ? "value" : "spec", ""), TN_OK;
+  return note(user, tn_tensor_data(tn_event_outputs(event).items[0]) ? "value" : "spec", "");
 }
 
 Test(callback, an_eager_event_is_whole) {
@@ -74,7 +76,10 @@ Test(callback, an_eager_event_is_whole) {
   cr_assert_str_eq(d.text, "spec value");
 }
 
-HOOK(keep_node_id) { return *(uint64_t *)user = tn_event_node_id(event), TN_OK; }
+HOOK(keep_node_id) {
+  *(uint64_t *)user = tn_event_node_id(event);
+  return TN_OK;
+}
 
 Test(callback, eager_ops_share_a_node_id_only_if_their_attrs_are_the_same) {
   uint64_t id, ids[5];
@@ -128,7 +133,8 @@ Test(callback, hooks_replace_outputs_of_any_node) {
   for (size_t i = 0; i < 15; i++) {
     diary d = {.wanted = cases[i / 3].name};
     tn_callback callback = {.wants = wants_one, .user = &d};
-    *(i % 3 == 0 ? &callback.before : i % 3 == 1 ? &callback.after : &callback.traced) = set_to_ten;
+    tn_hook *hooks[] = {&callback.before, &callback.after, &callback.traced};
+    *hooks[i % 3] = set_to_ten;
     tn_watcher *watcher = add(callback);
     cr_assert_eq(call(graph, 2), cases[i / 3].result, "case %zu: %s", i, tn_error_message(s));
     assert_ok(tn_callback_remove(s, watcher));
@@ -150,7 +156,8 @@ Test(callback, a_replacement_must_fit) {
 HOOK(remove_self) {
   tn_status status = tn_callback_remove(tn_event_scope(event), tn_event_watcher(event));
   cr_assert_eq(((diary *)user)->destroyed, 0);
-  return note_type(event, user), status;
+  note_type(event, user);
+  return status;
 }
 
 Test(callback, one_may_remove_itself) {
@@ -167,7 +174,10 @@ Test(callback, one_may_remove_itself) {
   }
 }
 
-HOOK(issue_an_op) { return note_type(event, user), tn_abs(s, number(s, 1)) ? TN_OK : tn_error_code(s); }
+HOOK(issue_an_op) {
+  note_type(event, user);
+  return tn_abs(s, number(s, 1)) ? TN_OK : tn_error_code(s);
+}
 
 Test(callback, ops_that_a_hook_issues_reach_only_later_callbacks) {
   diary d[3] = {0};
@@ -239,9 +249,7 @@ HOOK(keep_output) {
   return TN_OK;
 }
 
-BODY(chain) {
-  return out[0] = tn_negate(t, tn_op_apply(t, "Identity", TN_LIST(tn_negate(t, in.items[0])), TN_NO_ATTRS)), TN_OK;
-}
+BODY_GIVING(chain, tn_negate(t, tn_op_apply(t, "Identity", TN_LIST(tn_negate(t, in.items[0])), TN_NO_ATTRS)))
 
 Test(callback, kept_tensors_never_change_and_ids_are_never_used_again) {
   keeper k = {0};
@@ -266,9 +274,7 @@ HOOK(look_at_values) {
   return TN_OK;
 }
 
-BODY(chain_with_a_view) {
-  return out[0] = tn_negate(t, tn_negate(t, tn_reshape(t, tn_negate(t, in.items[0]), TN_SHAPE(1)))), TN_OK;
-}
+BODY_GIVING(chain_with_a_view, tn_negate(t, tn_negate(t, tn_reshape(t, tn_negate(t, in.items[0]), TN_SHAPE(1)))))
 
 Test(callback, one_that_only_looks_sees_whole_inputs_and_fresh_ids) {
   keeper k = {0};
@@ -282,7 +288,7 @@ Test(callback, one_that_only_looks_sees_whole_inputs_and_fresh_ids) {
   assert_error(!tn_graph_apply(s, graph, TN_LIST(number(s, 1))), "TN_CALLBACK_BORROWS");
 }
 
-BODY(calls_another) { return out[0] = tn_graph_apply(t, user, in), TN_OK; }
+BODY_GIVING(calls_another, tn_graph_apply(t, user, in))
 
 HOOK(double_the_product) {
   char version[32];

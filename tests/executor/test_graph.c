@@ -1,11 +1,10 @@
 /* Tracing flat bodies, and the plans that run them. */
 #include "executor/run/plan.h"
+#include "tests/support/bodies.h"
 #include "tests/support/support.h"
 #include <pthread.h>
 
 TENON_SUITE(graph);
-
-#define BODY(name) static tn_status name(tn_scope *t, tn_list in, tn_tensor **out, __attribute__((unused)) void *user)
 
 static tn_tensor *number(tn_scope *t, double value) { return tn_tensor_scalar(t, TN_FLOAT32, value); }
 
@@ -13,7 +12,7 @@ static tn_graph *trace(tn_body body, void *user, tn_shape shape, size_t output_c
   return tn_graph_trace(s, "f", body, user, TN_LIST(tn_tensor_spec(s, TN_FLOAT32, shape, "x")), output_count);
 }
 
-BODY(polynomial) { return out[0] = tn_add(t, tn_multiply(t, in.items[0], in.items[0]), number(t, 1)), TN_OK; }
+BODY_GIVING(polynomial, tn_add(t, tn_multiply(t, in.items[0], in.items[0]), number(t, 1)))
 
 Test(graph, a_trace_has_named_nodes_and_partial_shapes) {
   tn_graph *graph = trace(polynomial, NULL, TN_SHAPE(-1, 2), 1);
@@ -35,11 +34,16 @@ Test(graph, a_trace_has_named_nodes_and_partial_shapes) {
 
 BODY(ignores_a_failure) {
   tn_add(t, in.items[0], tn_tensor_scalar(t, TN_INT32, 1));
-  return out[0] = in.items[0], TN_OK;
+  out[0] = in.items[0];
+  return TN_OK;
 }
 
-BODY(leaks_its_input) { return *(tn_tensor **)user = tn_retain(out[0] = tn_tanh(t, in.items[0])), TN_OK; }
-BODY(uses_a_stranger) { return out[0] = tn_add(t, in.items[0], user), TN_OK; }
+BODY(leaks_its_input) {
+  out[0] = tn_tanh(t, in.items[0]);
+  *(tn_tensor **)user = tn_retain(out[0]);
+  return TN_OK;
+}
+BODY_GIVING(uses_a_stranger, tn_add(t, in.items[0], user))
 
 Test(graph, a_trace_fails_as_a_whole) {
   assert_error(!trace(ignores_a_failure, NULL, TN_SCALAR, 1), "AddV2", "int32");
@@ -78,10 +82,11 @@ static tn_tensor *counted(tn_scope *t, tn_tensor *x) { return tn_op_apply(t, "Co
 BODY(redundant) {
   counted(t, tn_tanh(t, in.items[0]));
   tn_tensor *twice = tn_add(t, counted(t, in.items[0]), counted(t, in.items[0]));
-  return out[0] = tn_add(t, twice, counted(t, number(t, 5))), TN_OK;
+  out[0] = tn_add(t, twice, counted(t, number(t, 5)));
+  return TN_OK;
 }
 
-BODY(calls_another) { return out[0] = tn_graph_apply(t, user, in), TN_OK; }
+BODY_GIVING(calls_another, tn_graph_apply(t, user, in))
 
 static int runs_of_three_calls(unsigned flags) {
   static int runs;
@@ -98,7 +103,8 @@ Test(graph, stateful_ops_all_run) { cr_assert_eq(runs_of_three_calls(TN_OP_STATE
 
 BODY(effect_then_fault) {
   counted(t, number(t, 0));
-  return out[0] = tn_add(t, in.items[0], tn_tensor_copy(t, TN_FLOAT32, TN_SHAPE(2), NULL)), TN_OK;
+  out[0] = tn_add(t, in.items[0], tn_tensor_copy(t, TN_FLOAT32, TN_SHAPE(2), NULL));
+  return TN_OK;
 }
 
 Test(graph, a_fault_found_while_planning_comes_after_the_effects_before_it) {
@@ -123,9 +129,10 @@ Test(graph, results_may_be_inputs_constants_and_repeats_and_never_change) {
   tn_tensor *first[5], *second[5], *zero = number(s, 0);
   assert_ok(tn_graph_call(s, graph, TN_LIST(zero), 5, first));
   assert_ok(tn_graph_call(s, graph, TN_LIST(number(s, 100)), 5, second));
+  const double from_zero[] = {0, 0, 0, 3, 0}, from_hundred[] = {1, 1, 100, 3, 1};
   for (int i = 0; i < 5; i++) {
-    cr_assert_eq(tn_tensor_number(first[i], 0), i == 3 ? 3 : 0);
-    cr_assert_eq(tn_tensor_number(second[i], 0), i == 3 ? 3 : i == 2 ? 100 : 1);
+    cr_assert_eq(tn_tensor_number(first[i], 0), from_zero[i]);
+    cr_assert_eq(tn_tensor_number(second[i], 0), from_hundred[i]);
   }
 }
 
@@ -229,7 +236,7 @@ Test(graph, threads_share_a_graph) {
   }
 }
 
-BODY(calls_twice) { return out[0] = tn_graph_apply(t, user, TN_LIST(tn_graph_apply(t, user, in))), TN_OK; }
+BODY_GIVING(calls_twice, tn_graph_apply(t, user, TN_LIST(tn_graph_apply(t, user, in))))
 
 Test(graph, nesting_and_inlined_size_are_limited) {
   tn_graph *graph = trace(polynomial, NULL, TN_SCALAR, 1);

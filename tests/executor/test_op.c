@@ -106,8 +106,14 @@ Test(op, a_bad_definition_is_refused_and_its_user_data_released) {
   cr_assert_eq(released, count + 2);
 }
 
-static tn_status run_silently_failing(tn_call *call) { return (void)call, TN_IO_ERROR; }
-static tn_status run_nothing(tn_call *call) { return (void)call, TN_OK; }
+static tn_status run_silently_failing(tn_call *call) {
+  (void)call;
+  return TN_IO_ERROR;
+}
+static tn_status run_nothing(tn_call *call) {
+  (void)call;
+  return TN_OK;
+}
 static tn_status run_wrong_type(tn_call *call) {
   return tn_call_set_output(call, 0, tn_tensor_string(tn_call_scope(call), ""));
 }
@@ -148,7 +154,8 @@ static void visit(size_t begin, size_t end, size_t thread, void *user) {
 
 static tn_status run_visits(tn_call *call) {
   tally *t = tn_call_user(call);
-  tn_call_parallel(t->call = call, ITEMS, 100, visit, t);
+  t->call = call;
+  tn_call_parallel(call, ITEMS, 100, visit, t);
   return TN_OK;
 }
 

@@ -87,7 +87,11 @@ typedef struct budget {
 
 static void *reallocate_within(void *block, size_t size, void *user) {
   budget *b = user;
-  if (!size) return b->live--, free(block), NULL;
+  if (!size) {
+    b->live--;
+    free(block);
+    return NULL;
+  }
   if (b->left-- <= 0) return NULL;
   b->live += !block;
   return realloc(block, size);
@@ -99,7 +103,8 @@ Test(scope, making_a_context_survives_each_failed_allocation) {
     budget b = {allowed, 0};
     tn_context_options options = {.size = sizeof options, .threads = 2, .reallocate = reallocate_within, .user = &b};
     tn_context *limited = tn_context_new(&options);
-    tn_scope_free(made = tn_scope_new(limited));
+    made = tn_scope_new(limited);
+    tn_scope_free(made);
     tn_context_free(limited);
     cr_assert_eq(b.live, 0, "with %ld allocations", allowed);
   }

@@ -103,7 +103,10 @@ Test(tensor, every_float16_survives_a_round_trip_and_ties_go_to_even) {
   cr_assert(isnan(tn_bfloat16_to_float(tn_float_to_bfloat16(tn_bits_float(0x7f800001)))));
 }
 
-static void *release_elsewhere(void *tensor) { return tn_release(tensor), NULL; }
+static void *release_elsewhere(void *tensor) {
+  tn_release(tensor);
+  return NULL;
+}
 
 Test(tensor, a_retained_tensor_outlives_its_scope_and_crosses_threads) {
   tn_scope *other = tn_scope_new(context);

@@ -160,7 +160,8 @@ static const char *listing(void) { return run_command("cd '%s' && find . | sort 
 
 Test(saving, only_a_model_is_replaced) {
   tn_graph *graph = trace_stateful_example(s);
-  assert_example(tn_model_signature(s, reloaded(graph, (copy_of("first_generation"), "first_generation")), NULL), 103);
+  copy_of("first_generation");
+  assert_example(tn_model_signature(s, reloaded(graph, "first_generation"), NULL), 103);
   cr_assert_null(strstr(listing(), "assets"));
   cr_assert(mkdir(scratch_path("empty"), 0777) == 0 && mkdir(scratch_path("notes"), 0777) == 0 &&
             mkdir(scratch_path("folder.pb"), 0777) == 0);

@@ -38,9 +38,11 @@ static double roll_real(dice *d, bool is_wild) {
   return ONE_OF(d, double, NAN, INFINITY, -INFINITY, -0.0, 1e-42, 1e-20, 100, -100, 3e9, -1e19, FLT_MAX, -FLT_MAX);
 }
 
+static int64_t roll_small(dice *d) { return roll_between(d, one_in(d, 4) ? -4 : 1, 6); }
+
 static void roll_element(dice *d, tn_dtype dtype, void *data, size_t i, bool is_wild) {
   bool is_extreme = is_wild && one_in(d, 4);
-  int64_t bits = is_extreme ? roll_extreme(d) : roll_between(d, one_in(d, 4) ? -4 : 1, 6);
+  int64_t bits = is_extreme ? roll_extreme(d) : roll_small(d);
   switch (dtype) {
   case TN_FLOAT32:
   case TN_COMPLEX64: ((float *)data)[i] = (float)roll_real(d, is_wild); return;

@@ -53,18 +53,30 @@ static void *reallocate(void *block, size_t size, void *user) {
   size_t old_size = block ? malloc_usable_size(block) : 0;
   if (size > MOST_HELD_BYTES || held_bytes - old_size + size > MOST_HELD_BYTES) return NULL;
   held_bytes -= old_size;
-  if (!size) return free(block), NULL;
+  if (!size) {
+    free(block);
+    return NULL;
+  }
   char *grown = realloc(block, size);
   require(grown, "the machine has no memory left");
   held_bytes += malloc_usable_size(grown);
-  if (size > old_size) memset(grown + old_size, scribble += 37, TN_MIN(size - old_size, MOST_SCRIBBLED_BYTES));
+  if (size > old_size) {
+    scribble += 37;
+    memset(grown + old_size, scribble, TN_MIN(size - old_size, MOST_SCRIBBLED_BYTES));
+  }
   return grown;
 }
 
-static void read_warning(const char *message, void *user) { (void)user, touch_text(message); }
+static void read_warning(const char *message, void *user) {
+  (void)user;
+  touch_text(message);
+}
 
 static void free_contexts(void) {
-  for (size_t i = 0; i < TN_COUNT_OF(contexts); i++) tn_context_free(contexts[i]), contexts[i] = NULL;
+  for (size_t i = 0; i < TN_COUNT_OF(contexts); i++) {
+    tn_context_free(contexts[i]);
+    contexts[i] = NULL;
+  }
 }
 
 void fuzz_run(const fuzz_target *target, const uint8_t *bytes, size_t length) {
@@ -99,7 +111,10 @@ bool met_limit(const tn_scope *s) {
 
 static void touch_bytes(const void *bytes, size_t length) {
   volatile const uint8_t *at = bytes;
-  if (length) (void)at[0], (void)at[length - 1];
+  if (length) {
+    (void)at[0];
+    (void)at[length - 1];
+  }
 }
 
 void touch_text(const char *text) {
@@ -180,7 +195,9 @@ void fuzz_write(const char *name, const void *bytes, size_t length) {
 }
 
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) {
-  (void)info, (void)kind, (void)walk;
+  (void)info;
+  (void)kind;
+  (void)walk;
   return remove(path);
 }
 

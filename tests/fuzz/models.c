@@ -73,7 +73,10 @@ static void use_model(tn_scope *s, tn_model *model, size_t length) {
     return;
   }
   for (size_t i = 0; i < info->op_count; i++) touch_text(info->ops[i].op_type);
-  for (size_t i = 0; i < info->site_count; i++) touch_text(info->sites[i].name), touch_text(info->sites[i].binding);
+  for (size_t i = 0; i < info->site_count; i++) {
+    touch_text(info->sites[i].name);
+    touch_text(info->sites[i].binding);
+  }
   for (size_t i = 0; i < info->entry_count && i < MOST_ENTRIES; i++)
     use_entry(s, &(dice){length}, model, &info->entries[i]);
 }

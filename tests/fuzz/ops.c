@@ -128,8 +128,8 @@ static tn_status issue_wrapped(tn_scope *s, tracing *t, tn_tensor *condition) {
     for (; given < count; given++) {
       tn_tensor *eager = t->p->values[numbers[given]].eager;
       bool is_opaque = eager->dtype == TN_RESOURCE || eager->dtype == TN_VARIANT;
-      inputs[given] =
-          is_opaque ? eager : tn_tensor_copy(s, eager->dtype, t->turns > 2 ? TN_SCALAR : eager->shape, NULL);
+      tn_shape shape = t->turns > 2 ? TN_SCALAR : eager->shape;
+      inputs[given] = is_opaque ? eager : tn_tensor_copy(s, eager->dtype, shape, NULL);
     }
     inputs[given++] = tn_tensor_scalar(s, TN_INT32, 0);
     TN_TRY(tn_while(s, has_turns_left, wrapped_body, t, (tn_list){given, inputs}, outputs));

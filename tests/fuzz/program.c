@@ -127,8 +127,14 @@ static integers roll_dimensions(const attempt *a, bool drops_first) {
   int64_t count = list.dims[0];
   for (int i = 0; i < count; i++) list.items[i] = dim_at(a, i + drops_first);
   if (count && one_in(a->d, 3)) list.items[roll(a->d, (uint64_t)count)] = -1;
-  if (count > 1 && one_in(a->d, 4)) list.items[0] = -1, list.dims[0]--;
-  if (count > 1 && one_in(a->d, 4)) list.items[0] = dim_at(a, -1), list.items[count - 1] = dim_at(a, 0);
+  if (count > 1 && one_in(a->d, 4)) {
+    list.items[0] = -1;
+    list.dims[0]--;
+  }
+  if (count > 1 && one_in(a->d, 4)) {
+    list.items[0] = dim_at(a, -1);
+    list.items[count - 1] = dim_at(a, 0);
+  }
   if (op_has(a, "Backprop") && count == 4) list.items[3] = 2;
   return list;
 }
@@ -245,13 +251,15 @@ static bool roll_inputs(attempt *a) {
 }
 
 static tn_status pass_on(tn_scope *s, tn_list inputs, tn_tensor **outputs, void *user) {
-  (void)s, (void)user;
+  (void)s;
+  (void)user;
   for (size_t i = 0; i < inputs.count; i++) outputs[i] = inputs.items[i];
   return TN_OK;
 }
 
 static tn_status say_no(tn_scope *s, tn_list inputs, tn_tensor **outputs, void *user) {
-  (void)inputs, (void)user;
+  (void)inputs;
+  (void)user;
   outputs[0] = tn_tensor_scalar(s, TN_BOOL, 0);
   return TN_OK;
 }
@@ -367,18 +375,23 @@ static bool roll_attrs(attempt *a) {
   return attrs;
 }
 
+static int roll_rank(attempt *a) {
+  bool wants_images = op_has(a, "Conv") || op_has(a, "Pool") || op_has(a, "Norm") || op_has(a, "Resize") ||
+                      op_has(a, "Space") || op_has(a, "LRN") || (op_has(a, "Pad") && one_in(a->d, 2));
+  if (wants_images) return 4;
+  if (op_has(a, "MatMul")) return 2 + (int)roll(a->d, op_has(a, "Batch") ? 3 : 1);
+  return (int)roll(a->d, 5);
+}
+
 static void roll_subject(attempt *a, bool may_be_new) {
   const program *p = a->p;
   if (p->value_count && !(may_be_new && one_in(a->d, 2)))
     a->subject = &p->values[one_in(a->d, 6) || !p->step_count
                                 ? roll(a->d, p->value_count)
                                 : TN_MIN(p->steps[p->step_count - 1].first_output, p->value_count - 1)];
-  const tn_tensor *example = !a->subject ? NULL : a->subject->initial ? a->subject->initial : a->subject->eager;
-  bool wants_images = op_has(a, "Conv") || op_has(a, "Pool") || op_has(a, "Norm") || op_has(a, "Resize") ||
-                      op_has(a, "Space") || op_has(a, "LRN") || (op_has(a, "Pad") && one_in(a->d, 2));
-  int rank = wants_images          ? 4
-             : op_has(a, "MatMul") ? 2 + (int)roll(a->d, op_has(a, "Batch") ? 3 : 1)
-                                   : (int)roll(a->d, 5);
+  const tn_tensor *example = NULL;
+  if (a->subject) example = a->subject->initial ? a->subject->initial : a->subject->eager;
+  int rank = roll_rank(a);
   a->shape = example ? example->shape : roll_shape(a, rank, a->dims);
   a->blocks = op_has(a, "ND") ? roll_between(a->d, 1, 2) : 2;
 }

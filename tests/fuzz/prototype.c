@@ -29,8 +29,10 @@ static tn_tensor *roll_input(tn_scope *s, dice *d, const tn_tensor *spec, int64_
   tn_shape core = tn_tensor_shape(spec);
   int rank = 0;
   while (rank < 3 && one_in(d, 4)) dims[rank++] = one_in(d, 4) ? roll_between(d, 0, 1) : 2;
-  for (int i = one_in(d, 32); i < core.rank; i++)
-    dims[rank++] = one_in(d, 16) ? roll_between(d, 0, 5) : core.dims[i] < 0 ? extent : core.dims[i];
+  for (int i = one_in(d, 32); i < core.rank; i++) {
+    int64_t fitting = core.dims[i] < 0 ? extent : core.dims[i];
+    dims[rank++] = one_in(d, 16) ? roll_between(d, 0, 5) : fitting;
+  }
   tn_dtype dtype = one_in(d, 16) ? roll_dtype(d) : tn_tensor_dtype(spec);
   return roll_tensor(s, d, dtype, (tn_shape){rank, dims}, one_in(d, 4));
 }

@@ -39,7 +39,10 @@ static void read_value(tn_scope *s, tn_recording *recording, const tn_recorded_v
 }
 
 static void read_op(tn_scope *s, tn_recording *recording, const tn_recorded_op *op) {
-  touch_text(op->op_type), touch_text(op->name), touch_text(op->error), touch_text(tn_status_name(op->status));
+  touch_text(op->op_type);
+  touch_text(op->name);
+  touch_text(op->error);
+  touch_text(tn_status_name(op->status));
   for (size_t i = 0; i < op->attrs.count; i++) touch_text(op->attrs.items[i].name);
   for (size_t i = 0; i < op->input_count; i++) read_value(s, recording, op->inputs[i]);
   for (size_t i = 0; i < op->output_count; i++) read_value(s, recording, op->outputs[i]);
@@ -63,7 +66,8 @@ static tn_recording *parse_mended(tn_scope *s, uint8_t *bytes, size_t length) {
 
 static void use_recording(tn_scope *s, dice *d, tn_recording *recording) {
   const tn_recording_info *info = tn_recording_describe(recording);
-  touch_text(info->library_version), touch_text(info->error);
+  touch_text(info->library_version);
+  touch_text(info->error);
   const tn_recorded_op *op;
   while (went_well(s, tn_recording_next(s, recording, &op) == TN_OK) && op) read_op(s, recording, op);
   for (size_t i = 0; i < info->running_count; i++) {

@@ -11,7 +11,8 @@ static tn_status take_graph(tn_scope *s, const tn_received_graph *graph, void *u
 }
 
 static tn_status take_run(tn_scope *s, const tn_received_run *run, void *user) {
-  (void)s, (void)user;
+  (void)s;
+  (void)user;
   touch_text(run->json);
   const tn_names lists[] = {run->inputs, run->outputs, run->targets};
   for (size_t list = 0; list < 3; list++)
@@ -20,8 +21,12 @@ static tn_status take_run(tn_scope *s, const tn_received_run *run, void *user) {
 }
 
 static tn_status take_value(tn_scope *s, const tn_received_value *value, void *user) {
-  (void)s, (void)user;
-  touch_text(value->device), touch_text(value->key), touch_text(value->name), touch_text(value->op_type);
+  (void)s;
+  (void)user;
+  touch_text(value->device);
+  touch_text(value->key);
+  touch_text(value->name);
+  touch_text(value->op_type);
   if (value->tensor && tn_tensor_data(value->tensor)) touch_tensor(value->tensor);
   return TN_OK;
 }

@@ -35,7 +35,12 @@ static void read_text(tn_scope *s, text_reader *read, const uint8_t *bytes, size
   dice d = dice_from(bytes, length);
   for (int i = 0; i < 3; i++) {
     int64_t dims[4];
-    for (int j = 0; j < 4; j++) dims[j] = one_in(&d, 16) ? INT32_MAX : roll_between(&d, -1, one_in(&d, 2) ? 1 : 4);
+    for (int j = 0; j < 4; j++) {
+      if (one_in(&d, 16))
+        dims[j] = INT32_MAX;
+      else
+        dims[j] = roll_between(&d, -1, one_in(&d, 2) ? 1 : 4);
+    }
     tn_dtype dtype = roll_dtype(&d);
     const tn_tensor *spec = tn_tensor_spec(s, dtype, (tn_shape){(int)roll_between(&d, -1, 4), dims}, NULL);
     tensor = spec ? read(s, bytes, length, spec) : NULL;

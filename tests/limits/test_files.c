@@ -103,9 +103,14 @@ Test(limited_files, deeply_nested_messages_are_not_followed) {
   static char bytes[VERY_DEEP * 12 + 100];
   static const char node[] = "\x0a\x01y\x12\x04Nope";
   char *end = bytes + sizeof bytes, *start = end;
-  for (int i = 0; i < VERY_DEEP; i++) enclose(&start, end, 10), enclose(&start, end, 2), enclose(&start, end, 2);
+  for (int i = 0; i < VERY_DEEP; i++) {
+    enclose(&start, end, 10);
+    enclose(&start, end, 2);
+    enclose(&start, end, 2);
+  }
   *start = 5 << 3 | 2; /* the outermost attr is the node's */
-  memcpy(start -= sizeof node - 1, node, sizeof node - 1);
+  start -= sizeof node - 1;
+  memcpy(start, node, sizeof node - 1);
   enclose(&start, end, 1);
   assert_refused((tn_string){(size_t)(end - start), start}, "Nope");
 }

@@ -15,7 +15,8 @@ typedef struct tower {
 static tn_tensor *number(tn_scope *scope, double value) { return tn_tensor_scalar(scope, TN_FLOAT32, value); }
 
 static tn_status keep(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
-  (void)scope, (void)user;
+  (void)scope;
+  (void)user;
   outputs[0] = inputs.items[0];
   return TN_OK;
 }
@@ -34,7 +35,10 @@ static tn_tensor *double_it(tn_scope *scope, tn_tensor *x) {
 
 static tn_status climb(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
   tower rest = *(tower *)user;
-  if (!rest.height--) return outputs[0] = double_it(scope, inputs.items[0]), TN_OK;
+  if (!rest.height--) {
+    outputs[0] = double_it(scope, inputs.items[0]);
+    return TN_OK;
+  }
   switch (rest.kind == BY_ALL ? (nesting_kind)(rest.height % BY_ALL) : rest.kind) {
   case BY_IF: return tn_if(scope, inputs.items[0], climb, keep, &rest, inputs, 1, outputs);
   case BY_WHILE: return tn_while(scope, is_below_two, climb, &rest, inputs, outputs);
@@ -112,7 +116,8 @@ Test(nesting, calls_that_double_at_each_level_are_refused) {
 }
 
 static tn_value give_back(tn_scope *scope, tn_values arguments, void *user) {
-  (void)scope, (void)user;
+  (void)scope;
+  (void)user;
   return arguments.items[0];
 }
 

@@ -1,9 +1,9 @@
+#include "tests/support/bodies.h"
 #include "tests/support/support.h"
 #include <stdio.h>
 #include <string.h>
 
 #define ARGUMENT(index) tn_value_as_tensor(arguments.items[index])
-#define UNUSED __attribute__((unused))
 
 TENON_SUITE(instrument);
 
@@ -108,7 +108,10 @@ Test(instrument, a_function_traced_earlier_gives_its_values_per_call) {
 }
 
 static int ops_seen;
-static tn_status count_op(UNUSED const tn_event *event, UNUSED void *user) { return ops_seen++, TN_OK; }
+static tn_status count_op(UNUSED const tn_event *event, UNUSED void *user) {
+  ops_seen++;
+  return TN_OK;
+}
 
 Test(instrument, a_callback_added_after_two_calls_sees_every_node_of_the_third) {
   tn_function *f = function_of_x("f", polynomial, NULL);

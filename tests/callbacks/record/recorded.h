@@ -20,7 +20,8 @@ typedef struct take {
 static inline take start_take(const char *name, tn_recorder_options options) {
   take t = {.path = scratch_path(name)};
   t.recorder = tn_recorder_new(s, t.path, &options);
-  assert_made(t.watcher = tn_recorder_attach(s, t.recorder));
+  t.watcher = tn_recorder_attach(s, t.recorder);
+  assert_made(t.watcher);
   return t;
 }
 

@@ -79,7 +79,8 @@ Test(limits, large_values_of_odd_sizes_read_back_from_both_layouts) {
       int64_t length = (int64_t)random_below(i % 3 ? 2000000 : 40000);
       uint8_t *bytes = malloc((size_t)length + 1);
       for (int64_t j = 0; j < length; j++) bytes[j] = (uint8_t)(j * 31 + j / 251 + (int64_t)i);
-      write_op(t, "Bytes", "", values[i] = tn_tensor_copy(s, TN_UINT8, TN_SHAPE(length), bytes));
+      values[i] = tn_tensor_copy(s, TN_UINT8, TN_SHAPE(length), bytes);
+      write_op(t, "Bytes", "", values[i]);
       free(bytes);
     }
     tn_recording *recording = finish_take(t);

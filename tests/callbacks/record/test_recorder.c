@@ -27,12 +27,14 @@ Test(recorder, keeps_eager_ops_with_their_attrs_values_and_makers) {
 
 static tn_status negate(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
   (void)user;
-  return outputs[0] = tn_negate(t, inputs.items[0]), TN_OK;
+  outputs[0] = tn_negate(t, inputs.items[0]);
+  return TN_OK;
 }
 
 static tn_status call_then_add(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *inner) {
   tn_tensor *source = tn_abs(t, inputs.items[0]);
-  return outputs[0] = tn_add(t, source, tn_graph_apply(t, inner, TN_LIST(source))), TN_OK;
+  outputs[0] = tn_add(t, source, tn_graph_apply(t, inner, TN_LIST(source)));
+  return TN_OK;
 }
 
 Test(recorder, a_value_keeps_its_maker_after_it_is_passed_to_a_body) {
@@ -336,7 +338,8 @@ static tn_status negate_in_turns(tn_scope *scope, tn_list inputs, tn_tensor **ou
 }
 
 static bool is_negation(const char *op_type, const char *name, void *user) {
-  (void)name, (void)user;
+  (void)name;
+  (void)user;
   return strcmp(op_type, "Neg") == 0;
 }
 
@@ -348,15 +351,19 @@ Test(recorder, never_takes_a_new_value_for_an_old_one_in_the_same_place) {
     take t = start_take(
         "run.tnr", OPTIONS(.flags = mode & 1 ? TN_CALLBACK_AS_PLANNED : 0, .wants = mode & 2 ? is_negation : NULL));
     tn_tensor *given[3];
-    for (int call = 0; call < 3; call++)
-      assert_made(tn_graph_apply(s, graph, TN_LIST(given[call] = random_tensor(TN_FLOAT32, TN_SHAPE(1, 40), -9, 9))));
+    for (int call = 0; call < 3; call++) {
+      given[call] = random_tensor(TN_FLOAT32, TN_SHAPE(1, 40), -9, 9);
+      assert_made(tn_graph_apply(s, graph, TN_LIST(given[call])));
+    }
     tn_recording *recording = finish_take(t);
     for (int call = 0; call < 3; call++) {
       tn_tensor *expected = given[call];
       for (int i = 0; i < 6; i++) {
         const tn_recorded_op *op = find_op(recording, "Neg");
-        assert_close(tn_recording_tensor(s, recording, op->inputs[0]), expected = tn_softmax(s, expected), 1e-6);
-        assert_close(tn_recording_tensor(s, recording, op->outputs[0]), expected = tn_negate(s, expected), 1e-6);
+        tn_tensor *softened = tn_softmax(s, expected);
+        expected = tn_negate(s, softened);
+        assert_close(tn_recording_tensor(s, recording, op->inputs[0]), softened, 1e-6);
+        assert_close(tn_recording_tensor(s, recording, op->outputs[0]), expected, 1e-6);
       }
     }
   }

@@ -27,7 +27,10 @@ static run record_two_calls(tn_recorder_options options) {
   run r = {.x = random_tensor(TN_FLOAT32, TN_SHAPE(40), -1, 1)};
   tn_graph *graph = graph_with(live_host());
   take t = start_take("run.tnr", options);
-  for (int i = 0; i < 2; i++) assert_made(r.y[i] = tn_graph_apply(s, graph, TN_LIST(r.x)));
+  for (int i = 0; i < 2; i++) {
+    r.y[i] = tn_graph_apply(s, graph, TN_LIST(r.x));
+    assert_made(r.y[i]);
+  }
   r.recording = finish_take(t);
   return r;
 }

@@ -39,7 +39,8 @@ static tn_status keep_value(tn_scope *scope, const tn_received_value *value, voi
 }
 
 static tn_status keep_end(tn_scope *scope, const tn_origin *origin, void *user) {
-  (void)scope, (void)origin;
+  (void)scope;
+  (void)origin;
   note(user, "end", "\n");
   return TN_OK;
 }
@@ -134,7 +135,8 @@ tn_graph *small_graph(tn_scope *scope) {
 }
 
 static tn_status pass(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
-  (void)scope, (void)user;
+  (void)scope;
+  (void)user;
   outputs[0] = inputs.items[0];
   return TN_OK;
 }

@@ -12,7 +12,10 @@ enum { MEGABYTE = 1 << 20, FAR_MORE_THAN_SOCKETS_HOLD = 64 };
 static served server;
 static int destroyed;
 
-static void count_destroy(void *user) { (void)user, destroyed++; }
+static void count_destroy(void *user) {
+  (void)user;
+  destroyed++;
+}
 
 static tn_sender *attach(const char *address, tn_sender_options options) {
   signal(SIGPIPE, SIG_DFL);

@@ -6,7 +6,8 @@
 static int most_threads;
 
 static tn_status count_threads(const tn_event *event, void *user) {
-  (void)event, (void)user;
+  (void)event;
+  (void)user;
   DIR *tasks = opendir("/proc/self/task");
   if (!tasks) return TN_IO_ERROR;
   int count = 0;

@@ -2,6 +2,7 @@
 #ifndef TENON_TESTS_FUNCTION_SHARED_H
 #define TENON_TESTS_FUNCTION_SHARED_H
 
+#include "tests/support/bodies.h"
 #include "tests/support/support.h"
 
 #define TUPLE(...) tn_value_tuple(s, TN_VALUES(__VA_ARGS__))
@@ -11,7 +12,6 @@
 #define FLOATS(...) tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(__VA_ARGS__), NULL)
 #define SPEC(...) tn_tensor_spec(s, TN_FLOAT32, TN_SHAPE(__VA_ARGS__), NULL)
 #define ARGUMENT(index) tn_value_as_tensor(arguments.items[index])
-#define UNUSED __attribute__((unused))
 
 static inline tn_tensor *number(double value) { return tn_tensor_scalar(s, TN_FLOAT32, value); }
 static inline tn_tensor *variable(double value) { return tn_variable_new(s, number(value), NULL); }

@@ -196,7 +196,8 @@ static tn_function *recursive;
 /* Calls itself with y - 1 if y is positive; with the same y if it is -1; and with ever lower ones below that. */
 static tn_value recurse(tn_scope *s, tn_values arguments, UNUSED void *user) {
   int64_t y = tn_value_as_int(arguments.items[1]);
-  return y ? tn_function_call(s, recursive, TN_VALUES(ARGUMENT(0), INT(y == -1 ? y : y - 1))) : ARGUMENT(0);
+  if (!y) return ARGUMENT(0);
+  return tn_function_call(s, recursive, TN_VALUES(ARGUMENT(0), INT(y == -1 ? y : y - 1)));
 }
 
 static tn_status recurse_without_end(tn_scope *s, UNUSED int index, UNUSED void *user) {

@@ -141,7 +141,9 @@ static tn_value random_value(int depth, tn_tensor *const *variables) {
   case 0: return INT((int64_t)random_below(2));
   case 1: return variables[random_below(2)];
   case 2: return random_below(4) ? SPEC((int64_t)random_below(3) - 1) : any_rank();
-  case 3: return random_below(2) ? FLOATS((int64_t)random_below(2)) : named(random_below(2) ? "x" : "y");
+  case 3:
+    if (random_below(2)) return FLOATS((int64_t)random_below(2));
+    return named(random_below(2) ? "x" : "y");
   case 4: return FLOATS(2);
   case 5: return tn_value_dict(s, TN_VALUES(INT(0)), TN_VALUES(random_value(depth - 1, variables)));
   default: return TUPLE(random_value(depth - 1, variables), random_value(depth - 1, variables));
@@ -154,7 +156,10 @@ Test(trace_types, random_types_form_an_order_with_least_supertypes) {
   tn_tensor *variables[] = {variable(0), variable(1)};
   tn_value values[COUNT];
   const tn_trace_type *types[COUNT];
-  for (int i = 0; i < COUNT; i++) types[i] = type_of(values[i] = random_value(1, variables));
+  for (int i = 0; i < COUNT; i++) {
+    values[i] = random_value(1, variables);
+    types[i] = type_of(values[i]);
+  }
   int strict_joins = 0;
   for (int i = 0; i < COUNT; i++) {
     for (int k = 0; k < i; k += 3) {
@@ -179,7 +184,8 @@ Test(trace_types, random_values_share_a_trace_exactly_when_their_types_are_equal
   tn_value values[COUNT];
   int64_t numbers[COUNT];
   while (count < COUNT) {
-    tn_value result = tn_function_call(s, f, TN_VALUES(values[count] = random_value(2, variables)));
+    values[count] = random_value(2, variables);
+    tn_value result = tn_function_call(s, f, TN_VALUES(values[count]));
     if (result) numbers[count++] = tn_value_as_int(result); /* specs cannot be called with */
   }
   for (int i = 0; i < COUNT; i++)

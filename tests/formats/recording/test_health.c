@@ -18,7 +18,9 @@ static tn_health by_plain_loop(const tn_tensor *tensor) {
     h.minimum = fmin(h.minimum, x);
     h.maximum = fmax(h.maximum, x);
     sum += x;
-    ++*(x < 0 ? &h.negatives : x > 0 ? &h.positives : &h.zeros);
+    h.negatives += x < 0;
+    h.zeros += x == 0;
+    h.positives += x > 0;
   }
   h.mean = (double)(sum / (h.negatives + h.zeros + h.positives));
   return h;
@@ -65,7 +67,8 @@ Test(health, matches_a_plain_loop_for_each_type_and_vector_level) {
     reopen_context((tn_context_options){.size = sizeof(tn_context_options), .vectors = vectors});
     for (tn_dtype dtype = TN_FLOAT32; dtype <= TN_UINT64; dtype++)
       for (int round = 0; round < 24 && tn_dtype_in(dtype, TN_REALS | 1 << TN_BOOL); round++) {
-        tn_tensor *tensor = sprinkled(dtype, round < 2 ? (size_t)round : random_below(round % 8 ? 200 : 20000));
+        size_t longest = round % 8 ? 200 : 20000;
+        tn_tensor *tensor = sprinkled(dtype, round < 2 ? (size_t)round : random_below(longest));
         check_health(tensor);
         check_search(tensor, true);
         check_search(tensor, false);

@@ -89,12 +89,9 @@ static tn_tensor *odd_input(char kind, int rank) {
   for (size_t i = 0; i < 8; i++) numbers[i] = odd_number();
   int64_t length = random_below(3) ? rank : (int64_t)random_below(4);
   if (kind == 'i') return INT((int32_t)numbers[0]);
-  if (kind != 'x')
-    return tn_tensor_copy(s, TN_INT64,
-                          kind == 'n'   ? TN_SCALAR
-                          : kind == 'v' ? TN_SHAPE(length)
-                                        : TN_SHAPE(length, 2),
-                          numbers);
+  if (kind == 'n') return tn_tensor_copy(s, TN_INT64, TN_SCALAR, numbers);
+  if (kind == 'v') return tn_tensor_copy(s, TN_INT64, TN_SHAPE(length), numbers);
+  if (kind != 'x') return tn_tensor_copy(s, TN_INT64, TN_SHAPE(length, 2), numbers);
   for (int i = 0; i < rank; i++) numbers[i] = numbers[i] < 0 ? 4 : numbers[i];
   tn_tensor *x = tn_tensor_copy(s, TN_INT32, (tn_shape){rank, numbers}, NULL);
   return x ? x : INT(0);

@@ -131,10 +131,14 @@ enum { VERSIONS = 600, LONGEST = 700 };
 /* Makes a random change both to a list and to an array that models it. */
 static tn_tensor *change(tn_tensor *list, int32_t *items, int32_t *count, int32_t value) {
   uint64_t choice = random_below(8);
-  if (choice < 2 && *count < LONGEST) return push(list, INT(items[(*count)++] = value));
+  if (choice < 2 && *count < LONGEST) {
+    items[(*count)++] = value;
+    return push(list, INT(value));
+  }
   if (choice < 6 && *count) {
     int32_t index = (int32_t)random_below((uint64_t)*count);
-    return set(list, index, INT(items[index] = value));
+    items[index] = value;
+    return set(list, index, INT(value));
   }
   if (choice == 6 && *count) {
     tn_tensor *out[2];

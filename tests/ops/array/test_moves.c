@@ -187,8 +187,10 @@ static void try_pads(sample *x) {
   bool can_mirror[2] = {true, true};
   for (int i = 0; i < x->rank; i++) {
     dims[i] = x->dims[i];
+    int64_t widest = x->dims[i] > 20 ? 20 : x->dims[i] / 2 + 1;
     for (int side = 0; side < 2; side++) {
-      int64_t pad = x->a[2 * i + side] = random_below(2) ? 0 : between(0, x->dims[i] > 20 ? 20 : x->dims[i] / 2 + 1);
+      int64_t pad = random_below(2) ? 0 : between(0, widest);
+      x->a[2 * i + side] = pad;
       dims[i] += pad;
       can_mirror[0] &= pad < x->dims[i];
       can_mirror[1] &= pad <= x->dims[i];
@@ -215,7 +217,10 @@ static bool map_wrapped(const sample *x, const int64_t *out, int64_t *in) {
 
 static void try_repeats(sample *x) {
   int64_t dims[MOST] = {0};
-  for (int i = 0; i < x->rank; i++) dims[i] = x->dims[i] * (x->a[i] = between(1, 2));
+  for (int i = 0; i < x->rank; i++) {
+    x->a[i] = between(1, 2);
+    dims[i] = x->dims[i] * x->a[i];
+  }
   verify(x, APPLY("Tile", x->input, first_of(x->a, x->rank)), dims, map_wrapped, NULL);
   for (int i = 0, grown = 0; i < x->rank; i++) dims[i] = x->dims[i] == 1 && grown++ < 2 ? between(0, 11) : x->dims[i];
   verify(x, APPLY("BroadcastTo", x->input, first_of(dims, x->rank)), dims, map_wrapped, NULL);
@@ -288,7 +293,8 @@ static bool map_gathered(const sample *x, const int64_t *out, int64_t *in) {
 }
 
 static void try_gather(sample *x) {
-  int axis = (int)(x->b[0] = between(0, x->rank - 1));
+  int axis = (int)between(0, x->rank - 1);
+  x->b[0] = axis;
   int32_t length = (int32_t)x->dims[axis], *indices = malloc(((size_t)length + 1) * sizeof *indices);
   cr_assert_not_null(indices);
   for (int32_t i = 0; i < length; i++) indices[i] = i * 5 % length;

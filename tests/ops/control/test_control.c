@@ -1,5 +1,6 @@
 /* Variables, branches and loops. */
 #include "executor/run/plan.h"
+#include "tests/support/bodies.h"
 #include "tests/support/support.h"
 #include <math.h>
 #include <pthread.h>
@@ -7,10 +8,6 @@
 #include <unistd.h>
 
 TENON_SUITE(control);
-
-#define BODY(name)                                                                                                     \
-  static tn_status name(__attribute__((unused)) tn_scope *t, __attribute__((unused)) tn_list in, tn_tensor **out,      \
-                        __attribute__((unused)) void *user)
 
 static tn_tensor *number(tn_scope *t, double value) { return tn_tensor_scalar(t, TN_FLOAT32, value); }
 
@@ -41,7 +38,7 @@ Test(control, a_read_is_a_snapshot) {
   assert_error(!tn_variable_read(s, before), "not a variable");
 }
 
-BODY(times_variable) { return out[0] = tn_multiply(t, in.items[0], tn_variable_read(t, user)), TN_OK; }
+BODY_GIVING(times_variable, tn_multiply(t, in.items[0], tn_variable_read(t, user)))
 
 static size_t reads_in_plan(const tn_graph *graph) {
   tn_plan *plan = tn_graph_plan(s, graph, TN_LIST(number(s, 0)));
@@ -63,13 +60,17 @@ Test(control, a_variable_that_is_only_read_is_folded_and_still_follows_assignmen
   cr_assert_eq(reads_in_plan(graph), 1);
 }
 
-BODY(is_below_three) { return out[0] = tn_less(t, tn_variable_read(t, user), number(t, 3)), TN_OK; }
-BODY(increment) { return out[0] = in.items[0], tn_variable_add(t, user, number(t, 1)); }
+BODY_GIVING(is_below_three, tn_less(t, tn_variable_read(t, user), number(t, 3)))
+BODY(increment) {
+  out[0] = in.items[0];
+  return tn_variable_add(t, user, number(t, 1));
+}
 
 BODY(read_count_read) {
   tn_tensor *before = tn_variable_read(t, user), *x;
   tn_while(t, is_below_three, increment, user, in, &x);
-  return out[0] = tn_add(t, tn_multiply(t, before, x), tn_variable_read(t, user)), TN_OK;
+  out[0] = tn_add(t, tn_multiply(t, before, x), tn_variable_read(t, user));
+  return TN_OK;
 }
 
 Test(control, reads_keep_their_order_around_assignments_in_a_loop) {
@@ -80,7 +81,8 @@ Test(control, reads_keep_their_order_around_assignments_in_a_loop) {
 
 BODY(assign_argument_read_captured) {
   tn_variable_assign(t, in.items[0], number(t, 7));
-  return out[0] = tn_variable_read(t, user), TN_OK;
+  out[0] = tn_variable_read(t, user);
+  return TN_OK;
 }
 
 Test(control, a_variable_passed_in_may_be_one_that_is_captured) {
@@ -95,7 +97,8 @@ static void bump(void *variable) { tn_variable_add(s, variable, number(s, 1)); }
 BODY(bump_then_read) {
   tn_host_call(t, tn_host_new(t, "void bump(void *variable)", TN_CODE(bump), user, NULL), TN_NO_TENSORS, TN_NO_ATTRS, 0,
                NULL);
-  return out[0] = tn_variable_read(t, user), TN_OK;
+  out[0] = tn_variable_read(t, user);
+  return TN_OK;
 }
 
 Test(control, a_read_sees_what_a_host_function_assigned) {
@@ -118,9 +121,9 @@ Test(control, threads_lose_no_update) {
   assert_same(tn_variable_read(s, v), number(s, 8000));
 }
 
-BODY(outer_negated) { return out[0] = tn_negate(t, ((tn_tensor **)user)[0]), TN_OK; }
-BODY(outer_twice) { return out[0] = tn_stack(t, TN_LIST(((tn_tensor **)user)[1], ((tn_tensor **)user)[0]), 0), TN_OK; }
-BODY(a_text) { return out[0] = tn_tensor_string(t, "text"), TN_OK; }
+BODY_GIVING(outer_negated, tn_negate(t, ((tn_tensor **)user)[0]))
+BODY_GIVING(outer_twice, tn_stack(t, TN_LIST(((tn_tensor **)user)[1], ((tn_tensor **)user)[0]), 0))
+BODY_GIVING(a_text, tn_tensor_string(t, "text"))
 
 BODY(branches) {
   tn_tensor *outer[] = {in.items[0], tn_add(t, in.items[0], number(t, 1))};
@@ -135,8 +138,8 @@ Test(control, branches_use_the_enclosing_tensors_and_may_differ_in_shape) {
   assert_error(!trace(branches, "disagree"), "disagree", "float32", "string");
 }
 
-BODY(one) { return out[0] = number(t, 1), TN_OK; }
-BODY(zero) { return out[0] = number(t, 0), TN_OK; }
+BODY_GIVING(one, number(t, 1))
+BODY_GIVING(zero, number(t, 0))
 
 Test(control, what_counts_as_true) {
   tn_tensor *conditions[] = {number(s, 0),
@@ -161,7 +164,7 @@ Test(control, case_takes_the_last_branch_for_an_index_out_of_range) {
                 number(s, i == 0));
 }
 
-BODY(is_positive) { return out[0] = tn_greater(t, in.items[0], number(t, 0)), TN_OK; }
+BODY_GIVING(is_positive, tn_greater(t, in.items[0], number(t, 0)))
 
 BODY(append_counter) {
   out[0] = tn_subtract(t, in.items[0], number(t, 1));
@@ -172,7 +175,8 @@ BODY(append_counter) {
 BODY(count_down) {
   tn_tensor *values[] = {in.items[0], tn_tensor_copy(t, TN_FLOAT32, TN_SHAPE(0), NULL)};
   tn_while(t, is_positive, append_counter, in.items[0], (tn_list){2, values}, values);
-  return out[0] = values[1], TN_OK;
+  out[0] = values[1];
+  return TN_OK;
 }
 
 Test(control, a_loop_may_grow_a_value_or_not_run_at_all) {
@@ -195,7 +199,9 @@ static tn_status note_turn(const tn_event *event, void *text) {
 }
 
 static bool wants_sub_or_while(const char *op_type, const char *name, void *user) {
-  return (void)name, (void)user, !strcmp(op_type, "Sub") || !strcmp(op_type, "While");
+  (void)name;
+  (void)user;
+  return !strcmp(op_type, "Sub") || !strcmp(op_type, "While");
 }
 
 Test(control, callbacks_see_each_turn) {
@@ -206,7 +212,7 @@ Test(control, callbacks_see_each_turn) {
   cr_assert_str_eq(text, "@0 @1 While/body/Sub@0 While/body/Sub@1 While@-1 ");
 }
 
-BODY(unchanged) { return out[0] = in.items[0], TN_OK; }
+BODY_GIVING(unchanged, in.items[0])
 BODY(endless_if_positive) { return tn_while(t, is_positive, unchanged, NULL, in, out); }
 
 BODY(await_three) { return tn_while(t, is_below_three, unchanged, user, in, out); }
@@ -229,7 +235,11 @@ Test(control, a_loop_sees_the_flag_that_another_thread_sets) {
   pthread_join(thread, NULL);
 }
 
-static void *cancel_soon(void *scope) { return usleep(20000), tn_scope_cancel(scope), NULL; }
+static void *cancel_soon(void *scope) {
+  usleep(20000);
+  tn_scope_cancel(scope);
+  return NULL;
+}
 
 Test(control, an_endless_loop_can_be_cancelled_or_given_a_deadline) {
   tn_graph *graph = trace(endless_if_positive, NULL);

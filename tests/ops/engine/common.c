@@ -28,7 +28,8 @@ void need_plugin(void) {
 void load_backends(void) {
   need_plugin();
   assert_ok(tn_plugin_load(s, PLUGIN));
-  assert_made(onednn = tn_backend_find(context, "onednn"));
+  onednn = tn_backend_find(context, "onednn");
+  assert_made(onednn);
   tn_backend backend = {sizeof backend, "spy", spy_build, spy_run, .release = onednn->release};
   assert_ok(tn_backend_register(s, &backend));
 }
@@ -73,12 +74,10 @@ tn_graph *convert_into(const tn_graph *graph, const tn_convert_options *options,
   assert_made(converted);
   char text[1024] = "";
   for (size_t i = 0, length = 0; engines && i < report->engine_count; i++)
-    for (size_t k = 0; k < report->engines[i].nodes.count && length < sizeof text; k++)
-      length += (size_t)snprintf(text + length, sizeof text - length, "%s%s",
-                                 k   ? " "
-                                 : i ? " | "
-                                     : "",
-                                 report->engines[i].nodes.items[k]);
+    for (size_t k = 0; k < report->engines[i].nodes.count && length < sizeof text; k++) {
+      const char *between_engines = i ? " | " : "", *name = report->engines[i].nodes.items[k];
+      length += (size_t)snprintf(text + length, sizeof text - length, "%s%s", k ? " " : between_engines, name);
+    }
   if (engines) cr_assert_str_eq(text, engines);
   return converted;
 }

@@ -89,7 +89,9 @@ typedef struct way {
 } way;
 
 static tn_shape shape_for(const model *m, int64_t batch, int64_t dims[4]) {
-  dims[0] = batch, dims[1] = dims[2] = 6, dims[3] = 3;
+  dims[0] = batch;
+  dims[1] = dims[2] = 6;
+  dims[3] = 3;
   return (tn_shape){m->takes_images ? 4 : 2, dims};
 }
 
@@ -127,7 +129,8 @@ static void try_way(const model *m, const tn_graph *original, const way *w) {
   options.samples = sampled;
   options.sample_count = w->has_implicit_batch ? 1 : 2;
   options.ranges = m->ranges;
-  options.range_count = !w->has_given_ranges ? 0 : m->ranges[1].name ? 2 : 1;
+  size_t range_count = m->ranges[1].name ? 2 : 1;
+  options.range_count = w->has_given_ranges ? range_count : 0;
   options.calibration = batches;
   options.calibration_count = w->precision == TN_PRECISION_INT8 && !w->has_given_ranges ? 2 : 0;
   tn_graph *converted = convert_into(original, &options, m->engines);

@@ -227,7 +227,8 @@ static tn_tensor *rearrange(tn_scope *t, tn_tensor *x, int kind) {
   int64_t order[] = {0, 1, 2, 3}, margins[8];
   for (int i = 3; i > 0; i--) {
     int64_t other = from_to(0, i), moved = order[i];
-    order[i] = order[other], order[other] = moved;
+    order[i] = order[other];
+    order[other] = moved;
   }
   for (int i = 0; i < 8; i++) margins[i] = from_to(0, 2);
   tn_attrs block = TN_ATTRS(tn_attr_int("block_size", 2));

@@ -103,7 +103,8 @@ Test(running, a_slow_fp32_engine_is_dropped_unless_required) {
 }
 
 static bool computes_in_fp32_alone(tn_precision precision, void *user) {
-  return (void)user, precision == TN_PRECISION_FP32;
+  (void)user;
+  return precision == TN_PRECISION_FP32;
 }
 
 Test(running, so_is_one_that_only_rounds_its_weights) {
@@ -191,7 +192,8 @@ Test(running, threads_share_one_build) {
   worker workers[4];
   for (worker *w = workers; w < workers + COUNT_OF(workers); w++) {
     *w = (worker){.graph = converted, .input = rows(50)};
-    assert_made(w->expected = tn_graph_apply(s, graph, TN_LIST(w->input)));
+    w->expected = tn_graph_apply(s, graph, TN_LIST(w->input));
+    assert_made(w->expected);
   }
   for (worker *w = workers; w < workers + COUNT_OF(workers); w++)
     cr_assert_eq(pthread_create(&w->thread, NULL, work, w), 0);

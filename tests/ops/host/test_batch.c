@@ -147,7 +147,10 @@ Test(batch, stateful_calls_never_overlap) {
 }
 
 static pthread_barrier_t meeting;
-int meet(int x) { return pthread_barrier_wait(&meeting), x; }
+int meet(int x) {
+  pthread_barrier_wait(&meeting);
+  return x;
+}
 
 Test(batch, stateless_calls_share_the_threads) {
   reopen_context((tn_context_options){.threads = 2});

@@ -25,7 +25,10 @@ static int compare_floats(const void *a, const void *b) {
   return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 void sort_floats(float *x, size_t n) { qsort(x, n, sizeof *x, compare_floats); }
-float median(float *x, size_t n) { return sort_floats(x, n), x[n / 2]; }
+float median(float *x, size_t n) {
+  sort_floats(x, n);
+  return x[n / 2];
+}
 
 Test(parameters, inout_leaves_the_input_alone) {
   tn_tensor *x = f32(TN_SHAPE(3), 3, 1, 2);
@@ -199,7 +202,10 @@ Test(parameters, bad_strings_are_refused) {
 
 static int strings_released;
 char *make_string(void) { return strdup("made"); }
-void release_string(char *text) { strings_released++, free(text); }
+void release_string(char *text) {
+  strings_released++;
+  free(text);
+}
 
 Test(parameters, an_owned_string_is_released_by_the_named_function) {
   assert_same(apply(NULL, "owned(release_string) char *make_string(unused int x)", i32(TN_SHAPE(2), 0, 0)),

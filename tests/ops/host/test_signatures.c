@@ -159,7 +159,8 @@ static tn_tensor *draw_field(FILE *source, const random_type *type, int variable
   float short_pairs[6];
   int64_t length = type->lengths[field];
   for (int i = 0; i == 0 || i < length; i++) {
-    pairs[2 * i] = short_pairs[2 * i] = (float)(reals[i] = floor(random_between(scalar->low, scalar->high)));
+    reals[i] = floor(random_between(scalar->low, scalar->high));
+    pairs[2 * i] = short_pairs[2 * i] = (float)reals[i];
     pairs[2 * i + 1] = short_pairs[2 * i + 1] = is_complex ? (float)random_below(1000) / 8 : 0;
     write_element(source, "", type, variable, field, i, "");
     fprintf(source, " = %a + %a * I;\n", is_complex ? pairs[2 * i] : reals[i], pairs[2 * i + 1]);
@@ -176,9 +177,12 @@ static void write_function(FILE *source, int number, random_function *function) 
   random_type types[MOST_ARGUMENTS + 1]; /* the result is the last */
   for (int i = 0; i <= count; i++) {
     /* C leaves va_start undefined after a parameter that would be promoted. */
-    types[i] =
-        i == fixed - 1 && i < count ? draw_type(1, false) : draw_type(is_rich ? ALL_TYPES : REGISTER_TYPES, is_rich);
-    if (i == fixed - 1 && i < count) types[i].fields[0] = &scalar_types[2 * random_below(2)];
+    if (i == fixed - 1 && i < count) {
+      types[i] = draw_type(1, false);
+      types[i].fields[0] = &scalar_types[2 * random_below(2)];
+    } else {
+      types[i] = draw_type(is_rich ? ALL_TYPES : REGISTER_TYPES, is_rich);
+    }
     fputs("typedef ", source);
     write_type(source, &types[i]);
     fprintf(source, " t%d_%d;\n", number, i);
@@ -233,9 +237,9 @@ static void compare_with_compiler(const char *library, int number, const random_
   for (size_t i = 0; i < count; i++)
     for (size_t at = 0; at < tn_tensor_count(outputs[i]); at++, expected += 2) {
       const void *data = tn_tensor_data(outputs[i]);
-      double imaginary = tn_tensor_dtype(outputs[i]) == TN_COMPLEX64    ? ((const float *)data)[2 * at + 1]
-                         : tn_tensor_dtype(outputs[i]) == TN_COMPLEX128 ? ((const double *)data)[2 * at + 1]
-                                                                        : 0;
+      double imaginary = 0;
+      if (tn_tensor_dtype(outputs[i]) == TN_COMPLEX64) imaginary = ((const float *)data)[2 * at + 1];
+      if (tn_tensor_dtype(outputs[i]) == TN_COMPLEX128) imaginary = ((const double *)data)[2 * at + 1];
       cr_assert(tn_tensor_number(outputs[i], at) == expected[0] && imaginary == expected[1], "%s", function->prototype);
     }
 }

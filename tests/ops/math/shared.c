@@ -17,7 +17,10 @@ tn_shape random_shape(int64_t dims[5], size_t most) {
   for (;;) {
     int rank = (int)random_below(6);
     double count = 1;
-    for (int i = 0; i < rank; i++) count *= (double)(dims[i] = sizes[random_below(COUNT_OF(sizes))]);
+    for (int i = 0; i < rank; i++) {
+      dims[i] = sizes[random_below(COUNT_OF(sizes))];
+      count *= (double)dims[i];
+    }
     if (count <= (double)most) return (tn_shape){rank, dims};
   }
 }

@@ -9,7 +9,8 @@ static double element_at(const tn_tensor *tensor, tn_shape shape, size_t index) 
   for (int back = 1; back <= own.rank; back++) {
     size_t dim = (size_t)shape.dims[shape.rank - back], own_dim = (size_t)own.dims[own.rank - back];
     offset += index % dim % own_dim * stride;
-    index /= dim, stride *= own_dim;
+    index /= dim;
+    stride *= own_dim;
   }
   return tn_tensor_number(tensor, offset);
 }

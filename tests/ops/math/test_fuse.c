@@ -123,7 +123,8 @@ Test(fuse, runs_under_the_last_name_and_leaves_out_what_is_broadcast) {
 }
 
 static bool wants_sigmoid(const char *op_type, const char *name, void *user) {
-  (void)name, (void)user;
+  (void)name;
+  (void)user;
   return !strcmp(op_type, "Sigmoid");
 }
 

@@ -6,24 +6,38 @@ TENON_SUITE(reduce);
 
 static tn_tensor *axis_of(int axis) { return tn_tensor_scalar(s, TN_INT32, axis); }
 
+static double empty_total(const char *op_type) {
+  if (!strcmp(op_type, "Max")) return -INFINITY;
+  if (!strcmp(op_type, "Min")) return INFINITY;
+  return !strcmp(op_type, "Prod") ? 1 : 0;
+}
+
+static double next_total(const char *op_type, double total, double value) {
+  if (!strcmp(op_type, "Max")) return fmax(total, value);
+  if (!strcmp(op_type, "Min")) return fmin(total, value);
+  return !strcmp(op_type, "Prod") ? total * value : total + value;
+}
+
 /* With the reduced axes kept. */
 static tn_tensor *reference_reduction(const char *op_type, const tn_tensor *x, unsigned reduced) {
   tn_shape shape = tn_tensor_shape(x);
   int64_t dims[5] = {1, 1, 1, 1, 1};
   size_t count = 1;
-  for (int i = 0; i < shape.rank; i++) count *= (size_t)(dims[i] = reduced >> i & 1 ? 1 : shape.dims[i]);
-  bool is_max = !strcmp(op_type, "Max"), is_min = !strcmp(op_type, "Min"), is_product = !strcmp(op_type, "Prod");
+  for (int i = 0; i < shape.rank; i++) {
+    dims[i] = reduced >> i & 1 ? 1 : shape.dims[i];
+    count *= (size_t)dims[i];
+  }
   double *totals = malloc(count * sizeof *totals);
   cr_assert_not_null(totals);
-  for (size_t i = 0; i < count; i++) totals[i] = is_max ? -INFINITY : is_min ? INFINITY : is_product;
+  for (size_t i = 0; i < count; i++) totals[i] = empty_total(op_type);
   for (size_t i = 0; i < tn_tensor_count(x); i++) {
     size_t at = 0, stride = 1, rest = i;
     for (int axis = shape.rank; axis-- > 0;) {
       at += rest % (size_t)shape.dims[axis] % (size_t)dims[axis] * stride;
-      rest /= (size_t)shape.dims[axis], stride *= (size_t)dims[axis];
+      rest /= (size_t)shape.dims[axis];
+      stride *= (size_t)dims[axis];
     }
-    double value = tn_tensor_number(x, i), total = totals[at];
-    totals[at] = is_max ? fmax(total, value) : is_min ? fmin(total, value) : is_product ? total * value : total + value;
+    totals[at] = next_total(op_type, totals[at], tn_tensor_number(x, i));
   }
   tn_tensor *result = tensor_from(tn_tensor_dtype(x), (tn_shape){shape.rank, dims}, totals);
   free(totals);

@@ -301,7 +301,8 @@ static tn_status note_sum(const tn_event *event, void *user) {
 }
 
 static bool wants_sums(const char *op_type, const char *name, void *user) {
-  (void)name, (void)user;
+  (void)name;
+  (void)user;
   return strcmp(op_type, "AddV2") == 0;
 }
 

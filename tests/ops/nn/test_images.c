@@ -26,19 +26,21 @@ static void check_pool(tn_dtype dtype, geometry window, int64_t channels, bool i
                             tn_attr_ints("strides", (tn_shape){4, window.strides}),
                             tn_attr_string("padding", window.padding), paddings_attr(&window));
   attrs.count -= !is_max;
+  double rounding = dtype == TN_FLOAT16 ? 2e-3 : 1e-4;
   assert_close(tn_op_apply(s, is_max ? "MaxPool" : "AvgPool", TN_LIST(images), attrs),
                tensor_from(dtype, TN_SHAPE(window.batch, window.y.output, window.x.output, channels), results),
-               is_max                ? 0
-               : dtype == TN_FLOAT16 ? 2e-3
-                                     : 1e-4);
+               is_max ? 0 : rounding);
+}
+
+static tn_dtype random_pool_dtype(bool is_max) {
+  if (random_below(2)) return TN_FLOAT32;
+  if (is_max) return one_of(TN_FLOAT64, TN_BFLOAT16, TN_INT8, TN_INT16, TN_INT32, TN_INT64, TN_UINT8, TN_UINT16);
+  return one_of(TN_FLOAT64, TN_FLOAT16);
 }
 
 static void random_pool(void) {
   bool is_max = random_below(2);
-  tn_dtype dtype = random_below(2) ? TN_FLOAT32
-                   : is_max
-                       ? one_of(TN_FLOAT64, TN_BFLOAT16, TN_INT8, TN_INT16, TN_INT32, TN_INT64, TN_UINT8, TN_UINT16)
-                       : one_of(TN_FLOAT64, TN_FLOAT16);
+  tn_dtype dtype = random_pool_dtype(is_max);
   int64_t channels = from_to(1, one_of(5, 90));
   check_pool(dtype, random_geometry(false, is_max), channels, is_max);
 }

@@ -27,7 +27,10 @@ static void check_product(tn_dtype dtype, sizes size, bool spoils) {
       small_integers(dtype, size.transpose_a ? TN_SHAPE(size.depth, size.rows) : TN_SHAPE(size.rows, size.depth));
   tn_tensor *b =
       small_integers(dtype, size.transpose_b ? TN_SHAPE(size.columns, size.depth) : TN_SHAPE(size.depth, size.columns));
-  if (spoils) a = spoiled(a), b = spoiled(b);
+  if (spoils) {
+    a = spoiled(a);
+    b = spoiled(b);
+  }
   double *sums = doubles(size.rows * size.columns);
   multiply(sums, a, 0, b, 0, size);
   tn_tensor *expected = tensor_from(dtype, TN_SHAPE(size.rows, size.columns), sums);
