@@ -1,4 +1,5 @@
 /* The numerics check: a callback that looks for NaNs and infinities in each op's outputs. */
+#include "executor/base/sized.h"
 #include "formats/recording/health.h"
 #include "formats/recording/json.h"
 #include <inttypes.h>
@@ -113,8 +114,7 @@ static tn_status complete_policy(tn_scope *s, tn_numerics_policy *policy) {
 
 tn_watcher *tn_numerics_attach(tn_scope *s, const tn_numerics_policy *given) {
   tn_numerics_policy policy = TN_NUMERICS_POLICY_INIT;
-  tn_status status =
-      given ? tn_struct_read(s, &policy, sizeof policy, sizeof policy, given, "tn_numerics_policy") : TN_OK;
+  tn_status status = given ? TN_STRUCT_READ(s, tn_numerics_policy, &policy, given) : TN_OK;
   checker *c = status == TN_OK && complete_policy(s, &policy) == TN_OK ? tn_allocate(s, 1, sizeof *c) : NULL;
   if (!c) {
     if (policy.destroy) policy.destroy(policy.user);

@@ -1,4 +1,5 @@
 /* The recorder: a callback in front of a writer. */
+#include "executor/base/sized.h"
 #include "executor/tensor/attr.h"
 #include "formats/file.h"
 #include "formats/recording/writer.h"
@@ -173,8 +174,9 @@ static tn_status check_report(tn_scope *s, tn_op_report *report) {
 
 tn_status tn_recorder_write(tn_scope *s, tn_recorder *recorder, const tn_op_report *given) {
   if (!s || !recorder) return tn_fail_null(s, "recorder");
+  if (!given) return tn_fail_null(s, "tn_op_report");
   tn_op_report report;
-  TN_TRY(tn_struct_read(s, &report, sizeof report, sizeof report, given, "tn_op_report"));
+  TN_TRY(TN_STRUCT_READ(s, tn_op_report, &report, given));
   TN_TRY(check_report(s, &report));
   const tn_recorder_options *options = &recorder->options;
   if (options->wants && !options->wants(report.op_type, report.name, options->user)) return TN_OK;
@@ -233,8 +235,7 @@ static tn_status check_options(tn_scope *s, const char *path, const tn_recorder_
 
 tn_recorder *tn_recorder_new(tn_scope *s, const char *path, const tn_recorder_options *given) {
   tn_recorder_options options = TN_RECORDER_OPTIONS_INIT;
-  tn_status status =
-      given ? tn_struct_read(s, &options, sizeof options, sizeof options, given, "tn_recorder_options") : TN_OK;
+  tn_status status = given ? TN_STRUCT_READ(s, tn_recorder_options, &options, given) : TN_OK;
   if (status == TN_OK) status = check_options(s, path, &options);
   tn_recorder *recorder = status == TN_OK ? tn_object_new(s, &recorder_class, sizeof *recorder) : NULL;
   if (!recorder) {

@@ -1,4 +1,5 @@
 /* Replay: a callback that answers host calls from a recording. */
+#include "executor/base/sized.h"
 #include "formats/recording/json.h"
 #include "formats/recording/pairing.h"
 #include <inttypes.h>
@@ -181,8 +182,7 @@ static tn_status read_calls(tn_scope *s, replayer *r) {
 }
 
 static tn_status prepare(tn_scope *s, replayer *r, tn_model *model, const tn_replay_options *options) {
-  if (options)
-    TN_TRY(tn_struct_read(s, &r->options, sizeof r->options, sizeof r->options, options, "tn_replay_options"));
+  if (options) TN_TRY(TN_STRUCT_READ(s, tn_replay_options, &r->options, options));
   if (!(r->options.tolerance >= 0))
     return tn_fail(s, TN_INVALID_ARGUMENT, "the tolerance is %g, but must be 0 or more", r->options.tolerance);
   if (r->reader.recording->info.level != TN_RECORD_VALUES)

@@ -1,5 +1,6 @@
 /* The receiver: a listening socket, and turns for its peers. */
 #include "callbacks/stream/peer.h"
+#include "executor/base/sized.h"
 #include <errno.h>
 #include <unistd.h>
 
@@ -49,8 +50,8 @@ static tn_status start(tn_receiver *receiver, tn_scope *s, const tn_receiver_opt
 }
 
 tn_receiver *tn_receiver_new(tn_scope *s, const tn_receiver_options *given) {
-  tn_receiver_options options;
-  bool is_sound = tn_stream_read_struct(s, &options, sizeof options, given, "tn_receiver_options") == TN_OK && s;
+  tn_receiver_options options = TN_RECEIVER_OPTIONS_INIT;
+  bool is_sound = (!given || TN_STRUCT_READ(s, tn_receiver_options, &options, given) == TN_OK) && s;
   tn_receiver *receiver = is_sound ? tn_stream_allocate(s, sizeof *receiver) : NULL;
   tn_scope *own = receiver ? tn_scope_new(tn_scope_context(s)) : NULL;
   if (!own) {

@@ -1,6 +1,7 @@
 /* The sender: a callback in front of a channel, and what to do when that fails. */
 #include "callbacks/stream/channel.h"
 #include "callbacks/stream/watch.h"
+#include "executor/base/sized.h"
 #include <string.h>
 #include <tenon/control.h>
 #include <time.h>
@@ -147,8 +148,11 @@ static tn_status resume_run(tn_sender *sender) {
 
 static tn_status choose_watch(tn_sender *sender, const tn_event *call) {
   const char *const *texts = sender->usual.matcher->texts;
-  tn_watch watch = {sizeof watch, texts[TN_PATTERN_NAME], texts[TN_PATTERN_OP_TYPE], texts[TN_PATTERN_DTYPE],
-                    sender->usual.skip};
+  tn_watch watch = {.size = sizeof watch,
+                    .name = texts[TN_PATTERN_NAME],
+                    .op_type = texts[TN_PATTERN_OP_TYPE],
+                    .dtype = texts[TN_PATTERN_DTYPE],
+                    .skip = sender->usual.skip};
   TRY(sender->options.choose(call, &watch, sender->options.user));
   const tn_matcher *matcher = tn_matchers_get(sender->s, &sender->matchers, &watch);
   if (!matcher) return conclude(sender, call, tn_stream_failure(sender->s));
@@ -276,8 +280,8 @@ static tn_status start(tn_sender *sender) {
   tn_scope *s = sender->s;
   if (!(options->timeout >= 0))
     return tn_fail(s, TN_INVALID_ARGUMENT, "the timeout is %g seconds, but must not be negative", options->timeout);
-  tn_watch watch;
-  TRY(tn_stream_read_struct(s, &watch, sizeof watch, options->watch, "tn_watch"));
+  tn_watch watch = TN_WATCH_INIT;
+  if (options->watch) TRY(TN_STRUCT_READ(s, tn_watch, &watch, options->watch));
   sender->usual = sender->current = (choice){tn_matchers_get(s, &sender->matchers, &watch), watch.skip};
   if (!sender->usual.matcher) return tn_stream_failure(s);
   sender->channel = (tn_channel){.s = s,
@@ -303,8 +307,8 @@ static tn_sender *new_sender(tn_scope *s, const char *address, const tn_sender_o
 }
 
 tn_sender *tn_sender_attach(tn_scope *s, const char *address, const tn_sender_options *given) {
-  tn_sender_options options;
-  bool is_sound = tn_stream_read_struct(s, &options, sizeof options, given, "tn_sender_options") == TN_OK;
+  tn_sender_options options = TN_SENDER_OPTIONS_INIT;
+  bool is_sound = !given || TN_STRUCT_READ(s, tn_sender_options, &options, given) == TN_OK;
   tn_sender *sender = is_sound ? new_sender(s, address, &options) : NULL;
   if (!sender) {
     if (options.destroy) options.destroy(options.user);

@@ -4,8 +4,6 @@
 #include <string.h>
 #include <time.h>
 
-enum { MOST_STRUCT_BYTES = 4096 };
-
 tn_status tn_stream_fail_null(tn_scope *s, const char *what) {
   return tn_error_code(s) != TN_OK ? tn_error_code(s) : tn_fail(s, TN_INVALID_ARGUMENT, "%s is NULL", what);
 }
@@ -30,18 +28,6 @@ void *tn_stream_allocate(tn_scope *s, size_t size) {
 
 void tn_stream_free(const tn_scope *s, const void *block) {
   if (block) tn_stream_reallocate(tn_scope_context(s), (void *)block, 0);
-}
-
-tn_status tn_stream_read_struct(tn_scope *s, void *copy, size_t size, const void *given, const char *type) {
-  memset(copy, 0, size);
-  if (!given) return TN_OK;
-  const size_t claimed = *(const size_t *)given;
-  if (claimed < size || claimed > MOST_STRUCT_BYTES)
-    return tn_fail(s, TN_INVALID_ARGUMENT, "the %s has the size %zu: start it from its _INIT macro", type, claimed);
-  memcpy(copy, given, size);
-  for (const char *at = (const char *)given + size; at < (const char *)given + claimed; at++)
-    if (*at) return tn_fail(s, TN_UNSUPPORTED, "the %s sets a field that Tenon " TN_VERSION " does not have", type);
-  return TN_OK;
 }
 
 void tn_stream_append(tn_stream_buffer *buffer, const void *bytes, size_t length) {

@@ -40,9 +40,6 @@ void *tn_stream_reallocate(const tn_context *context, void *block, size_t size);
 void *tn_stream_allocate(tn_scope *s, size_t size);
 void tn_stream_free(const tn_scope *s, const void *block);
 
-/* Copies a caller's struct that begins with its size, if it is not NULL, over a zeroed one. */
-tn_status tn_stream_read_struct(tn_scope *s, void *copy, size_t size, const void *given, const char *type);
-
 /* Bytes that grow, and are followed by a NUL once there are any. Start with {.s = s}. After a failure, which sets the
  * scope's error, appending does nothing. */
 typedef struct tn_stream_buffer {

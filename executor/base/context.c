@@ -1,4 +1,5 @@
 #include "executor/base/scope.h"
+#include "executor/base/sized.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,19 +28,16 @@ static tn_vectors best_vectors(void) {
 
 /* Returns what is wrong, or NULL. */
 static const char *read_options(tn_context_options *options, const tn_context_options *given) {
-  if (given) {
-    if (given->size < offsetof(tn_context_options, max_call_depth) + sizeof(int)) return "the options have no size";
-    memcpy(options, given, TN_MIN(given->size, sizeof *options));
-    for (size_t i = sizeof *options; i < given->size; i++)
-      if (((const char *)given)[i]) return "the options set a field that Tenon " TN_VERSION " does not have";
-  }
+  options->size = TN_RELEASED_SIZE(tn_context_options); /* a program of any release may copy the defaults */
+  tn_status status = given ? tn_struct_copy(options, sizeof *options, options->size, given) : TN_OK;
+  if (status == TN_UNSUPPORTED) return "the options set a field that Tenon " TN_VERSION " does not have";
+  if (status != TN_OK) return "the options have no size";
   if (options->threads < 0 || options->threads > MOST_THREADS) return "the option threads must be from 1 to 1024";
   if (options->max_rank < 0 || options->max_rank > TN_MAX_RANK) return "the option max_rank must be from 1 to 32";
   if (options->max_nesting < 0 || options->max_call_depth < 0) return "a limit among the options is negative";
   if ((unsigned)options->vectors > TN_VECTORS_AVX512) return "the option vectors is none of TN_VECTORS_*";
 
   tn_vectors best = best_vectors();
-  options->size = sizeof *options;
   if (options->vectors == TN_VECTORS_BEST || options->vectors > best) options->vectors = best;
   if (!options->threads) options->threads = 1;
   if (!options->reallocate) options->reallocate = system_reallocate;

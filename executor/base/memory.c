@@ -201,17 +201,3 @@ void tn_arena_free(const tn_context *context, tn_arena *arena) {
   tn_arena_rewind(context, arena, NULL);
   free_chunks(context, &arena->spare);
 }
-
-tn_status tn_struct_read(tn_scope *s, void *copy, size_t size, size_t least_size, const void *given, const char *type) {
-  memset(copy, 0, size);
-  if (!given) return tn_fail_null(s, type);
-  size_t given_size = *(const size_t *)given;
-  if (given_size < least_size || given_size > 4096)
-    return tn_fail(s, TN_INVALID_ARGUMENT, "the %s has the size %zu: start it from its _INIT macro", type, given_size);
-  memcpy(copy, given, TN_MIN(size, given_size));
-  *(size_t *)copy = size;
-  for (size_t i = size; i < given_size; i++)
-    if (((const char *)given)[i])
-      return tn_fail(s, TN_UNSUPPORTED, "the %s sets a field that Tenon " TN_VERSION " does not have", type);
-  return TN_OK;
-}

@@ -117,8 +117,4 @@ void *tn_arena_adopt(tn_scope *s, tn_arena *arena, void *object);
 void tn_arena_rewind(const tn_context *context, tn_arena *arena, char *mark);
 void tn_arena_free(const tn_context *context, tn_arena *arena);
 
-/* Copies a caller's struct that begins with its size into `copy`, zeroing the fields that its version lacks. Refuses
- * one that is shorter than `least_size`, or sets fields that this version does not know. */
-tn_status tn_struct_read(tn_scope *s, void *copy, size_t size, size_t least_size, const void *given, const char *type);
-
 #endif

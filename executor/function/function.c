@@ -3,6 +3,7 @@
  *   2. arguments without objects, whose hash finds an entry that describes them: no type is built;
  *   3. their type is built, and the cache finds a trace that serves it or has one made. */
 #include "executor/function/function.h"
+#include "executor/base/sized.h"
 #include "executor/run/trace.h"
 
 enum { DEFAULT_MAX_TRACES = 1024, FEW_PARAMETERS = 8 };
@@ -41,7 +42,7 @@ static tn_status set_signature(tn_scope *s, tn_function *function, tn_values spe
 static tn_status set_up(tn_scope *s, tn_function *function, const char *name, tn_names parameters,
                         const tn_function_options *given) {
   tn_function_options options = {0};
-  if (given) TN_TRY(tn_struct_read(s, &options, sizeof options, sizeof options, given, "tn_function_options"));
+  if (given) TN_TRY(TN_STRUCT_READ(s, tn_function_options, &options, given));
   if (!(function->name = tn_nest_string(s, name))) return tn_failure(s);
   function->cache.name = function->name->as.text;
   function->cache.relax_after = options.relax_after;

@@ -1,5 +1,6 @@
 /* Making and comparing trace types. */
 #include "executor/function/type.h"
+#include "executor/base/sized.h"
 #include <string.h>
 
 static void finish_type(tn_object *object) {
@@ -216,7 +217,7 @@ static tn_trace_type *begin_custom(tn_scope *s, const tn_trace_type_def *def) {
     tn_fail_null(s, "the tn_trace_type_def");
     return NULL;
   }
-  if (tn_struct_read(s, &copy, sizeof copy, sizeof copy, def, "tn_trace_type_def")) return NULL;
+  if (TN_STRUCT_READ(s, tn_trace_type_def, &copy, def)) return NULL;
   if (!copy.equal) {
     tn_fail(s, TN_INVALID_ARGUMENT, "a tn_trace_type_def needs `equal`");
     return NULL;

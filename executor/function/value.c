@@ -1,5 +1,6 @@
 /* Making and reading values. */
 #include "executor/function/value.h"
+#include "executor/base/sized.h"
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -361,7 +362,7 @@ static tn_nest *new_object(tn_scope *s, const tn_object_def *def) {
     tn_fail_null(s, "the tn_object_def");
     return NULL;
   }
-  if (tn_struct_read(s, &copy, sizeof copy, sizeof copy, def, "tn_object_def")) return NULL;
+  if (TN_STRUCT_READ(s, tn_object_def, &copy, def)) return NULL;
   tn_nest *nest = tn_nest_new(s, TN_VALUE_OBJECT, 0);
   if (!nest) return NULL;
   nest->name = tn_nest_string(s, copy.name ? copy.name : "object");

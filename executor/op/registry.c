@@ -1,4 +1,5 @@
 #include "executor/op/registry.h"
+#include "executor/base/sized.h"
 #include <string.h>
 
 static pthread_rwlock_t *lock_of(const tn_context *context) { return (pthread_rwlock_t *)&context->registry_lock; }
@@ -87,9 +88,9 @@ static tn_status add(tn_scope *s, const tn_op_def *def, bool is_static) {
 }
 
 tn_status tn_op_register(tn_scope *s, const tn_op_def *given) {
+  if (!given) return tn_fail_null(s, "tn_op_def");
   tn_op_def def;
-  tn_status status =
-      tn_struct_read(s, &def, sizeof def, offsetof(tn_op_def, destroy) + sizeof def.destroy, given, "tn_op_def");
+  tn_status status = TN_STRUCT_READ(s, tn_op_def, &def, given);
   if (!status && !s) status = TN_OUT_OF_MEMORY;
   if (!status && def.flags >= TN_OP_NEVER_FOLDED << 1)
     status = tn_fail(s, TN_UNSUPPORTED, "the op's flags 0x%x are not all known to Tenon " TN_VERSION, def.flags);

@@ -1,4 +1,5 @@
 /* Adding and removing callbacks. */
+#include "executor/base/sized.h"
 #include "executor/run/event.h"
 #include "executor/run/plan_cache.h"
 
@@ -79,9 +80,12 @@ static tn_watcher *add(tn_scope *s, const tn_callback *callback) {
 }
 
 tn_watcher *tn_callback_add(tn_scope *s, const tn_callback *given) {
+  if (!given) {
+    tn_fail_null(s, "tn_callback");
+    return NULL;
+  }
   tn_callback callback;
-  size_t least_size = offsetof(tn_callback, destroy) + sizeof callback.destroy;
-  bool is_sound = tn_struct_read(s, &callback, sizeof callback, least_size, given, "tn_callback") == TN_OK;
+  bool is_sound = TN_STRUCT_READ(s, tn_callback, &callback, given) == TN_OK;
   tn_watcher *watcher = is_sound && s ? add(s, &callback) : NULL;
   if (!watcher && callback.destroy) callback.destroy(callback.user);
   return watcher;

@@ -1,4 +1,5 @@
 /* From the names that a caller asks for to a graph. */
+#include "executor/base/sized.h"
 #include "executor/tensor/variable.h"
 #include "formats/model/model.h"
 #include <string.h>
@@ -316,7 +317,7 @@ static tn_status visit_nothing(const tn_visit *visit, void *user) {
 tn_graph *tn_model_graph(tn_scope *s, tn_model *model, const tn_model_query *given) {
   if (tn_model_require(s, model) != TN_OK) return NULL;
   tn_model_query query = TN_MODEL_QUERY_INIT;
-  if (given && tn_struct_read(s, &query, sizeof query, sizeof query, given, "tn_model_query") != TN_OK) return NULL;
+  if (given && TN_STRUCT_READ(s, tn_model_query, &query, given) != TN_OK) return NULL;
 
   tn_reading reading = {s, &model->source, &model->source.graph};
   const tn_binding *bindings = tn_model_bindings(model);

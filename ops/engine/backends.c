@@ -1,4 +1,5 @@
 /* The back ends of a context. */
+#include "executor/base/sized.h"
 #include "ops/engine/engine.h"
 #include <dlfcn.h>
 #include <tenon/plugin.h>
@@ -55,13 +56,14 @@ const tn_backend *tn_backend_find(const tn_context *context, const char *name) {
 static tn_status add_backend(tn_scope *s, const tn_backend *given) {
   if (!s || !given) return tn_fail_null(s, "the back end");
   tn_backend read;
-  TN_TRY(tn_struct_read(s, &read, sizeof read, sizeof read, given, "tn_backend"));
+  TN_TRY(TN_STRUCT_READ(s, tn_backend, &read, given));
   if (!read.name || !*read.name || !read.build || !read.run || !read.release)
     return tn_fail(s, TN_INVALID_ARGUMENT, "a back end needs a name, and the functions build, run and release");
   size_t length = strlen(read.name) + 1;
   tn_backend *backend = tn_allocate(s, 1, sizeof read + length);
   if (!backend) return tn_failure(s);
   *backend = read;
+  backend->size = TN_RELEASED_SIZE(tn_backend); /* a program of any release may copy what tn_backend_find gives */
   backend->name = memcpy(backend + 1, read.name, length);
 
   tn_engine_commons *commons = tn_engine_commons_of(s->context);
@@ -76,7 +78,8 @@ static tn_status add_backend(tn_scope *s, const tn_backend *given) {
 
 tn_status tn_backend_register(tn_scope *s, const tn_backend *backend) {
   tn_status status = add_backend(s, backend);
-  if (status && backend && backend->size >= sizeof *backend && backend->destroy) backend->destroy(backend->user);
+  if (status && backend && backend->size >= TN_RELEASED_SIZE(tn_backend) && backend->destroy)
+    backend->destroy(backend->user);
   return status;
 }
 

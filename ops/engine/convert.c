@@ -1,5 +1,6 @@
 /* tn_graph_convert: its options, and its stages in order. */
 #include "ops/engine/convert.h"
+#include "executor/base/sized.h"
 
 enum { DEFAULT_MIN_NODES = 2, DEFAULT_MAX_SHAPES = 16, DEFAULT_MAX_BATCH = 32 };
 
@@ -24,7 +25,7 @@ static tn_status check_options(tn_scope *s, const tn_convert_options *o) {
 }
 
 static tn_status read_options(tn_scope *s, const tn_convert_options *given, tn_convert_options *o) {
-  if (given) TN_TRY(tn_struct_read(s, o, sizeof *o, sizeof *o, given, "tn_convert_options"));
+  if (given) TN_TRY(TN_STRUCT_READ(s, tn_convert_options, o, given));
   TN_TRY(check_options(s, o));
   if (!o->backend) o->backend = "";
   if (!o->min_nodes) o->min_nodes = DEFAULT_MIN_NODES;

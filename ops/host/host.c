@@ -1,4 +1,5 @@
 /* Making hosts and calling them. */
+#include "executor/base/sized.h"
 #include "ops/host/call.h"
 #include <stdlib.h>
 #include <string.h>
@@ -179,8 +180,9 @@ static tn_host *deliver(tn_scope *s, tn_host *host, tn_status status) {
 tn_host *tn_host_define(tn_scope *s, const tn_host_def *given) {
   if (!given) return tn_fail_null(s, "the host's definition"), NULL;
   tn_host_def def;
-  if (!s || tn_struct_read(s, &def, sizeof def, sizeof def, given, "tn_host_def")) {
-    if (given->size >= sizeof def && given->closures) destroy_closures(given->closures, given->closure_count);
+  if (!s || TN_STRUCT_READ(s, tn_host_def, &def, given)) {
+    if (given->size >= TN_RELEASED_SIZE(tn_host_def) && given->closures)
+      destroy_closures(given->closures, given->closure_count);
     return NULL;
   }
   if (def.closure_count && !def.closures) return tn_fail_null(s, "the list of closures"), NULL;

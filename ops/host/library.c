@@ -1,4 +1,5 @@
 /* Loading shared libraries and plugins. */
+#include "executor/base/sized.h"
 #include "ops/host/call.h"
 #include <dlfcn.h>
 #include <link.h>
@@ -117,7 +118,7 @@ static tn_status start_plugin(tn_scope *s, void *library) {
   if (plugin->abi != TN_PLUGIN_ABI)
     return tn_fail(s, TN_UNSUPPORTED, "it was built for ABI version %d, and this is version %d; rebuild it",
                    plugin->abi, TN_PLUGIN_ABI);
-  if (plugin->size < sizeof *plugin || !plugin->start)
+  if (plugin->size < TN_RELEASED_SIZE(tn_plugin) || !plugin->start)
     return tn_fail(s, TN_INVALID_ARGUMENT, "its entry point gives no start function");
   if (has_started(tn_host_commons_of(s), plugin)) return TN_OK;
   TN_TRY(set_started(s, plugin, true));
