@@ -1,9 +1,9 @@
-/* Protocol buffers: protobuf-c on the context's allocator, the wire format, and tensors as TensorProto. */
+/* Protocol buffers: protobuf-c on the context's allocator, and the wire format. */
 #ifndef TENON_FORMATS_PROTO_H
 #define TENON_FORMATS_PROTO_H
 
 #include "executor/tensor/tensor.h"
-#include "formats/proto/tensor.pb-c.h"
+#include <protobuf-c/protobuf-c.h>
 
 /* Bytes that are being read: taking from them moves `at`. */
 typedef struct tn_bytes {
@@ -48,19 +48,5 @@ void *tn_proto_new_list(tn_scope *s, tn_arena *arena, const ProtobufCMessageDesc
 
 /* Appends a message's bytes. Refuses one of 2 GiB or more, which no reader takes. */
 tn_status tn_proto_pack(tn_scope *s, const void *message, tn_text *out);
-
-/* A type as a file numbers it, with a reference type taken for its plain one; TN_NO_DTYPE if Tenon has no such type. */
-tn_dtype tn_dtype_from_proto(int number);
-
-/* The dimensions are in `arena`. A NULL message is a scalar. */
-tn_status tn_shape_from_proto(tn_scope *s, tn_arena *arena, const TnPb__Shape *proto, tn_shape *shape);
-TnPb__Shape *tn_shape_to_proto(tn_scope *s, tn_arena *arena, tn_shape shape);
-
-/* A tensor that the caller owns. If `owner` is not NULL, it is a counted object that keeps the message alive, and the
- * tensor may share the message's memory. */
-tn_tensor *tn_tensor_from_proto(tn_scope *s, const TnPb__Tensor *proto, const void *owner);
-
-/* A message in `arena`, which borrows the elements of a concrete tensor. An opaque one gives its type and shape. */
-TnPb__Tensor *tn_tensor_to_proto(tn_scope *s, tn_arena *arena, const tn_tensor *tensor);
 
 #endif

@@ -1,8 +1,8 @@
 /* Saving variables: in a SavedModel's checkpoint, or in a GraphDef itself. */
 #include "executor/tensor/variable.h"
-#include "formats/checkpoint.h"
 #include "formats/crc32c.h"
 #include "formats/model/export.h"
+#include "formats/tensorflow/checkpoint.h"
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* From a path or bytes to a model. */
 #include "formats/model/model.h"
-#include "formats/text_format.h"
+#include "formats/tensorflow/text_format.h"
 #include <string.h>
 #include <sys/stat.h>
 

@@ -3,7 +3,7 @@
 #define TENON_FORMATS_MODEL_MODEL_H
 
 #include "formats/model/source.h"
-#include "formats/proto/saved_model.pb-c.h"
+#include "formats/tensorflow/saved_model.pb-c.h"
 #include <tenon/model.h>
 
 #define TN_DEFAULT_SIGNATURE "serving_default"

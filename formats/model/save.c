@@ -1,6 +1,6 @@
 /* Writing GraphDefs and SavedModels, whole or not at all. */
 #include "formats/model/export.h"
-#include "formats/text_format.h"
+#include "formats/tensorflow/text_format.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>

@@ -5,8 +5,8 @@
 
 #include "executor/graph/graph.h"
 #include "formats/file.h"
-#include "formats/proto.h"
-#include "formats/proto/graph.pb-c.h"
+#include "formats/tensorflow/graph.pb-c.h"
+#include "formats/tensorflow/tensor_proto.h"
 #include <string.h>
 
 #define TN_NO_NODE UINT32_MAX

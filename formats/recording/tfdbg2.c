@@ -1,10 +1,10 @@
 /* Exports the six event files that TensorBoard's Debugger V2 reads. */
 #include "formats/crc32c.h"
-#include "formats/proto.h"
-#include "formats/proto/debug_event.pb-c.h"
 #include "formats/recording/export.h"
 #include "formats/recording/json.h"
 #include "formats/recording/pairing.h"
+#include "formats/tensorflow/debug_event.pb-c.h"
+#include "formats/tensorflow/tensor_proto.h"
 #include <inttypes.h>
 
 /* The set exists for a reader once its metadata does, so that file is finished last. */

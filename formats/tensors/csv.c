@@ -1,23 +1,23 @@
 /* What the cells of a CSV file mean: where the numbers start, what their commas and points are, and their shape. */
-#include "formats/tensors/sheet.h"
+#include "formats/tensors/grid.h"
 
 #include <string.h>
 #include <tenon/io.h>
 
 typedef struct table {
   tn_scope *s;
-  tn_sheet sheet;
+  tn_grid grid;
   tn_dtype dtype; /* TN_NO_DTYPE if the cells decide */
   tn_shape wanted;
   size_t first_row, first_column; /* past the titles, and a column of row numbers */
   size_t rows, columns;
 } table;
 
-static const tn_row *row_at(const table *in, size_t row) { return &in->sheet.rows.items[in->first_row + row]; }
+static const tn_row *row_at(const table *in, size_t row) { return &in->grid.rows.items[in->first_row + row]; }
 
 /* Cells are numbered in row-major order. */
 static tn_cell *cell_at(const table *in, size_t index) {
-  return &in->sheet.cells.items[row_at(in, index / in->columns)->first + in->first_column + index % in->columns];
+  return &in->grid.cells.items[row_at(in, index / in->columns)->first + in->first_column + index % in->columns];
 }
 
 static tn_status fail_at(const table *in, size_t index) {
@@ -72,8 +72,8 @@ static bool counts_up(const tn_cell *cells, size_t count, size_t stride, size_t 
 }
 
 /* A row with both words and numbers is a title only if its width sets it apart; else it is data with a fault. */
-static bool is_heading(const tn_sheet *sheet, const tn_row *row, size_t width) {
-  const tn_cell *cells = &sheet->cells.items[row->first];
+static bool is_heading(const tn_grid *grid, const tn_row *row, size_t width) {
+  const tn_cell *cells = &grid->cells.items[row->first];
   size_t labels = 0, numbers = 0;
   for (size_t i = 0; i < row->count; i++) {
     labels += looks_like_label(cells[i]);
@@ -86,17 +86,16 @@ static bool is_heading(const tn_sheet *sheet, const tn_row *row, size_t width) {
 }
 
 static tn_status find_data(table *in) {
-  const tn_sheet *sheet = &in->sheet;
-  size_t count = sheet->rows.count;
+  const tn_grid *grid = &in->grid;
+  size_t count = grid->rows.count;
   in->first_row = 0;
   if (count == 0) return tn_fail(in->s, TN_INVALID_ARGUMENT, "there are no values");
   while (in->dtype != TN_STRING && in->first_row < count &&
-         is_heading(sheet, row_at(in, 0), sheet->rows.items[count - 1].count))
+         is_heading(grid, row_at(in, 0), grid->rows.items[count - 1].count))
     in->first_row++;
   if (in->first_row == count) {
-    const tn_row *last = &sheet->rows.items[count - 1];
-    tn_fail_word(in->s, tn_cell_text(sheet->cells.items[last->first]),
-                 "is not a number, and no row of numbers follows");
+    const tn_row *last = &grid->rows.items[count - 1];
+    tn_fail_word(in->s, tn_cell_text(grid->cells.items[last->first]), "is not a number, and no row of numbers follows");
     return tn_fail_within(in->s, "line %zu", last->line);
   }
   in->rows = count - in->first_row;
@@ -122,7 +121,7 @@ static tn_status check_header(const table *in) {
   if (header->count > in->columns && header->count <= first->written)
     return tn_fail(in->s, TN_INVALID_ARGUMENT, "line %zu names %zu columns, but column %zu has no values", header->line,
                    header->count, in->columns + 1);
-  tn_cell name = in->sheet.cells.items[header->first];
+  tn_cell name = in->grid.cells.items[header->first];
   const char *space = memrchr(name.bytes, ' ', name.length);
   if (in->columns == 1 && space && tn_element_dtype((tn_string){name.bytes + name.length - space - 1, space + 1}))
     tn_warn(in->s, "line %zu of the CSV text ends with a number, but is taken as a title", header->line);
@@ -132,7 +131,7 @@ static tn_status check_header(const table *in) {
 /* pandas and R number the rows, in a first column that has no name. */
 static void drop_row_numbers(table *in) {
   const tn_row *header = header_of(in);
-  if (!header || in->columns < 2 || header->count != in->columns || in->sheet.cells.items[header->first].length) return;
+  if (!header || in->columns < 2 || header->count != in->columns || in->grid.cells.items[header->first].length) return;
   const tn_cell *first = cell_at(in, 0);
   if (!counts_up(first, in->rows, in->columns, 0) && !counts_up(first, in->rows, in->columns, 1)) return;
   in->first_column = 1;
@@ -185,7 +184,7 @@ static tn_status commas_are_decimal(const table *in, bool *are_decimal) {
   *are_decimal = false;
   for (size_t i = 0; i < in->rows; i++) {
     const tn_row *row = row_at(in, i);
-    const tn_cell *cells = &in->sheet.cells.items[row->first];
+    const tn_cell *cells = &in->grid.cells.items[row->first];
     has_single |= row->count == 1;
     if (row->count != 2) continue;
     if (!pair) pair = row;
@@ -201,7 +200,7 @@ static tn_status commas_are_decimal(const table *in, bool *are_decimal) {
   if (!one_fits || is_matrix) return TN_OK;
   *are_decimal = true;
   if (has_leading_zero || (!two_fit && tn_shape_is_known(in->wanted)) || (has_single && header)) return TN_OK;
-  const tn_cell *cells = &in->sheet.cells.items[pair->first];
+  const tn_cell *cells = &in->grid.cells.items[pair->first];
   return tn_fail(in->s, TN_INVALID_ARGUMENT,
                  "line %zu: \"%.*s,%.*s\" could be two numbers, or one with a decimal comma; add the first line "
                  "\"sep=,\" for two, or \"sep=;\" for one",
@@ -248,7 +247,7 @@ static tn_status find_decimal_mark(const table *in, char *mark) {
                  later == sure[1] ? "point" : "comma");
     return fail_at(in, later);
   }
-  bool has_semicolons = in->sheet.separator == ';', is_whole = tn_dtype_in(in->dtype, TN_INTEGERS);
+  bool has_semicolons = in->grid.separator == ';', is_whole = tn_dtype_in(in->dtype, TN_INTEGERS);
   *mark = sure[1] != none || (sure[0] == none && unsure[1] != none) ? ',' : '.';
   if (sure[0] != none || sure[1] != none) return TN_OK;
   size_t doubt = TN_MIN(unsure[0], unsure[1]);
@@ -276,12 +275,12 @@ static tn_status make_plain(const table *in) {
 
 static tn_status read_table(table *in, tn_string file) {
   bool of_strings = in->dtype == TN_STRING, are_decimal = false;
-  TN_TRY(tn_sheet_read(in->s, &in->sheet, file, of_strings, 0));
+  TN_TRY(tn_grid_read(in->s, &in->grid, file, of_strings, 0));
   TN_TRY(find_data(in));
-  if (in->sheet.has_bare_commas) TN_TRY(commas_are_decimal(in, &are_decimal));
+  if (in->grid.has_bare_commas) TN_TRY(commas_are_decimal(in, &are_decimal));
   if (are_decimal) {
-    tn_sheet_free(in->s->context, &in->sheet);
-    TN_TRY(tn_sheet_read(in->s, &in->sheet, file, false, ';'));
+    tn_grid_free(in->s->context, &in->grid);
+    TN_TRY(tn_grid_read(in->s, &in->grid, file, false, ';'));
     TN_TRY(find_data(in));
   }
   TN_TRY(check_widths(in));
@@ -325,6 +324,6 @@ tn_tensor *tn_csv_parse(tn_scope *s, const void *bytes, size_t length, const tn_
   if (tn_dtype_in(in.dtype, TN_OPAQUES))
     return tn_fail(s, TN_INVALID_ARGUMENT, "a %s cannot be read from CSV", tn_dtype_name(in.dtype)), NULL;
   tn_tensor *tensor = read_table(&in, (tn_string){length, length ? bytes : ""}) == TN_OK ? make_tensor(&in) : NULL;
-  tn_sheet_free(s->context, &in.sheet);
+  tn_grid_free(s->context, &in.grid);
   return tensor;
 }

@@ -1,8 +1,8 @@
 /* Files, checksums and the checkpoint's table, below the models that use them. */
-#include "formats/checkpoint.h"
 #include "formats/crc32c.h"
 #include "formats/file.h"
-#include "formats/sorted_table.h"
+#include "formats/tensorflow/checkpoint.h"
+#include "formats/tensorflow/sorted_table.h"
 #include "tests/support/support.h"
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* GraphDefs and SavedModels through to a run, with nothing bound; and checkpoints. An input that stands for several
  * files holds them one after another, with a line of "--8<--" between. */
-#include "formats/checkpoint.h"
 #include "formats/crc32c.h"
-#include "formats/proto/saved_model.pb-c.h"
-#include "formats/sorted_table.h"
+#include "formats/tensorflow/checkpoint.h"
+#include "formats/tensorflow/saved_model.pb-c.h"
+#include "formats/tensorflow/sorted_table.h"
 #include "tests/fuzz/fuzz.h"
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 #include "formats/crc32c.h"
-#include "formats/proto.h"
+#include "formats/tensorflow/tensor_proto.h"
 #include "tests/callbacks/record/recorded.h"
 
 TENON_SUITE(export);

@@ -1,7 +1,7 @@
 /* Restoring variables. The restore op is read, not run: it tells which entry of the checkpoint each variable takes. */
 #include "executor/tensor/variable.h"
-#include "formats/checkpoint.h"
 #include "formats/model/model.h"
+#include "formats/tensorflow/checkpoint.h"
 #include <string.h>
 
 /* A sheet, with the call that led to it. */

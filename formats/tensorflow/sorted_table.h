@@ -1,6 +1,6 @@
 /* The sorted table of keys and values that is a checkpoint's index. It has LevelDB's layout. */
-#ifndef TENON_FORMATS_SORTED_TABLE_H
-#define TENON_FORMATS_SORTED_TABLE_H
+#ifndef TENON_FORMATS_TENSORFLOW_SORTED_TABLE_H
+#define TENON_FORMATS_TENSORFLOW_SORTED_TABLE_H
 
 #include "formats/proto.h"
 

@@ -1,4 +1,4 @@
-#include "formats/tensors/sheet.h"
+#include "formats/tensors/grid.h"
 
 #include <string.h>
 
@@ -49,21 +49,21 @@ static size_t normalise(char *text, size_t length, bool of_strings) {
   return kept;
 }
 
-/* Makes the sheet's own copy, in UTF-8 and ending with '\n' and a NUL. */
-static tn_status decode(tn_scope *s, tn_sheet *sheet, tn_string file, bool of_strings) {
+/* Makes the grid's own copy, in UTF-8 and ending with '\n' and a NUL. */
+static tn_status decode(tn_scope *s, tn_grid *grid, tn_string file, bool of_strings) {
   if (starts_with(file, "PK\3\4") || starts_with(file, "\xd0\xcf\x11\xe0"))
-    return tn_fail(s, TN_UNSUPPORTED, "this is a workbook or an archive, not text; save the sheet as CSV");
+    return tn_fail(s, TN_UNSUPPORTED, "this is a workbook or an archive, not text; save the grid as CSV");
   bool is_utf16 = starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff");
   size_t length = file.length;
-  if (!(sheet->text = tn_allocate(s, length / 2 + 2, is_utf16 ? 3 : 2))) return tn_failure(s);
+  if (!(grid->text = tn_allocate(s, length / 2 + 2, is_utf16 ? 3 : 2))) return tn_failure(s);
   if (is_utf16)
-    TN_TRY(decode_utf16(s, file, sheet->text, &length));
+    TN_TRY(decode_utf16(s, file, grid->text, &length));
   else
-    memcpy(sheet->text, file.bytes, length);
-  if (memchr(sheet->text, '\0', length))
+    memcpy(grid->text, file.bytes, length);
+  if (memchr(grid->text, '\0', length))
     return tn_fail(s, TN_DATA_LOSS, "this holds a NUL byte, so it is not CSV in UTF-8, or in UTF-16 with its mark");
-  length = normalise(sheet->text, length, of_strings);
-  memcpy(sheet->text + length, "\n", 2);
+  length = normalise(grid->text, length, of_strings);
+  memcpy(grid->text + length, "\n", 2);
   return TN_OK;
 }
 
@@ -104,7 +104,7 @@ static const char *survey_line(const char *at, line_survey *line) {
 }
 
 /* Only lines of numbers have a say, since a title may hold anything. */
-static void find_number_separator(tn_sheet *sheet, const char *text) {
+static void find_number_separator(tn_grid *grid, const char *text) {
   line_survey all = {0}, line;
   size_t most_commas = 0;
   while (*text) {
@@ -118,8 +118,8 @@ static void find_number_separator(tn_sheet *sheet, const char *text) {
     all.has_other_than_integers |= line.has_other_than_integers || line.words != line.commas + 1;
     most_commas = TN_MAX(most_commas, line.commas);
   }
-  sheet->separator = all.semicolons ? ';' : all.bars ? '|' : all.tabs ? '\t' : all.spaces && !most_commas ? ' ' : ',';
-  sheet->has_bare_commas = sheet->separator == ',' && most_commas == 1 && !all.has_other_than_integers;
+  grid->separator = all.semicolons ? ';' : all.bars ? '|' : all.tabs ? '\t' : all.spaces && !most_commas ? ' ' : ',';
+  grid->has_bare_commas = grid->separator == ',' && most_commas == 1 && !all.has_other_than_integers;
 }
 
 /* The first of these that every line has; a line may go on inside quotes. */
@@ -142,20 +142,20 @@ static char find_string_separator(const char *text) {
 
 typedef struct splitter {
   tn_scope *s;
-  tn_sheet *sheet;
+  tn_grid *grid;
   char *at;
   size_t line;
   bool has_quoted;
 } splitter;
 
-static bool is_padding(const tn_sheet *sheet, char c) { return c == ' ' || (c == '\t' && sheet->separator != '\t'); }
+static bool is_padding(const tn_grid *grid, char c) { return c == ' ' || (c == '\t' && grid->separator != '\t'); }
 
-static bool ends_cell(const tn_sheet *sheet, char c) {
-  return c == '\n' || c == sheet->separator || (sheet->separator == ' ' && c == '\t');
+static bool ends_cell(const tn_grid *grid, char c) {
+  return c == '\n' || c == grid->separator || (grid->separator == ' ' && c == '\t');
 }
 
 static void skip_padding(splitter *in) {
-  while (is_padding(in->sheet, *in->at)) in->at++;
+  while (is_padding(in->grid, *in->at)) in->at++;
 }
 
 static tn_status read_cell(splitter *in, tn_cell *cell) {
@@ -170,8 +170,8 @@ static tn_status read_cell(splitter *in, tn_cell *cell) {
     }
   }
   size_t quoted_length = cell->length;
-  while (!ends_cell(in->sheet, *in->at)) cell->bytes[cell->length++] = *in->at++;
-  while (cell->length > quoted_length && is_padding(in->sheet, cell->bytes[cell->length - 1])) cell->length--;
+  while (!ends_cell(in->grid, *in->at)) cell->bytes[cell->length++] = *in->at++;
+  while (cell->length > quoted_length && is_padding(in->grid, cell->bytes[cell->length - 1])) cell->length--;
   return TN_OK;
 }
 
@@ -186,8 +186,8 @@ static bool is_comment(const char *line) {
 }
 
 static tn_status read_row(splitter *in, bool of_strings) {
-  tn_sheet *sheet = in->sheet;
-  tn_row row = {.first = sheet->cells.count, .line = in->line};
+  tn_grid *grid = in->grid;
+  tn_row row = {.first = grid->cells.count, .line = in->line};
   size_t filled = 0;
   in->has_quoted = false;
   skip_padding(in);
@@ -197,7 +197,7 @@ static tn_status read_row(splitter *in, bool of_strings) {
     skip_padding(in);
     TN_TRY(read_cell(in, &cell));
     if (!of_strings) trim(&cell);
-    TN_TRY(TN_PUSH(in->s, &sheet->cells, cell));
+    TN_TRY(TN_PUSH(in->s, &grid->cells, cell));
     row.count++;
     if (cell.length > 0) filled = row.count;
   } while (*in->at++ != '\n');
@@ -206,30 +206,30 @@ static tn_status read_row(splitter *in, bool of_strings) {
   /* A lone "" is how a column's missing value is told from a blank line. */
   bool is_blank = filled == 0 && !(in->has_quoted && (of_strings || row.count == 1));
   if (is_blank || (!of_strings && filled > 0)) row.count = filled;
-  sheet->cells.count = row.first + row.count;
-  return row.count ? TN_PUSH(in->s, &sheet->rows, row) : TN_OK;
+  grid->cells.count = row.first + row.count;
+  return row.count ? TN_PUSH(in->s, &grid->rows, row) : TN_OK;
 }
 
-tn_status tn_sheet_read(tn_scope *s, tn_sheet *sheet, tn_string file, bool of_strings, char separator) {
-  TN_TRY(decode(s, sheet, file, of_strings));
-  splitter in = {.s = s, .sheet = sheet, .at = sheet->text, .line = 1};
-  sheet->is_stated = strncmp(in.at, "sep=", 4) == 0 && tn_is_among(in.at[4], ",;|\t :") && in.at[5] == '\n';
-  if (sheet->is_stated) {
-    sheet->separator = in.at[4];
+tn_status tn_grid_read(tn_scope *s, tn_grid *grid, tn_string file, bool of_strings, char separator) {
+  TN_TRY(decode(s, grid, file, of_strings));
+  splitter in = {.s = s, .grid = grid, .at = grid->text, .line = 1};
+  grid->is_stated = strncmp(in.at, "sep=", 4) == 0 && tn_is_among(in.at[4], ",;|\t :") && in.at[5] == '\n';
+  if (grid->is_stated) {
+    grid->separator = in.at[4];
     in.at += 6;
     in.line++;
   } else if (separator || of_strings) {
-    sheet->separator = separator ? separator : find_string_separator(in.at);
+    grid->separator = separator ? separator : find_string_separator(in.at);
   } else {
-    find_number_separator(sheet, in.at);
+    find_number_separator(grid, in.at);
   }
   while (*in.at) TN_TRY(read_row(&in, of_strings));
   return TN_OK;
 }
 
-void tn_sheet_free(const tn_context *context, tn_sheet *sheet) {
-  tn_free(context, sheet->text);
-  tn_free(context, sheet->cells.items);
-  tn_free(context, sheet->rows.items);
-  *sheet = (tn_sheet){0};
+void tn_grid_free(const tn_context *context, tn_grid *grid) {
+  tn_free(context, grid->text);
+  tn_free(context, grid->cells.items);
+  tn_free(context, grid->rows.items);
+  *grid = (tn_grid){0};
 }

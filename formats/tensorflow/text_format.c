@@ -1,4 +1,4 @@
-#include "formats/text_format.h"
+#include "formats/tensorflow/text_format.h"
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>

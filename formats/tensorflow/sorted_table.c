@@ -1,4 +1,4 @@
-#include "formats/sorted_table.h"
+#include "formats/tensorflow/sorted_table.h"
 #include "formats/crc32c.h"
 #include <string.h>
 

@@ -1,8 +1,9 @@
-#include "formats/checkpoint.h"
+#include "formats/tensorflow/checkpoint.h"
 #include "formats/crc32c.h"
 #include "formats/file.h"
-#include "formats/proto/saved_model.pb-c.h"
-#include "formats/sorted_table.h"
+#include "formats/tensorflow/saved_model.pb-c.h"
+#include "formats/tensorflow/sorted_table.h"
+#include "formats/tensorflow/tensor_proto.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>

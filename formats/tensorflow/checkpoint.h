@@ -1,6 +1,6 @@
 /* TensorFlow's checkpoints: PREFIX.index, and the shards PREFIX.data-NNNNN-of-NNNNN. */
-#ifndef TENON_FORMATS_CHECKPOINT_H
-#define TENON_FORMATS_CHECKPOINT_H
+#ifndef TENON_FORMATS_TENSORFLOW_CHECKPOINT_H
+#define TENON_FORMATS_TENSORFLOW_CHECKPOINT_H
 
 #include "executor/tensor/tensor.h"
 

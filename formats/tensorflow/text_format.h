@@ -1,6 +1,6 @@
 /* The text format of protocol buffers, to and from the binary one, as a message's descriptor directs. */
-#ifndef TENON_FORMATS_TEXT_FORMAT_H
-#define TENON_FORMATS_TEXT_FORMAT_H
+#ifndef TENON_FORMATS_TENSORFLOW_TEXT_FORMAT_H
+#define TENON_FORMATS_TENSORFLOW_TEXT_FORMAT_H
 
 #include "formats/proto.h"
 

@@ -1,5 +1,4 @@
-/* Types, shapes and tensors to and from their messages. */
-#include "formats/proto.h"
+#include "formats/tensorflow/tensor_proto.h"
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files hold elements in little-endian order");
