@@ -2,6 +2,7 @@
 # make test       the Criterion suites; ONLY=ops/math picks one folder of tests/
 # make bench      the speed rows; ONLY=host picks one file of bench/
 # SANITIZE=address,undefined (or thread) builds into a folder of its own. Further targets are in mk/.
+# V=1 prints whole commands. All cores are used, unless -j says otherwise.
 
 VERSION := 0.1.0
 ABI := 0
@@ -13,6 +14,17 @@ PUBLIC_LIBRARIES := tenon tenon_stream
 PLUGINS :=
 PKG_CONFIG ?= pkg-config
 PACKAGES := libffi openblas libprotobuf-c
+
+# Begins a line of a recipe: $(call step,VERB) COMMAND.
+has_flag = $(findstring $(1),$(firstword -$(MAKEFLAGS)))
+step = $(if $(filter 1,$(V))$(call has_flag,s)$(call has_flag,n),,@printf '  %-8s %s\n' $(1) $(@:$(BUILD)/%=%);)
+
+# Make prefers a -j on its command line to this one. Some goals must not run beside others.
+GOALS := $(filter-out setup,$(MAKECMDGOALS))
+HAS_ORDERED_GOALS := $(and $(word 2,$(GOALS)),$(filter clean format ops-page bench uninstall,$(GOALS)))
+ifeq ($(filter-out 0,$(MAKELEVEL))$(filter -j% --jobs%,$(shell echo "$$MAKEFLAGS"))$(HAS_ORDERED_GOALS),)
+MAKEFLAGS += --jobs=$(shell nproc)
+endif
 
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 # Contraction is off so that a result does not depend on what a compiler chose to fuse; kernels ask for FMA by name.
@@ -54,12 +66,13 @@ include $(sort $(wildcard mk/*.mk))
 
 $(BUILD)/obj/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
-	$(COMPILE) $(PRIVATE_FLAGS) $(LIBRARY_FLAGS) $(EXTRA_FLAGS) -c $< -o $@
+	$(call step,compile) $(COMPILE) $(PRIVATE_FLAGS) $(LIBRARY_FLAGS) $(EXTRA_FLAGS) -c $< -o $@
 
 define isa_rule
 $(BUILD)/obj/%.$(1).o: %.simd.c | $(GENERATED)
 	@mkdir -p $$(@D)
-	$$(COMPILE) $$(PRIVATE_FLAGS) $$(LIBRARY_FLAGS) $(ISA_FLAGS_$(1)) -DTN_ISA=$(1) $$(EXTRA_FLAGS) -c $$< -o $$@
+	$$(call step,compile) $$(COMPILE) $$(PRIVATE_FLAGS) $$(LIBRARY_FLAGS) $(ISA_FLAGS_$(1)) -DTN_ISA=$(1) \
+	  $$(EXTRA_FLAGS) -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
 
@@ -69,30 +82,29 @@ $(BUILD)/obj/cli/%.o $(BUILD)/obj/examples/%.o $(BUILD)/obj/bench/%.o $(BUILD)/o
 $(BUILD)/obj/tests/%.o: EXTRA_FLAGS += -O0 -DBUILD_DIR='"$(BUILD)"'
 
 $(BUILD)/libtenon.so.$(VERSION): $(LIBRARY_OBJECTS)
-	$(LINK) -shared -Wl,-soname,libtenon.so.$(ABI) -Wl,-Bsymbolic-functions $^ $(LIBS) -o $@
+	$(call step,link) $(LINK) -shared -Wl,-soname,libtenon.so.$(ABI) -Wl,-Bsymbolic-functions $^ $(LIBS) -o $@
 
 $(BUILD)/%.so: $(BUILD)/%.so.$(VERSION)
-	ln -sf $(<F) $@.$(ABI)
-	ln -sf $(@F).$(ABI) $@
+	$(call step,symlink) ln -sf $(<F) $@.$(ABI) && ln -sf $(@F).$(ABI) $@
 
 $(BUILD)/libtenon.a: $(LIBRARY_OBJECTS)
 	@rm -f $@
-	$(AR) qcs $@ $^
+	$(call step,archive) $(AR) qcs $@ $^
 
 link_command = $(LINK) $(CLI_OBJECTS) -L$(BUILD) $(CLI_LIBS) -ltenon $(if $(1),-Wl$(comma)-rpath$(comma)'$(1)') $(LIBS)
 $(BUILD)/tenon: $(CLI_OBJECTS) $(BUILD)/libtenon.so
-	$(call link_command,$$ORIGIN) -o $@
+	$(call step,link) $(call link_command,$$ORIGIN) -o $@
 
 LINK_PROGRAM = $(LINK) $(filter %.o,$^) -L$(BUILD) $(LIBS_$(@:$(BUILD)/%=%)) -ltenon -Wl,-rpath,'$$ORIGIN/..' $(LIBS) -o $@
 
 examples: $(EXAMPLES)
 $(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libtenon.so
 	@mkdir -p $(@D)
-	$(LINK_PROGRAM)
+	$(call step,link) $(LINK_PROGRAM)
 
 $(BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects_of,$(wildcard bench/support/*.c)) $(BUILD)/libtenon.so
 	@mkdir -p $(@D)
-	$(LINK_PROGRAM)
+	$(call step,link) $(LINK_PROGRAM)
 
 bench: all $(BENCHES)
 	@for program in $(BENCHES); do OPENBLAS_NUM_THREADS=1 $$program || exit 1; done
@@ -101,7 +113,7 @@ bench: all $(BENCHES)
 define suite_rule
 $(BUILD)/$(1)/suite: $(call objects_of,$(wildcard $(1)/*.c tests/support/*.c)) $(LIBRARY_OBJECTS)
 	@mkdir -p $$(@D)
-	$$(LINK) -rdynamic $$(filter %.o,$$^) $$(LIBS_$(1)) $$(RUNNER_LIBS) $$(LIBS) -o $$@
+	$$(call step,link) $$(LINK) -rdynamic $$(filter %.o,$$^) $$(LIBS_$(1)) $$(RUNNER_LIBS) $$(LIBS) -o $$@
 endef
 $(foreach suite,$(ALL_SUITES),$(eval $(call suite_rule,$(suite))))
 

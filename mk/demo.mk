@@ -11,15 +11,19 @@ demo: all $(DEMO)
 
 $(BUILD)/examples/demo/demo: $(call objects_of,$(wildcard examples/demo/*.c)) $(BUILD)/libtenon.so
 	@mkdir -p $(@D)
-	$(LINK_PROGRAM)
+	$(call step,link) $(LINK_PROGRAM)
 
 $(BUILD)/examples/demo/libtones.so: $(BUILD)/obj/examples/demo/tones.o
 	@mkdir -p $(@D)
-	$(LINK) -shared $< -lm -o $@
+	$(call step,link) $(LINK) -shared $< -lm -o $@
 
 # bench/command.c runs the demo's model, and with `make bench MODELS=folder` some public ones.
 bench: $(DEMO)
+ifeq ($(MODELS),)
+unexport MODELS
+else
 export MODELS
+endif
 
 # Its hook has no use for `user`.
 $(BUILD)/obj/examples/first_page.o: EXTRA_FLAGS += -Wno-unused-parameter

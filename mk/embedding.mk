@@ -4,7 +4,7 @@ TEST_PROGRAMS := $(BUILD)/tests/embedding/programs/count_threads $(BUILD)/tests/
 TEST_NEEDS += $(TEST_PROGRAMS)
 $(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libtenon.so
 	@mkdir -p $(@D)
-	$(LINK_PROGRAM) -Wl,-rpath,'$$ORIGIN/../../..'
+	$(call step,link) $(LINK_PROGRAM) -Wl,-rpath,'$$ORIGIN/../../..'
 
 .PHONY: ops-page
 ops-page: $(BUILD)/tests/docs/programs/list_ops

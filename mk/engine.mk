@@ -17,4 +17,5 @@ endif
 $(ONEDNN_OBJECTS): PRIVATE_FLAGS = $(ONEDNN_FLAGS)
 $(BUILD)/obj/ops/engine/onednn/narrow.o: EXTRA_FLAGS += -O3 -fno-trapping-math
 $(ONEDNN_PLUGIN): $(ONEDNN_OBJECTS) $(BUILD)/libtenon.so
-	$(LINK) -shared $(ONEDNN_OBJECTS) -L$(BUILD) -ltenon -Wl,-rpath,'$$ORIGIN' $(ONEDNN_LIBS) -lm -ldl -pthread -o $@
+	$(call step,link) $(LINK) -shared $(ONEDNN_OBJECTS) -L$(BUILD) -ltenon -Wl,-rpath,'$$ORIGIN' \
+	  $(ONEDNN_LIBS) -lm -ldl -pthread -o $@

@@ -21,7 +21,7 @@ fuzz: fuzzer
 
 .SECONDEXPANSION:
 $(BUILD)/fuzzer: $(call objects_of,$(FUZZ_SOURCES)) $$(LIBRARY_OBJECTS) $$(STREAM_OBJECTS)
-	$(LINK) -fsanitize=fuzzer $^ $(STREAM_LIBS) $(LIBS) -o $@
+	$(call step,link) $(LINK) -fsanitize=fuzzer $^ $(STREAM_LIBS) $(LIBS) -o $@
 
 LIBS_tests/fuzz = $(STREAM_LIBS)
 $(BUILD)/tests/fuzz/suite: $$(STREAM_OBJECTS)

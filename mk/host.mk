@@ -9,7 +9,7 @@ $(BUILD)/examples/plugin/libsignal.so: $(BUILD)/obj/examples/plugin/signal.o
 $(BUILD)/tests/ops/host/libother_abi.so: $(BUILD)/obj/tests/ops/host/plugins/other_abi.o
 $(HOST_PLUGINS):
 	@mkdir -p $(@D)
-	$(LINK) -shared $^ -o $@
+	$(call step,link) $(LINK) -shared $^ -o $@
 
 $(BUILD)/obj/tests/ops/host/test_signatures.o: EXTRA_FLAGS += -DTEST_CC='"$(CC)"'
 

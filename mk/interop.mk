@@ -9,4 +9,4 @@ interop: all $(BUILD)/tests/interop/saver
 
 $(BUILD)/tests/interop/saver: $(call objects_of,tests/interop/saver.c tests/formats/traced.c) $(BUILD)/libtenon.a
 	@mkdir -p $(@D)
-	$(LINK) $^ $(LIBS) -o $@
+	$(call step,link) $(LINK) $^ $(LIBS) -o $@

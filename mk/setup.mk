@@ -9,7 +9,7 @@ setup: ; @:
 # The Makefile asks pkg-config and the compiler while it is read. So the packages are installed on the way to an
 # included file: make brings that up to date before any target, even with -j, and then reads everything again.
 ifneq ($(filter setup,$(MAKECMDGOALS)),)
-ifeq ($(MAKE_RESTARTS)$(findstring n,$(firstword -$(MAKEFLAGS))),)
+ifeq ($(MAKE_RESTARTS)$(call has_flag,n),)
 include $(BUILD)/setup.done
 $(BUILD)/setup.done: install-packages
 	@mkdir -p $(@D) && touch $@

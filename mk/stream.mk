@@ -10,12 +10,12 @@ $(STREAM_OBJECTS): $(BUILD)/generated/$(STREAM_SCHEMA).pb-c.h
 $(STREAM_OBJECTS): EXTRA_FLAGS += $(shell $(PKG_CONFIG) --cflags libnghttp2 2>/dev/null)
 
 $(BUILD)/libtenon_stream.so.$(VERSION): $(STREAM_OBJECTS) $(BUILD)/libtenon.so
-	$(LINK) -shared -Wl,-soname,libtenon_stream.so.$(ABI) $(STREAM_OBJECTS) -L$(BUILD) -ltenon -Wl,-rpath,'$$ORIGIN' \
-	  $(STREAM_LIBS) -o $@
+	$(call step,link) $(LINK) -shared -Wl,-soname,libtenon_stream.so.$(ABI) $(STREAM_OBJECTS) -L$(BUILD) -ltenon \
+	  -Wl,-rpath,'$$ORIGIN' $(STREAM_LIBS) -o $@
 
 $(BUILD)/libtenon_stream.a: $(STREAM_OBJECTS)
 	@rm -f $@
-	$(AR) qcs $@ $^
+	$(call step,archive) $(AR) qcs $@ $^
 
 CLI_LIBS += -ltenon_stream
 LIBS_examples/streaming = -ltenon_stream
