@@ -8,21 +8,26 @@ static tn_status (*const registrars[])(tn_scope *) = {
 
 static const tn_pass passes[] = {tn_fuse_products, tn_fuse_elementwise, NULL};
 
-static const char *const roles[TN_ROLE_COUNT] = {
-    [TN_ROLE_CONSTANT] = "Const",
-    [TN_ROLE_PLACEHOLDER] = "Placeholder",
-    [TN_ROLE_IDENTITY] = "Identity",
-    [TN_ROLE_ENSURE_SHAPE] = "EnsureShape",
-    [TN_ROLE_STATELESS_CALL] = "PartitionedCall",
-    [TN_ROLE_STATEFUL_CALL] = "StatefulPartitionedCall",
-    [TN_ROLE_VARIABLE] = "VarHandleOp",
-    [TN_ROLE_READ_VARIABLE] = "ReadVariableOp",
+static const struct {
+  const char *op, *attrs[5];
+} roles[TN_ROLE_COUNT] = {
+    [TN_ROLE_CONSTANT] = {"Const", {"value", "dtype"}},
+    [TN_ROLE_PLACEHOLDER] = {"Placeholder", {"dtype", "shape"}},
+    [TN_ROLE_IDENTITY] = {"Identity", {NULL}},
+    [TN_ROLE_ENSURE_SHAPE] = {"EnsureShape", {"shape"}},
+    [TN_ROLE_STATELESS_CALL] = {"PartitionedCall", {"f", "Tout"}},
+    [TN_ROLE_STATEFUL_CALL] = {"StatefulPartitionedCall", {"f", "Tout"}},
+    [TN_ROLE_VARIABLE] = {"VarHandleOp", {"dtype", "shape", "shared_name", "_handle"}},
+    [TN_ROLE_READ_VARIABLE] = {"ReadVariableOp", {NULL}},
 };
 
 static tn_status add_builtins(tn_scope *s) {
   for (size_t i = 0; i < TN_COUNT_OF(registrars); i++) TN_TRY(registrars[i](s));
-  for (size_t i = 0; i < TN_ROLE_COUNT; i++)
-    if (!(s->context->roles[i] = tn_registry_require(s, roles[i]))) return tn_failure(s);
+  for (size_t i = 0; i < TN_ROLE_COUNT; i++) {
+    s->context->roles[i] = tn_registry_require(s, roles[i].op);
+    if (!s->context->roles[i]) return tn_failure(s);
+    s->context->role_attrs[i] = roles[i].attrs;
+  }
   s->context->passes = passes;
   return TN_OK;
 }

@@ -12,15 +12,16 @@
 
 typedef struct tn_op tn_op;
 
-/* The parts that ops play in building graphs. ops/ says which op plays each, so the executor names none. */
+/* The parts that ops play in building graphs, with the attrs that each is given. ops/ says which op plays each and what
+ * it calls those attrs, so the executor names neither. */
 typedef enum tn_role {
-  TN_ROLE_CONSTANT,
-  TN_ROLE_PLACEHOLDER,
+  TN_ROLE_CONSTANT,    /* the tensor and its type */
+  TN_ROLE_PLACEHOLDER, /* a type and a shape */
   TN_ROLE_IDENTITY,
-  TN_ROLE_ENSURE_SHAPE,
-  TN_ROLE_STATELESS_CALL,
-  TN_ROLE_STATEFUL_CALL,
-  TN_ROLE_VARIABLE,
+  TN_ROLE_ENSURE_SHAPE,   /* the shape */
+  TN_ROLE_STATELESS_CALL, /* the graph and the types of its outputs */
+  TN_ROLE_STATEFUL_CALL,  /* likewise */
+  TN_ROLE_VARIABLE,       /* its type, shape, name and handle */
   TN_ROLE_READ_VARIABLE,
   TN_ROLE_COUNT
 } tn_role;
@@ -40,11 +41,11 @@ struct tn_context {
   struct tn_waiter *waiters; /* under the same lock: the threads that wait for another one to finish a trace */
 
   const tn_op *roles[TN_ROLE_COUNT];
-  const tn_pass *passes; /* ends with NULL */
+  const char *const *role_attrs[TN_ROLE_COUNT]; /* each ends with NULL */
+  const tn_pass *passes;                        /* ends with NULL */
 
   _Atomic uint64_t next_id;
   _Atomic uint64_t variable_epoch; /* moves on when a variable that plans took for a constant is assigned */
-  _Atomic uint64_t random_runs;    /* of the ops that draw random numbers */
 };
 
 /* A context with no ops, or NULL. */

@@ -16,6 +16,10 @@ const char *tn_error_message(const tn_scope *s) {
   return s->work->error_code ? s->work->error_message : "";
 }
 
+void tn_scope_clear_error(tn_scope *s) {
+  if (s) s->work->error_code = TN_OK;
+}
+
 /* The start of a message is always in `short_error`; the whole is in `whole` if it is longer and memory allowed. */
 static void set_error(tn_workspace *work, tn_status code, const char *start, tn_text whole) {
   memcpy(work->short_error, start, sizeof work->short_error);
@@ -23,6 +27,7 @@ static void set_error(tn_workspace *work, tn_status code, const char *start, tn_
   work->error_text = whole;
   work->error_message = whole.length && !whole.failed ? whole.bytes : work->short_error;
   work->error_code = code;
+  work->error_names_node = false;
   work->error_serial++;
 }
 
@@ -70,7 +75,8 @@ tn_status tn_fail_within(tn_scope *s, const char *format, ...) {
 tn_status tn_fail_unexplained(tn_scope *s, tn_status code, uint64_t serial, const char *who) {
   if (s->work->error_serial == serial || !s->work->error_code)
     return tn_fail(s, code, "%s failed (%s) and gave no message", who, tn_status_name(code));
-  return s->work->error_code = code;
+  s->work->error_code = code;
+  return code;
 }
 
 tn_status tn_fail_too_deep(tn_scope *s) {
@@ -81,6 +87,7 @@ tn_status tn_fail_too_deep(tn_scope *s) {
 void tn_error_save(tn_scope *s, tn_saved_error *saved) {
   const tn_workspace *work = s->work;
   saved->code = work->error_code;
+  saved->names_node = work->error_names_node;
   saved->text = (tn_text){.context = s->context};
   memcpy(saved->short_error, work->short_error, sizeof saved->short_error);
   if (saved->code && work->error_message != work->short_error)
@@ -89,6 +96,7 @@ void tn_error_save(tn_scope *s, tn_saved_error *saved) {
 
 void tn_error_restore(tn_scope *s, tn_saved_error *saved) {
   set_error(s->work, saved->code, saved->short_error, saved->text);
+  s->work->error_names_node = saved->names_node;
 }
 
 void tn_error_drop(tn_saved_error *saved) { tn_text_free(&saved->text); }

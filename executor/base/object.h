@@ -11,6 +11,7 @@ typedef struct tn_class {
   const char *name;
   void (*finish)(tn_object *object); /* releases what the object holds, but not its own block; may be NULL */
   bool is_value;                     /* dropped by tn_scope_reset */
+  const char *(*graph_name)(const tn_object *object); /* set for graphs alone, which tensors and attrs may point to */
 } tn_class;
 
 struct tn_object {

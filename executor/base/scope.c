@@ -1,12 +1,17 @@
-#include "executor/run/event.h"
-#include "executor/run/plan_cache.h"
-#include <string.h>
+/* Making scopes, and stopping what runs in them. */
+#include "executor/base/scope.h"
 #include <time.h>
 
 typedef struct root_scope {
   tn_scope scope;
   tn_workspace work;
 } root_scope;
+
+typedef struct tn_note {
+  struct tn_note *next;
+  const void *key;
+  max_align_t content[];
+} tn_note;
 
 tn_scope *tn_scope_new(tn_context *context) {
   root_scope *root = context ? tn_reallocate(context, NULL, sizeof *root) : NULL;
@@ -17,21 +22,8 @@ tn_scope *tn_scope_new(tn_context *context) {
   };
   /* The first chunk stays for good, so that ops rewind within it. */
   if (tn_arena_allocate(&root->scope, &root->work.temporary, 1, 1)) return &root->scope;
-  tn_scope_free(&root->scope);
+  tn_scope_free_empty(&root->scope);
   return NULL;
-}
-
-/* Latest first, and one at a time: a destructor may use the scope. */
-static void drop_values(tn_scope *s) {
-  while (s->values.count) tn_recycle(s, s->values.items[--s->values.count]);
-}
-
-static void drop_everything(tn_scope *s) {
-  if (s->has_watchers) tn_remove_watchers_of(s);
-  while (s->values.count || s->kept.count) {
-    drop_values(s);
-    if (s->kept.count) tn_release(s->kept.items[--s->kept.count]);
-  }
 }
 
 static void free_lists(tn_scope *s) {
@@ -39,13 +31,13 @@ static void free_lists(tn_scope *s) {
   tn_free(s->context, s->kept.items);
 }
 
-void tn_scope_free(tn_scope *s) {
-  if (!s || s->is_child) return;
+void tn_scope_free_empty(tn_scope *s) {
   tn_workspace *work = s->work;
-  tn_forget_plans(s, NULL);
-  drop_everything(s);
-  for (size_t i = 0; i < TN_RECENT_TRACES; i++) tn_release(work->recent_traces[i]);
-  tn_watchers_release(work->watchers);
+  while (work->notes) {
+    tn_note *note = work->notes;
+    work->notes = note->next;
+    tn_free(s->context, note);
+  }
   while (work->idle_children) {
     tn_scope *child = work->idle_children;
     work->idle_children = child->next_idle;
@@ -53,18 +45,21 @@ void tn_scope_free(tn_scope *s) {
     tn_free(s->context, child);
   }
   tn_arena_free(s->context, &work->temporary);
-  tn_free_spare_tensors(s->context, work);
   tn_text_free(&work->error_text);
   tn_text_free(&work->next_name);
   free_lists(s);
   tn_free(s->context, s);
 }
 
-void tn_scope_reset(tn_scope *s) {
-  if (!s || s->work->depth) return;
-  drop_values(s);
-  s->work->error_code = TN_OK;
-  s->work->has_next_name = false;
+void *tn_scope_note(tn_scope *s, const void *key, size_t size) {
+  for (tn_note *note = s->work->notes; note; note = note->next)
+    if (note->key == key) return note->content;
+  tn_note *note = tn_allocate_zeroed(s, 1, sizeof *note + size);
+  if (!note) return NULL;
+  note->key = key;
+  note->next = s->work->notes;
+  s->work->notes = note;
+  return note->content;
 }
 
 void *tn_scope_keep(tn_scope *s, void *object) {
@@ -80,32 +75,6 @@ void *tn_scope_adopt(tn_scope *s, void *object) {
   return NULL;
 }
 
-void *tn_scope_hold(tn_scope *s, const void *object) {
-  if (!s || !object) return tn_fail_null(s, "the object"), NULL;
-  const tn_tensor *tensor = tn_object_as(object, &tn_tensor_class);
-  bool is_resource = tensor && tensor->data && tensor->dtype == TN_RESOURCE;
-  return is_resource ? tn_scope_keep(s, tn_retain(object)) : tn_scope_adopt(s, tn_retain(object));
-}
-
-static bool take_out(tn_object **items, size_t *count, const void *object) {
-  for (size_t i = *count; i--;) {
-    if (items[i] != object) continue;
-    memmove(&items[i], &items[i + 1], (--*count - i) * sizeof *items);
-    return true;
-  }
-  return false;
-}
-
-tn_status tn_scope_drop(tn_scope *s, const void *object) {
-  if (!s || !object) return tn_fail_null(s, "the object");
-  if (!take_out(s->kept.items, &s->kept.count, object) && !take_out(s->values.items, &s->values.count, object))
-    return tn_fail(s, TN_NOT_FOUND, "the scope does not hold the object that it was asked to drop");
-  /* The plans that the scope last used would keep the graphs of a model or a function alive. */
-  if (!((const tn_object *)object)->type->is_value) tn_forget_plans(s, NULL);
-  tn_recycle(s, object);
-  return TN_OK;
-}
-
 tn_context *tn_scope_context(const tn_scope *s) { return s ? s->context : NULL; }
 
 bool tn_scope_is_tracing(const tn_scope *s) { return s && s->trace; }
@@ -114,9 +83,10 @@ tn_scope *tn_scope_child(tn_scope *s) {
   tn_scope *child = s->work->idle_children;
   if (child) {
     s->work->idle_children = child->next_idle;
-  } else if ((child = tn_allocate(s, 1, sizeof *child))) {
-    *child = (tn_scope){.context = s->context, .work = s->work, .is_child = true};
+    return child;
   }
+  child = tn_allocate(s, 1, sizeof *child);
+  if (child) *child = (tn_scope){.context = s->context, .work = s->work, .is_child = true};
   return child;
 }
 
@@ -128,15 +98,6 @@ tn_scope *tn_scope_enter(tn_scope *s) {
   else
     s->work->depth--;
   return child;
-}
-
-void tn_scope_leave(tn_scope *child) {
-  child->trace = NULL;
-  drop_everything(child);
-  child->work->depth -= child->counts_depth;
-  child->counts_depth = false;
-  child->next_idle = child->work->idle_children;
-  child->work->idle_children = child;
 }
 
 static double seconds_on(clockid_t clock) {

@@ -8,7 +8,8 @@
 
 enum { TN_SPARE_BLOCKS = 32, TN_RECENT_PLANS = 32, TN_RECENT_OPS = 64, TN_RECENT_TRACES = 64 };
 
-/* What a scope shares with its children: the state of one thread. */
+/* What a scope shares with its children: the state of one thread. The rooms above keep theirs here too, behind pointers
+ * that this room never follows; where that needs ending, they leave a function to do it. */
 typedef struct tn_workspace {
   tn_tensor *spare_small; /* a free list */
   size_t spare_small_count;
@@ -26,6 +27,7 @@ typedef struct tn_workspace {
 
   tn_status error_code;
   uint64_t error_serial; /* tells a fresh error from one that was there before */
+  bool error_names_node; /* the message begins with the node that failed */
   const char *error_message;
   tn_text error_text, next_name;
   char short_error[256]; /* so that running out of memory can be reported */
@@ -35,11 +37,13 @@ typedef struct tn_workspace {
   tn_tensor *spare_large[TN_SPARE_BLOCKS]; /* oldest first */
   size_t spare_large_count, spare_large_bytes;
   struct tn_recent_plan *recent_plans[TN_RECENT_PLANS]; /* latest first */
+  void (*forget_plans)(tn_scope *s);                    /* NULL until there is one */
   struct tn_recent_op {
     const char *literal;
     const tn_op *op;
   } recent_ops[TN_RECENT_OPS];
   struct tn_entry *recent_traces[TN_RECENT_TRACES]; /* retained; each function has its place */
+  struct tn_note *notes;
 } tn_workspace;
 
 enum { TN_INTERRUPT_CANCEL = 1, TN_INTERRUPT_DEADLINE = 2 };
@@ -51,7 +55,8 @@ struct tn_scope {
   TN_VECTOR(tn_object *) values;
   TN_VECTOR(tn_object *) kept;
   tn_scope *next_idle;
-  bool is_child, has_watchers, counts_depth;
+  void (*remove_watchers)(tn_scope *s); /* NULL if none was added through this scope */
+  bool is_child, counts_depth;
 };
 
 /* Hands the caller's reference to the scope and returns `object`. Given NULL, or on failure, returns NULL; the
@@ -59,12 +64,17 @@ struct tn_scope {
 void *tn_scope_adopt(tn_scope *s, void *object);
 void *tn_scope_keep(tn_scope *s, void *object);
 
-/* An eager child scope for user code, or NULL past the call depth. Each must be left, latest first. */
+/* An eager child scope for user code, or NULL past the call depth. Each needs its tn_scope_leave, latest first. */
 tn_scope *tn_scope_enter(tn_scope *s);
-void tn_scope_leave(tn_scope *child);
 
 /* As tn_scope_enter, inside an op or a call that has already been counted towards the depth. */
 tn_scope *tn_scope_child(tn_scope *s);
+
+/* Frees a root scope that holds nothing any more. */
+void tn_scope_free_empty(tn_scope *s);
+
+/* A block, zeroed at first, that an op keeps from call to call in this scope, under an address of its own; or NULL. */
+void *tn_scope_note(tn_scope *s, const void *key, size_t size);
 
 tn_status tn_fail_too_deep(tn_scope *s);
 
@@ -89,6 +99,7 @@ tn_status tn_fail_unexplained(tn_scope *s, tn_status code, uint64_t serial, cons
 /* Copies the scope's error, to try something whose failure must not show. Every save needs its restore or drop. */
 typedef struct tn_saved_error {
   tn_status code;
+  bool names_node;
   tn_text text;
   char short_error[256];
 } tn_saved_error;

@@ -1,6 +1,6 @@
 /* Building and reading graphs. */
 #include "executor/graph/graph.h"
-#include "executor/run/watched.h"
+#include "executor/op/stages.h"
 #include "executor/tensor/variable.h"
 #include <string.h>
 
@@ -21,7 +21,9 @@ static void finish_graph(tn_object *object) {
   pthread_mutex_destroy(&graph->lock);
 }
 
-const tn_class tn_graph_class = {.name = "graph", .finish = finish_graph};
+static const char *name_of(const tn_object *object) { return ((const tn_graph *)object)->name; }
+
+const tn_class tn_graph_class = {.name = "graph", .finish = finish_graph, .graph_name = name_of};
 
 static const char *keep_text(tn_scope *s, tn_graph *graph, const char *text) {
   return tn_arena_text(s, &graph->arena, text, strlen(text));
@@ -32,7 +34,8 @@ tn_graph *tn_graph_new(tn_scope *s, const char *name) {
   if (!graph) return NULL;
   pthread_mutex_init(&graph->lock, NULL);
   graph->id = tn_context_new_ids(s->context, 1);
-  if ((graph->name = keep_text(s, graph, name && *name ? name : "graph"))) return graph;
+  graph->name = keep_text(s, graph, name && *name ? name : "graph");
+  if (graph->name) return graph;
   tn_release(graph);
   return NULL;
 }
@@ -141,9 +144,22 @@ static tn_status keep_attrs(tn_scope *s, tn_graph *graph, tn_attrs attrs, tn_att
            attrs.items[same].kind == earlier.items[same].kind &&
            tn_attr_equal(&attrs.items[same], &earlier.items[same]))
       same++;
-    if (same == attrs.count && same == earlier.count) return *kept = earlier, TN_OK;
+    if (same != attrs.count || same != earlier.count) continue;
+    *kept = earlier;
+    return TN_OK;
   }
   return tn_attrs_copy(s, &graph->arena, attrs, kept);
+}
+
+static bool is_stateful(const tn_op_use *use) {
+  if (use->op->has_effect) return use->op->has_effect(use->attrs);
+  unsigned flags = use->op->def.flags;
+  for (size_t i = 0; flags & TN_OP_EFFECT_OF_BODIES && i < use->attrs.count; i++) {
+    const tn_attr *attr = &use->attrs.items[i];
+    for (size_t j = 0; attr->kind == TN_ATTR_GRAPH && j < attr->count; j++)
+      if (((tn_graph *const *)tn_attr_values(attr))[j]->is_stateful) return true;
+  }
+  return flags & TN_OP_STATEFUL;
 }
 
 static tn_status make_node(tn_scope *s, tn_graph *graph, const tn_node_def *def, tn_node *node) {
@@ -162,7 +178,7 @@ static tn_status make_node(tn_scope *s, tn_graph *graph, const tn_node_def *def,
   node->controls = tn_arena_copy(s, &graph->arena, def->controls, def->control_count, sizeof *def->controls);
   if (!node->use.op_type || !node->controls) return tn_failure(s);
   node->control_count = (uint32_t)def->control_count;
-  node->is_stateful = tn_op_is_stateful(&node->use);
+  node->is_stateful = is_stateful(&node->use);
   TN_TRY(fill_node(s, graph, node, def->inputs, def->input_count, output_count));
   return tn_node_infer(s, graph, node, &(tn_findings){0});
 }
@@ -235,16 +251,15 @@ tn_status tn_graph_add(tn_scope *s, tn_graph *graph, const tn_node_def *def, uin
 tn_status tn_graph_add_constant(tn_scope *s, tn_graph *graph, const char *name, const tn_tensor *value, tn_edge *edge) {
   if (!value) return tn_fail_null(s, "the constant");
   *edge = (tn_edge){0};
-  const tn_op *const *roles = s->context->roles;
   if (!tn_variable_of(value)) {
-    tn_attrs attrs = TN_ATTRS(tn_attr_tensor("value", (tn_tensor *)value), tn_attr_type("dtype", value->dtype));
-    return tn_graph_add(s, graph, &(tn_node_def){.use = {roles[TN_ROLE_CONSTANT], NULL, name, attrs}}, &edge->node);
+    tn_attr attrs[] = {tn_attr_tensor(NULL, (tn_tensor *)value), tn_attr_type(NULL, value->dtype)};
+    tn_node_def def = {.use = tn_role_use(s->context, TN_ROLE_CONSTANT, name, attrs)};
+    return tn_graph_add(s, graph, &def, &edge->node);
   }
   const tn_tensor *content = tn_tensor_content(value);
-  tn_attrs attrs =
-      TN_ATTRS(tn_attr_type("dtype", content->dtype), tn_attr_shape("shape", content->shape),
-               tn_attr_string("shared_name", tn_tensor_name(content)), tn_attr_tensor("_handle", (tn_tensor *)value));
-  tn_node_def def = {.use = {roles[TN_ROLE_VARIABLE], NULL, name ? name : tn_tensor_name(content), attrs}};
+  tn_attr attrs[] = {tn_attr_type(NULL, content->dtype), tn_attr_shape(NULL, content->shape),
+                     tn_attr_string(NULL, tn_tensor_name(content)), tn_attr_tensor(NULL, (tn_tensor *)value)};
+  tn_node_def def = {.use = tn_role_use(s->context, TN_ROLE_VARIABLE, name ? name : tn_tensor_name(content), attrs)};
   return tn_graph_add(s, graph, &def, &edge->node);
 }
 
@@ -253,8 +268,8 @@ static tn_status add_port(tn_scope *s, tn_graph *graph, tn_port_vector *ports, c
   tn_port port = {.name = keep_text(s, graph, name), .edge = edge};
   if (!port.name) return tn_failure(s);
   if (like) {
-    tn_tensor *spec = tn_spec_like(s, like, like->shape);
-    if (!(port.spec = tn_arena_adopt(s, &graph->arena, spec))) return tn_failure(s);
+    port.spec = tn_arena_adopt(s, &graph->arena, tn_spec_like(s, like, like->shape));
+    if (!port.spec) return tn_failure(s);
   }
   return TN_PUSH(s, ports, port);
 }
@@ -263,8 +278,8 @@ tn_status tn_graph_add_input(tn_scope *s, tn_graph *graph, const char *node_name
                              const tn_tensor *like, tn_edge *edge) {
   if (!like) return tn_fail_null(s, "an input");
   *edge = (tn_edge){0};
-  tn_attrs attrs = TN_ATTRS(tn_attr_type("dtype", like->dtype), tn_attr_shape("shape", like->shape));
-  tn_node_def def = {.use = {s->context->roles[TN_ROLE_PLACEHOLDER], NULL, node_name, attrs}};
+  tn_attr attrs[] = {tn_attr_type(NULL, like->dtype), tn_attr_shape(NULL, like->shape)};
+  tn_node_def def = {.use = tn_role_use(s->context, TN_ROLE_PLACEHOLDER, node_name, attrs)};
   TN_TRY(tn_graph_add(s, graph, &def, &edge->node));
   tn_node *node = graph->nodes.items[edge->node];
   tn_spec_tail_of(node->outputs[0])->content = tn_retain(tn_tensor_content(like));
@@ -273,7 +288,8 @@ tn_status tn_graph_add_input(tn_scope *s, tn_graph *graph, const char *node_name
 
 tn_status tn_graph_add_output(tn_scope *s, tn_graph *graph, const char *name, tn_edge edge) {
   TN_TRY(check_edge(s, graph, edge));
-  if (!name && !(name = tn_arena_printf(s, &graph->arena, "output_%zu", graph->outputs.count))) return tn_failure(s);
+  if (!name) name = tn_arena_printf(s, &graph->arena, "output_%zu", graph->outputs.count);
+  if (!name) return tn_failure(s);
   return add_port(s, graph, &graph->outputs, name, tn_graph_value(graph, edge), edge);
 }
 

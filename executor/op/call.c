@@ -77,15 +77,18 @@ tn_status tn_call_set_like(tn_call *call, size_t output, const tn_tensor *like) 
   return declare(call, output, like->shape, tn_dtype_in(like->dtype, TN_OPAQUES) ? tn_tensor_content(like) : NULL);
 }
 
+static tn_tensor *reshaped(tn_scope *s, const tn_tensor *source, tn_shape shape) {
+  if (!source->data || !tn_shape_is_known(shape)) return tn_spec_like(s, source, shape);
+  return tn_shape_equal(source->shape, shape) ? tn_retain(source) : tn_tensor_view(s, source, 0, shape);
+}
+
 tn_status tn_call_forward(tn_call *call, size_t output, size_t input, tn_shape shape) {
   if (output >= call->output_count || !is_checking(call)) return refuse_output(call, output, "tn_call_forward");
   const tn_tensor *source = input < call->input_count ? call->inputs[input] : NULL;
   if (!source || source->dtype != output_dtype(call, output))
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "output %zu cannot forward input %zu, which is not of its type",
                         output, input);
-  tn_tensor *tensor = !source->data || !tn_shape_is_known(shape) ? tn_spec_like(call->scope, source, shape)
-                      : tn_shape_equal(source->shape, shape)     ? tn_retain(source)
-                                                                 : tn_tensor_view(call->scope, source, 0, shape);
+  tn_tensor *tensor = reshaped(call->scope, source, shape);
   TN_TRY(store(call, output, tensor));
   if (tensor->count != source->count && tn_shape_is_known(shape) && tn_shape_is_known(source->shape))
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "the shape %s does not hold the %zu elements of %s",
@@ -113,7 +116,10 @@ static tn_status check_gift(tn_call *call, size_t output, const tn_tensor *tenso
 tn_status tn_call_give(tn_call *call, size_t output, tn_tensor *tensor) {
   if (!tensor) return tn_fail_null(call->scope, "an output");
   tn_status status = check_gift(call, output, tensor);
-  if (status) return tn_recycle(call->scope, tensor), status;
+  if (status) {
+    tn_recycle(call->scope, tensor);
+    return status;
+  }
   call->given++;
   return store(call, output, tensor);
 }
@@ -128,7 +134,10 @@ void *tn_call_output(tn_call *call, size_t output) {
 }
 
 void *tn_call_allocate(tn_call *call, size_t output, tn_shape shape) {
-  if (output >= call->output_count) return refuse_output(call, output, "tn_call_allocate"), NULL;
+  if (output >= call->output_count) {
+    refuse_output(call, output, "tn_call_allocate");
+    return NULL;
+  }
   /* The shape that the data tells may be the one that `check` had already set. */
   void *ready = call->stage == TN_STAGE_KERNEL ? tn_call_output(call, output) : NULL;
   if (ready && tn_shape_equal(call->outputs[output]->shape, shape)) return ready;
@@ -156,5 +165,6 @@ void tn_call_parallel(const tn_call *call, size_t count, size_t grain, tn_task t
 }
 
 tn_scope *tn_call_scope(tn_call *call) {
-  return call->child ? call->child : (call->child = tn_scope_child(call->scope));
+  if (!call->child) call->child = tn_scope_child(call->scope);
+  return call->child;
 }

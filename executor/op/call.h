@@ -62,29 +62,6 @@ tn_status tn_call_give(tn_call *call, size_t output, tn_tensor *tensor);
  * packed into tn_call_memory. Returns NULL when out of memory. */
 void **tn_call_shared(tn_call *call, const void *key, size_t key_size);
 
-/* Issues a registered op as tn_op_call does. `use->name` may be NULL. A NULL `use->op` keeps the scope's error. */
-tn_status tn_issue(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs);
-
-/* Hands the caller's references to the scope. On failure they are released, and set to NULL. */
-static inline tn_status tn_scope_adopt_all(tn_scope *s, size_t count, tn_tensor **tensors) {
-  tn_status status = TN_MAKE_ROOM(s, &s->values, count);
-  for (size_t i = 0; i < count; i++) {
-    if (TN_LIKELY(!status)) {
-      s->values.items[s->values.count++] = &tensors[i]->object;
-    } else {
-      tn_recycle(s, tensors[i]);
-      tensors[i] = NULL;
-    }
-  }
-  return status;
-}
-
-/* If tn_op_name_next has given a name, moves it to temporary memory and stores it. */
-tn_status tn_take_next_name(tn_scope *s, const char **name);
-
-/* For typed calls: tn_op_apply for a string literal, with no look-up by name. */
-tn_tensor *tn_apply_literal(tn_scope *s, const char *op_type, tn_list inputs, tn_attrs attrs);
-
 /* Runs an op on concrete inputs, unseen by callbacks and traces. The caller owns the first `output_count` outputs. */
 tn_status tn_evaluate(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs);
 

@@ -10,8 +10,6 @@ enum {
   TN_OP_ANY_SHAPES = 1 << 16,
   /* Stateful exactly when one of its graph attrs is. */
   TN_OP_EFFECT_OF_BODIES = 1 << 17,
-  /* Stateful unless it has the attr `_stateless`. */
-  TN_OP_EFFECT_BY_ATTR = 1 << 18,
   /* Its effects reach nothing but the resources among its inputs, so it cannot assign any other variable. */
   TN_OP_EFFECT_ON_INPUTS = 1 << 19,
   /* Output 0 may share the place of any input of the same size: element i of it is written after element i is read. */
@@ -56,10 +54,11 @@ struct tn_op {
   size_t input_count, output_count, attr_count;
   tn_arg_def *inputs, *outputs;
   tn_attr_def *attrs;
-  uint32_t number;  /* its place in the registry */
-  int list_input;   /* the input that is a list, or -1 */
-  bool is_simple;   /* no lists among its inputs and outputs */
-  bool needs_attrs; /* some attr has no default and is not inferred */
+  uint32_t number;                    /* its place in the registry */
+  int list_input;                     /* the input that is a list, or -1 */
+  bool is_simple;                     /* no lists among its inputs and outputs */
+  bool needs_attrs;                   /* some attr has no default and is not inferred */
+  bool (*has_effect)(tn_attrs attrs); /* set where the attrs tell whether a use is stateful */
 };
 
 /* An op with the attrs that it is issued with. */
@@ -104,6 +103,7 @@ tn_dtype tn_op_output_dtype(const tn_op_use *use, tn_list inputs, size_t output)
  * `arena`; what it points to is borrowed. */
 tn_status tn_op_complete_attrs(tn_scope *s, tn_arena *arena, const tn_op_use *use, tn_list inputs, tn_attrs *attrs);
 
-bool tn_op_is_stateful(const tn_op_use *use);
+/* A use of the op that plays a role. `attrs` are in the role's order; they are given their names here. */
+tn_op_use tn_role_use(const tn_context *context, tn_role role, const char *name, tn_attr *attrs);
 
 #endif

@@ -1,5 +1,5 @@
 /* Holds one use of an op against its declarations, and works out what follows from them. */
-#include "executor/graph/graph.h"
+#include "executor/op/call.h"
 #include <inttypes.h>
 #include <string.h>
 
@@ -211,15 +211,4 @@ tn_status tn_op_complete_attrs(tn_scope *s, tn_arena *arena, const tn_op_use *us
     if (!tn_op_attr_def(op, use->attrs.items[i].name)) items[count++] = use->attrs.items[i];
   *attrs = (tn_attrs){count, items};
   return TN_OK;
-}
-
-bool tn_op_is_stateful(const tn_op_use *use) {
-  unsigned flags = use->op->def.flags;
-  if (flags & TN_OP_EFFECT_BY_ATTR) return !tn_attrs_find(use->attrs, "_stateless");
-  for (size_t i = 0; flags & TN_OP_EFFECT_OF_BODIES && i < use->attrs.count; i++) {
-    const tn_attr *attr = &use->attrs.items[i];
-    for (size_t j = 0; attr->kind == TN_ATTR_GRAPH && j < attr->count; j++)
-      if (((tn_graph *const *)tn_attr_values(attr))[j]->is_stateful) return true;
-  }
-  return flags & TN_OP_STATEFUL;
 }

@@ -56,41 +56,6 @@ static void append(tn_watchers *watchers, tn_watcher *watcher) {
   if (watcher->callback.flags & TN_CALLBACK_OPEN_ENGINES) watchers->opening_engines |= bit;
 }
 
-static tn_watcher *add(tn_scope *s, const tn_callback *callback) {
-  tn_watchers *old = s->work->watchers;
-  uint64_t live = tn_watchers_from(old, 0);
-  if (callback->flags & ~(unsigned)(TN_CALLBACK_AS_PLANNED | TN_CALLBACK_OPEN_ENGINES | TN_CALLBACK_BORROWS))
-    return tn_fail(s, TN_UNSUPPORTED, "the callback's flags 0x%x are not all known", callback->flags), NULL;
-  if (live == UINT64_MAX)
-    return tn_fail(s, TN_LIMIT_EXCEEDED, "a scope takes up to %d callbacks", TN_MOST_WATCHERS), NULL;
-
-  size_t count = (size_t)__builtin_popcountll(live) + 1;
-  tn_watcher *watcher = tn_allocate(s, 1, sizeof *watcher);
-  tn_watchers *watchers = watcher ? tn_allocate_zeroed(s, 1, sizeof *watchers + count * sizeof watcher) : NULL;
-  if (!watchers) return tn_free(s->context, watcher), NULL;
-  *watcher = (tn_watcher){.callback = *callback, .serial = s->work->watchers_made++, .owner = s};
-  watchers->context = s->context;
-  watchers->references = 1;
-  for (; live; live &= live - 1) append(watchers, old->items[__builtin_ctzll(live)]);
-  append(watchers, watcher);
-  s->work->watchers = watchers;
-  s->has_watchers = true;
-  tn_watchers_release(old);
-  return watcher;
-}
-
-tn_watcher *tn_callback_add(tn_scope *s, const tn_callback *given) {
-  if (!given) {
-    tn_fail_null(s, "tn_callback");
-    return NULL;
-  }
-  tn_callback callback;
-  bool is_sound = TN_STRUCT_READ(s, tn_callback, &callback, given) == TN_OK;
-  tn_watcher *watcher = is_sound && s ? add(s, &callback) : NULL;
-  if (!watcher && callback.destroy) callback.destroy(callback.user);
-  return watcher;
-}
-
 /* The watcher stays in the list, marked, so that removing one cannot fail. The next addition leaves it out. */
 static void remove_watcher(tn_scope *s, tn_watcher *watcher) {
   tn_watchers *watchers = tn_watchers_retain(s->work->watchers);
@@ -114,14 +79,53 @@ static tn_watcher *find(const tn_scope *s, const tn_watcher *watcher, const tn_s
   return NULL;
 }
 
+static void remove_watchers_of(tn_scope *s) {
+  for (tn_watcher *watcher = find(s, NULL, s); watcher; watcher = find(s, NULL, s)) remove_watcher(s, watcher);
+  s->remove_watchers = NULL;
+}
+
+static tn_status add(tn_scope *s, const tn_callback *callback, tn_watcher **added) {
+  tn_watchers *old = s->work->watchers;
+  uint64_t live = tn_watchers_from(old, 0);
+  if (callback->flags & ~(unsigned)(TN_CALLBACK_AS_PLANNED | TN_CALLBACK_OPEN_ENGINES | TN_CALLBACK_BORROWS))
+    return tn_fail(s, TN_UNSUPPORTED, "the callback's flags 0x%x are not all known", callback->flags);
+  if (live == UINT64_MAX) return tn_fail(s, TN_LIMIT_EXCEEDED, "a scope takes up to %d callbacks", TN_MOST_WATCHERS);
+
+  size_t count = (size_t)__builtin_popcountll(live) + 1;
+  tn_watcher *watcher = tn_allocate(s, 1, sizeof *watcher);
+  tn_watchers *watchers = watcher ? tn_allocate_zeroed(s, 1, sizeof *watchers + count * sizeof watcher) : NULL;
+  if (!watchers) {
+    tn_free(s->context, watcher);
+    return tn_failure(s);
+  }
+  *watcher = (tn_watcher){.callback = *callback, .serial = s->work->watchers_made++, .owner = s};
+  watchers->context = s->context;
+  watchers->references = 1;
+  for (; live; live &= live - 1) append(watchers, old->items[__builtin_ctzll(live)]);
+  append(watchers, watcher);
+  s->work->watchers = watchers;
+  s->remove_watchers = remove_watchers_of;
+  tn_watchers_release(old);
+  *added = watcher;
+  return TN_OK;
+}
+
+tn_watcher *tn_callback_add(tn_scope *s, const tn_callback *given) {
+  if (!given) {
+    tn_fail_null(s, "tn_callback");
+    return NULL;
+  }
+  tn_callback callback;
+  bool is_sound = TN_STRUCT_READ(s, tn_callback, &callback, given) == TN_OK;
+  tn_watcher *watcher = NULL;
+  if (is_sound && s && add(s, &callback, &watcher) == TN_OK) return watcher;
+  if (callback.destroy) callback.destroy(callback.user);
+  return NULL;
+}
+
 tn_status tn_callback_remove(tn_scope *s, tn_watcher *watcher) {
   if (!s || !watcher) return tn_fail_null(s, "the callback");
   if (!find(s, watcher, NULL)) return tn_fail(s, TN_NOT_FOUND, "the callback to remove is not one of the scope's");
   remove_watcher(s, watcher);
   return TN_OK;
-}
-
-void tn_remove_watchers_of(tn_scope *s) {
-  for (tn_watcher *watcher; (watcher = find(s, NULL, s));) remove_watcher(s, watcher);
-  s->has_watchers = false;
 }

@@ -1,29 +1,9 @@
 /* Issuing ops: eagerly here, or into the scope's trace. */
+#include "executor/run/dispatch.h"
 #include "executor/run/trace.h"
 #include "executor/run/watched.h"
 #include <string.h>
 #include <tenon/op.h>
-
-enum { OUTPUTS_ON_STACK = 4 };
-
-tn_status tn_fail_not_concrete(tn_scope *s, const tn_tensor *tensor, size_t position) {
-  if (!tensor->is_symbolic)
-    return tn_fail(s, TN_INVALID_ARGUMENT, "input %zu is a spec (%s%s), which has no value", position,
-                   tn_dtype_name(tensor->dtype), TN_SHAPE_TEXT(tensor->shape));
-  return tn_fail(
-      s, TN_FAILED_PRECONDITION,
-      "input %zu is the symbolic tensor '%s' of graph '%s', used outside its trace; return it from that body, "
-      "or pass it as an argument",
-      position, tn_tensor_name(tensor), ((const tn_graph *)tensor->owner)->name);
-}
-
-static inline tn_status check_concrete(tn_scope *s, const tn_op_use *use, tn_list inputs) {
-  for (size_t i = 0; i < inputs.count; i++) {
-    if (TN_UNLIKELY(!inputs.items[i])) return tn_fail_null(s, "an input");
-    if (TN_UNLIKELY(!inputs.items[i]->data)) return tn_fail_not_concrete(s, inputs.items[i], i), tn_run_blame(s, use);
-  }
-  return TN_OK;
-}
 
 static __attribute__((noinline)) tn_status run_for_watchers(tn_call *call, tn_status status) {
   tn_scope *s = call->scope;
@@ -56,64 +36,9 @@ static __attribute__((noinline)) tn_status run_for_watchers(tn_call *call, tn_st
   return status;
 }
 
-static inline tn_status start_call(tn_call *call, size_t wanted_count) {
-  tn_scope *s = call->scope;
-  size_t count;
-  TN_TRY(tn_op_verify(s, call->use, tn_call_inputs(call), &count));
-  if (TN_UNLIKELY(wanted_count > count))
-    return tn_fail(s, TN_INVALID_ARGUMENT, "gives %zu output%s, not %zu", count, count == 1 ? "" : "s", wanted_count);
-  if (TN_UNLIKELY(count > OUTPUTS_ON_STACK) &&
-      !(call->outputs = tn_arena_zeroed(s, call->arena, count, sizeof(void *))))
-    return tn_failure(s);
-  call->output_count = count;
-  return TN_OK;
-}
-
-/* The caller owns the outputs. */
-static inline __attribute__((always_inline)) tn_status run_now(tn_scope *s, const tn_op_use *use, tn_list inputs,
-                                                               size_t wanted_count, tn_tensor **wanted, bool is_seen) {
-  TN_TRY(check_concrete(s, use, inputs));
-  TN_TRY(tn_scope_descend(s));
-  tn_workspace *work = s->work;
-  char *mark = work->temporary.next;
-  tn_tensor *few[OUTPUTS_ON_STACK] = {0};
-  tn_call call; /* the fields that tn_run_check sets are left to it */
-  call.inputs = inputs.items;
-  call.input_count = inputs.count;
-  call.outputs = few;
-  call.output_count = 0;
-  call.use = use;
-  call.scope = s;
-  call.arena = &work->temporary;
-  call.expected = NULL;
-  call.child = NULL;
-  call.findings = NULL;
-  call.lowering = NULL;
-
-  tn_status status = start_call(&call, wanted_count);
-  if (TN_UNLIKELY(is_seen && work->watchers)) {
-    status = run_for_watchers(&call, status);
-  } else {
-    if (TN_LIKELY(!status)) status = tn_run_check(&call);
-    if (TN_LIKELY(!status)) status = tn_run_kernel(&call);
-    if (TN_UNLIKELY(status)) status = tn_run_blame(s, use);
-  }
-  size_t handed = status ? 0 : wanted_count;
-  for (size_t i = 0; i < handed; i++) wanted[i] = call.outputs[i];
-  for (size_t i = handed; i < call.output_count; i++) tn_recycle(s, call.outputs[i]);
-  tn_run_clean_up(&call, mark);
-  work->depth--;
-  return status;
-}
-
 static tn_status no_outputs(tn_status status, size_t count, tn_tensor **outputs) {
   for (size_t i = 0; outputs && i < count; i++) outputs[i] = NULL;
   return status;
-}
-
-tn_status tn_evaluate(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs) {
-  tn_status status = use->op ? run_now(s, use, inputs, output_count, outputs, false) : tn_fail_null(s, "the op");
-  return status ? no_outputs(status, output_count, outputs) : TN_OK;
 }
 
 tn_status tn_take_next_name(tn_scope *s, const char **name) {
@@ -140,7 +65,7 @@ static inline __attribute__((always_inline)) tn_status issue(tn_scope *s, const 
                                                              size_t output_count, tn_tensor **outputs) {
   if (TN_UNLIKELY(!s || !use->op || s->trace || s->work->has_next_name))
     return issue_otherwise(s, use, inputs, output_count, outputs);
-  tn_status status = run_now(s, use, inputs, output_count, outputs, true);
+  tn_status status = tn_run_now(s, use, inputs, output_count, outputs, run_for_watchers);
   if (TN_UNLIKELY(status)) return no_outputs(status, output_count, outputs);
   return tn_scope_adopt_all(s, output_count, outputs);
 }

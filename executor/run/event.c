@@ -1,6 +1,6 @@
 /* What a hook can read and set. */
 #include "executor/run/event.h"
-#include "executor/graph/graph.h"
+#include "executor/run/trace.h"
 
 enum { IDS_TAKEN_AT_ONCE = 1024 };
 
@@ -18,7 +18,7 @@ void tn_event_announce_failure(tn_event *event, tn_moment moment, uint64_t mask,
     tn_saved_error error;
     uint64_t one = mask & -mask;
     tn_error_save(event->scope, &error);
-    tn_event_announce(event, moment, &one);
+    tn_event_announce(event, moment, &one); /* a hook that fails here must not hide the first failure */
     tn_error_restore(event->scope, &error);
   }
 }
@@ -89,9 +89,15 @@ uint64_t tn_event_value_id(const tn_event *event, const tn_tensor *value) {
 
 tn_scope *tn_event_scope(const tn_event *sent) {
   tn_event *event = (tn_event *)sent;
-  if (!event->child && (event->child = tn_scope_child(event->scope)) && event->moment == TN_TRACED)
-    event->child->trace = event->scope->trace;
+  if (event->child) return event->child;
+  event->child = tn_scope_child(event->scope);
+  if (event->child && event->moment == TN_TRACED) event->child->trace = event->scope->trace;
   return event->child;
+}
+
+static tn_dtype output_dtype(const tn_event *event, size_t i) {
+  if (event->outputs[i]) return event->outputs[i]->dtype;
+  return event->expected ? event->expected[i]->dtype : tn_op_output_dtype(event->use, event->inputs, i);
 }
 
 static tn_status check_replacement(const tn_event *event, size_t i, const tn_tensor *tensor) {
@@ -99,9 +105,7 @@ static tn_status check_replacement(const tn_event *event, size_t i, const tn_ten
   if (!tensor) return tn_fail_null(s, "a replacement");
   if (!tensor->data && !(event->moment == TN_TRACED && tensor->is_symbolic))
     return tn_fail(s, TN_INVALID_ARGUMENT, "the replacement of output %zu has no value", i);
-  tn_dtype dtype = event->outputs[i] ? event->outputs[i]->dtype
-                   : event->expected ? event->expected[i]->dtype
-                                     : tn_op_output_dtype(event->use, event->inputs, i);
+  tn_dtype dtype = output_dtype(event, i);
   tn_shape shape = tn_tensor_shape(event->outputs[i]);
   if (event->expected && !tn_shape_compatible(event->expected[i]->shape, tensor->shape))
     shape = event->expected[i]->shape;
@@ -113,10 +117,9 @@ static tn_status check_replacement(const tn_event *event, size_t i, const tn_ten
 /* A symbolic replacement, with all that was known of the shape of what it replaces. */
 static tn_tensor *inherit_shape(const tn_event *event, const tn_tensor *old, tn_tensor *tensor) {
   if (tn_shape_covers(old->shape, tensor->shape)) return tensor;
-  tn_op_use use = {.op = event->scope->context->roles[TN_ROLE_ENSURE_SHAPE],
-                   .attrs = TN_ATTRS(tn_attr_shape("shape", old->shape))};
-  tn_issue(tn_event_scope(event), &use, TN_LIST(tensor), 1, &tensor);
-  return tensor;
+  tn_attr shape = tn_attr_shape(NULL, old->shape);
+  tn_op_use use = tn_role_use(event->scope->context, TN_ROLE_ENSURE_SHAPE, NULL, &shape);
+  return tn_issue(tn_event_scope(event), &use, TN_LIST(tensor), 1, &tensor) ? NULL : tensor;
 }
 
 tn_status tn_event_set_outputs(const tn_event *sent, tn_list outputs) {
@@ -132,8 +135,10 @@ tn_status tn_event_set_outputs(const tn_event *sent, tn_list outputs) {
   /* The list may be, or may reorder, the event's own. */
   tn_tensor **chosen = tn_arena_copy(s, &s->work->temporary, outputs.items, outputs.count, sizeof *chosen);
   if (!chosen) return tn_failure(s);
-  for (size_t i = 0; event->moment == TN_TRACED && i < outputs.count; i++)
-    if (!(chosen[i] = inherit_shape(event, event->outputs[i], chosen[i]))) return tn_failure(s);
+  for (size_t i = 0; event->moment == TN_TRACED && i < outputs.count; i++) {
+    chosen[i] = inherit_shape(event, event->outputs[i], chosen[i]);
+    if (!chosen[i]) return tn_failure(s);
+  }
   /* What the hook has read stays valid until it returns. */
   for (size_t i = 0; i < outputs.count; i++) TN_TRY(tn_arena_hold(s, &s->work->temporary, event->outputs[i]));
   for (size_t i = 0; i < outputs.count; i++) {

@@ -33,7 +33,6 @@ typedef struct tn_watchers {
 
 tn_watchers *tn_watchers_retain(tn_watchers *watchers);
 void tn_watchers_release(tn_watchers *watchers);
-void tn_remove_watchers_of(tn_scope *s);
 
 /* Those that are not removed and were added at `first_serial` or later. */
 uint64_t tn_watchers_from(const tn_watchers *watchers, uint64_t first_serial);

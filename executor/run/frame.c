@@ -60,7 +60,8 @@ static inline tn_status allocate_outputs(tn_call *call, const tn_step *step) {
   for (size_t i = 0; i < step->output_count; i++) {
     if (!step->allocates[i]) continue;
     const tn_tensor *spec = call->expected[i];
-    if (!(call->outputs[i] = tn_tensor_new(call->scope, spec->dtype, spec->shape))) return tn_failure(call->scope);
+    call->outputs[i] = tn_tensor_new(call->scope, spec->dtype, spec->shape);
+    if (!call->outputs[i]) return tn_failure(call->scope);
     call->outputs[i]->is_pending = true;
   }
   return TN_OK;
@@ -75,6 +76,11 @@ static tn_status pass_on(tn_call *call, const tn_step *step) {
   return call->outputs[0] ? TN_OK : tn_failure(call->scope);
 }
 
+static inline tn_status start_outputs(tn_call *call, const tn_step *step) {
+  if (step->kind == TN_STEP_FIXED) return allocate_outputs(call, step);
+  return step->kind == TN_STEP_VIEW ? pass_on(call, step) : tn_run_check(call);
+}
+
 static inline void describe_step(tn_event *event, const tn_step *step) {
   event->inputs.count = step->input_count;
   event->graph = step->node->origin;
@@ -83,7 +89,8 @@ static inline void describe_step(tn_event *event, const tn_step *step) {
 
 static inline tn_status run_small_step(tn_call *call, const tn_step *step, tn_event *event) {
   call->expected = step->node->outputs;
-  tn_tensor *output = call->outputs[0] = tn_small_new(call->scope, call->expected[0]);
+  tn_tensor *output = tn_small_new(call->scope, call->expected[0]);
+  call->outputs[0] = output;
   tn_status status = TN_OUT_OF_MEMORY;
   if (TN_LIKELY(output)) {
     output->is_pending = true;
@@ -101,9 +108,7 @@ static __attribute__((noinline)) tn_status run_step(tn_call *call, const tn_step
   call->expected = node->outputs;
   call->kernel = step->kernel;
   call->given = 0;
-  tn_status status = step->kind == TN_STEP_FIXED  ? allocate_outputs(call, step)
-                     : step->kind == TN_STEP_VIEW ? pass_on(call, step)
-                                                  : tn_run_check(call);
+  tn_status status = start_outputs(call, step);
   if (step->watched_by) {
     describe_step(event, step);
     if (node->is_feed) event->inputs.count = 0;
@@ -162,7 +167,10 @@ tn_status tn_frame_run(tn_scope *s, tn_frame *frame, tn_tensor *const *inputs, t
     if (TN_LIKELY(step->kind == TN_STEP_PLACED)) {
       call.expected = NULL;
       status = step->kernel(&call);
-      if (TN_UNLIKELY(status)) tn_fail_unexplained(s, status, serial, "the op"), tn_run_blame(s, call.use);
+      if (TN_UNLIKELY(status)) {
+        tn_fail_unexplained(s, status, serial, "the op");
+        tn_run_blame(s, call.use);
+      }
     } else if (step->kind == TN_STEP_SMALL) {
       status = run_small_step(&call, step, &event);
     } else {

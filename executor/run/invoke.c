@@ -16,8 +16,9 @@ static inline tn_status run_recent(tn_scope *s, tn_recent_plan *recent, tn_list 
 static tn_status check_inputs(tn_scope *s, const tn_graph *graph, tn_list inputs) {
   for (size_t i = 0; i < inputs.count; i++) {
     if (!inputs.items[i]) return tn_fail_null(s, "an input");
-    if (!inputs.items[i]->data)
-      return tn_fail_not_concrete(s, inputs.items[i], i), tn_fail_within(s, "'%s'", graph->name);
+    if (inputs.items[i]->data) continue;
+    tn_fail_not_concrete(s, inputs.items[i], i);
+    return tn_fail_within(s, "'%s'", graph->name);
   }
   return tn_graph_check_inputs(s, graph, inputs);
 }
@@ -32,7 +33,8 @@ static tn_status find_and_run(tn_scope *s, const tn_graph *graph, tn_list inputs
 static tn_status announce_end(tn_event *event, uint64_t mask, tn_status status) {
   if (!status) {
     event->has_outputs = true;
-    if (!(status = tn_event_announce(event, TN_END, &mask))) return TN_OK;
+    status = tn_event_announce(event, TN_END, &mask);
+    if (!status) return TN_OK;
     for (size_t i = 0; i < event->output_count; i++) tn_recycle(event->scope, event->outputs[i]);
     event->has_outputs = false;
   }
@@ -110,12 +112,10 @@ static __attribute__((noinline)) tn_status trace_call(tn_scope *s, const tn_grap
   tn_dtype *dtypes = tn_arena_allocate(s, &s->work->temporary, graph->outputs.count, sizeof *dtypes);
   if (!dtypes) return tn_trace_spoil(s);
   for (size_t i = 0; i < graph->outputs.count; i++) dtypes[i] = graph->outputs.items[i].spec->dtype;
-  tn_op_use use = {
-      .op = s->context->roles[graph->is_stateful ? TN_ROLE_STATEFUL_CALL : TN_ROLE_STATELESS_CALL],
-      .name = s->trace->copying ? NULL : graph->name,
-      .attrs = TN_ATTRS(tn_attr_graph("f", (tn_graph *)graph),
-                        tn_attr_list("Tout", TN_ATTR_TYPE, graph->outputs.count, dtypes)),
-  };
+  tn_attr attrs[] = {tn_attr_graph(NULL, (tn_graph *)graph),
+                     tn_attr_list(NULL, TN_ATTR_TYPE, graph->outputs.count, dtypes)};
+  tn_role role = graph->is_stateful ? TN_ROLE_STATEFUL_CALL : TN_ROLE_STATELESS_CALL;
+  tn_op_use use = tn_role_use(s->context, role, s->trace->copying ? NULL : graph->name, attrs);
   tn_status status = tn_issue(s, &use, inputs, output_count, outputs);
   tn_arena_rewind(s->context, &s->work->temporary, mark);
   return status;
@@ -123,12 +123,15 @@ static __attribute__((noinline)) tn_status trace_call(tn_scope *s, const tn_grap
 
 tn_status tn_graph_call(tn_scope *s, const tn_graph *graph, tn_list inputs, size_t output_count, tn_tensor **outputs) {
   tn_status status;
-  if (TN_UNLIKELY(!s || !graph || (output_count && !outputs)))
-    tn_fail_null(s, graph ? "the array of outputs" : "the graph"), status = tn_trace_spoil(s);
-  else if (TN_UNLIKELY(s->trace))
+  if (TN_UNLIKELY(!s || !graph || (output_count && !outputs))) {
+    tn_fail_null(s, graph ? "the array of outputs" : "the graph");
+    status = tn_trace_spoil(s);
+  } else if (TN_UNLIKELY(s->trace)) {
     status = trace_call(s, graph, inputs, output_count, outputs);
-  else if (TN_LIKELY(!(status = run_for_first(s, graph, inputs, output_count, outputs))))
-    status = tn_scope_adopt_all(s, output_count, outputs);
+  } else {
+    status = run_for_first(s, graph, inputs, output_count, outputs);
+    if (TN_LIKELY(!status)) status = tn_scope_adopt_all(s, output_count, outputs);
+  }
   for (size_t i = 0; TN_UNLIKELY(status) && outputs && i < output_count; i++) outputs[i] = NULL;
   return status;
 }

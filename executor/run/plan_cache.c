@@ -39,7 +39,10 @@ void tn_forget_plans(tn_scope *s, const tn_watcher *watcher) {
   }
 }
 
+static void forget_all_plans(tn_scope *s) { tn_forget_plans(s, NULL); }
+
 static void put_first(tn_workspace *work, tn_recent_plan *recent) {
+  work->forget_plans = forget_all_plans;
   memmove(&work->recent_plans[1], &work->recent_plans[0], (TN_RECENT_PLANS - 1) * sizeof recent);
   work->recent_plans[0] = recent;
 }
@@ -73,14 +76,17 @@ static tn_plan *shared_plan(tn_scope *s, tn_graph *graph, tn_list inputs) {
   tn_plan *made = tn_plan_new(s, graph, inputs, NULL, 0), *dropped = NULL;
   if (!made) return NULL;
   pthread_mutex_lock(&graph->lock);
-  if ((plan = find_shared(graph, inputs)) || TN_MAKE_ROOM(s, &graph->plans, 1)) {
+  plan = find_shared(graph, inputs);
+  if (plan || TN_MAKE_ROOM(s, &graph->plans, 1)) {
     dropped = made;
   } else {
     if (graph->plans.count == MOST_PLANS_OF_A_GRAPH) {
       dropped = graph->plans.items[0];
-      memmove(graph->plans.items, graph->plans.items + 1, --graph->plans.count * sizeof plan);
+      graph->plans.count--;
+      memmove(graph->plans.items, graph->plans.items + 1, graph->plans.count * sizeof plan);
     }
-    graph->plans.items[graph->plans.count++] = plan = tn_retain(made);
+    plan = tn_retain(made);
+    graph->plans.items[graph->plans.count++] = plan;
   }
   pthread_mutex_unlock(&graph->lock);
   tn_release(dropped);
@@ -90,10 +96,12 @@ static tn_plan *shared_plan(tn_scope *s, tn_graph *graph, tn_list inputs) {
 static tn_status instrument(tn_scope *s, tn_recent_plan *recent, const tn_watchers *watchers, uint64_t mask) {
   for (size_t at = 0; at < TN_RECENT_PLANS && s->work->recent_plans[at]; at++) {
     const tn_recent_plan *other = s->work->recent_plans[at];
-    if (other->source == recent->source && other->watch_key == recent->watch_key)
-      return recent->instrumented = tn_retain(other->instrumented), TN_OK;
+    if (other->source != recent->source || other->watch_key != recent->watch_key) continue;
+    recent->instrumented = tn_retain(other->instrumented);
+    return TN_OK;
   }
-  return (recent->instrumented = tn_graph_instrument(s, recent->source, watchers, mask)) ? TN_OK : tn_failure(s);
+  recent->instrumented = tn_graph_instrument(s, recent->source, watchers, mask);
+  return recent->instrumented ? TN_OK : tn_failure(s);
 }
 
 static tn_status fill(tn_scope *s, tn_recent_plan *recent, tn_list inputs, tn_watchers *watchers, uint64_t mask) {
@@ -101,7 +109,8 @@ static tn_status fill(tn_scope *s, tn_recent_plan *recent, tn_list inputs, tn_wa
     TN_TRY(instrument(s, recent, watchers, mask & watchers->having[TN_TRACED]));
   const tn_graph *graph = recent->instrumented ? recent->instrumented : recent->source;
   recent->plan = mask ? tn_plan_new(s, graph, inputs, watchers, mask) : shared_plan(s, (tn_graph *)graph, inputs);
-  return recent->plan && (recent->frame = tn_frame_take(s, recent->plan)) ? TN_OK : tn_failure(s);
+  if (recent->plan) recent->frame = tn_frame_take(s, recent->plan);
+  return recent->frame ? TN_OK : tn_failure(s);
 }
 
 static uint64_t key_of(const tn_watchers *watchers, uint64_t mask) {
@@ -122,12 +131,16 @@ tn_recent_plan *tn_recent_plan_for(tn_scope *s, const tn_graph *graph, tn_list i
     tn_recent_plan *recent = work->recent_plans[at];
     if (!tn_recent_plan_serves(recent, graph, watch_key, inputs)) continue;
     for (; at; at--) work->recent_plans[at] = work->recent_plans[at - 1];
-    return work->recent_plans[0] = recent;
+    work->recent_plans[0] = recent;
+    return recent;
   }
   tn_recent_plan *recent = tn_allocate(s, 1, sizeof *recent);
   if (!recent) return NULL;
   *recent = (tn_recent_plan){.source = tn_retain(graph), .watch_key = watch_key};
-  if (fill(s, recent, inputs, watchers, mask)) return tn_recent_plan_free(s->context, recent), NULL;
+  if (fill(s, recent, inputs, watchers, mask)) {
+    tn_recent_plan_free(s->context, recent);
+    return NULL;
+  }
   make_room(s, graph);
   put_first(work, recent);
   return recent;

@@ -8,8 +8,12 @@ struct tn_traced_constant {
 
 tn_status tn_trace_begin(tn_scope *s, tn_trace *trace, const char *name, tn_captures *captures) {
   *trace = (tn_trace){.captures = captures, .own_inputs = SIZE_MAX, .last_stateful = -1};
-  if (!(trace->graph = tn_graph_new(s, name))) return tn_failure(s);
-  if (!(trace->scope = tn_scope_enter(s))) return tn_release(trace->graph), tn_failure(s);
+  trace->graph = tn_graph_new(s, name);
+  if (trace->graph) trace->scope = tn_scope_enter(s);
+  if (!trace->scope) {
+    tn_release(trace->graph);
+    return tn_failure(s);
+  }
   trace->scope->trace = trace;
   return TN_OK;
 }
@@ -65,9 +69,12 @@ static tn_status constant_edge(tn_trace *trace, const tn_tensor *value, tn_edge 
   tn_scope *s = trace->scope;
   uint64_t hash = tn_hash_mix(0, (uintptr_t)value);
   uint32_t index;
-  for (size_t cursor = 0; tn_table_next(&trace->constant_table, hash, &cursor, &index);)
-    if (trace->constants.items[index].value == value) return *edge = trace->constants.items[index].edge, TN_OK;
-  const char *name = trace->copying ? tn_copying_name(s, "Const") : NULL;
+  for (size_t cursor = 0; tn_table_next(&trace->constant_table, hash, &cursor, &index);) {
+    if (trace->constants.items[index].value != value) continue;
+    *edge = trace->constants.items[index].edge;
+    return TN_OK;
+  }
+  const char *name = trace->copying ? tn_copying_name(s, s->context->roles[TN_ROLE_CONSTANT]->def.name) : NULL;
   if (trace->copying && !name) return tn_failure(s);
   TN_TRY(tn_graph_add_constant(s, trace->graph, name, value, edge));
   if (trace->copying) trace->graph->nodes.items[edge->node]->first_watcher = UINT64_MAX;
@@ -76,9 +83,8 @@ static tn_status constant_edge(tn_trace *trace, const tn_tensor *value, tn_edge 
 }
 
 static bool encloses(const tn_trace *trace, const tn_tensor *tensor) {
-  while (trace->captures && (trace = trace->captures->outer))
-    if (&trace->graph->object == tensor->owner) return true;
-  return false;
+  const tn_trace *outer = trace->captures ? trace->captures->outer : NULL;
+  return outer && (&outer->graph->object == tensor->owner || encloses(outer, tensor));
 }
 
 static bool is_same_value(const tn_tensor *a, const tn_tensor *b) {
@@ -116,8 +122,10 @@ static tn_status captured_edge(tn_trace *trace, const tn_tensor *tensor, tn_edge
 tn_status tn_trace_edge(tn_trace *trace, const tn_tensor *tensor, size_t position, tn_edge *edge) {
   if (!tensor) return tn_fail_null(trace->scope, "a tensor");
   if (tensor->data) return constant_edge(trace, tensor, edge);
-  if (tensor->is_symbolic && tensor->owner == &trace->graph->object)
-    return *edge = tn_spec_tail_of(tensor)->edge, TN_OK;
+  if (tensor->is_symbolic && tensor->owner == &trace->graph->object) {
+    *edge = tn_spec_tail_of(tensor)->edge;
+    return TN_OK;
+  }
   if (tensor->is_symbolic && encloses(trace, tensor)) return captured_edge(trace, tensor, edge);
   return tn_fail_not_concrete(trace->scope, tensor, position);
 }
@@ -155,7 +163,10 @@ tn_tensor **tn_trace_node_outputs(tn_scope *s, uint32_t index) {
   uint32_t count = trace->graph->nodes.items[index]->output_count, made = 0;
   tn_tensor **outputs = tn_arena_allocate(s, &s->work->temporary, count, sizeof *outputs);
   if (!outputs) return NULL;
-  while (made < count && (outputs[made] = tn_trace_symbolic(s, trace->graph, (tn_edge){index, made}))) made++;
+  for (; made < count; made++) {
+    outputs[made] = tn_trace_symbolic(s, trace->graph, (tn_edge){index, made});
+    if (!outputs[made]) break;
+  }
   if (made == count && !(trace->copying && tn_copying_announce(s, index, outputs)))
     return tn_scope_adopt_all(s, count, outputs) ? NULL : outputs;
   while (made) tn_recycle(s, outputs[--made]);
@@ -171,8 +182,10 @@ tn_status tn_trace_issue(tn_scope *s, const tn_op_use *use, tn_list inputs, size
   for (size_t i = 0; i < inputs.count; i++)
     if (tn_trace_edge(trace, inputs.items[i], i, &edges[i])) return tn_run_blame(s, use);
   tn_node_def def = {.use = *use, .inputs = edges, .input_count = inputs.count};
-  if (trace->copying && !(use->name && *use->name) && !(def.use.name = tn_copying_name(s, use->op->def.name)))
-    return tn_failure(s);
+  if (trace->copying && !(use->name && *use->name)) {
+    def.use.name = tn_copying_name(s, use->op->def.name);
+    if (!def.use.name) return tn_failure(s);
+  }
   uint32_t index;
   TN_TRY(tn_trace_add(trace, &def, &index));
   tn_node *node = trace->graph->nodes.items[index];
@@ -195,8 +208,8 @@ static tn_status run_body(tn_trace *trace, tn_body body, void *user, tn_list exa
   if (!inputs || !outputs) return tn_failure(s);
   for (size_t i = 0; i < examples.count; i++) {
     const tn_tensor *like = examples.items[i];
-    if (!(inputs[i] = tn_trace_input(trace, like && !like->is_symbolic ? tn_tensor_name(like) : NULL, like)))
-      return tn_failure(s);
+    inputs[i] = tn_trace_input(trace, like && !like->is_symbolic ? tn_tensor_name(like) : NULL, like);
+    if (!inputs[i]) return tn_failure(s);
   }
   uint64_t serial = s->work->error_serial;
   tn_status status = body(s, (tn_list){examples.count, inputs}, outputs, user);
@@ -220,6 +233,9 @@ tn_graph *tn_trace_body(tn_scope *s, const char *name, tn_body body, void *user,
 }
 
 tn_graph *tn_graph_trace(tn_scope *s, const char *name, tn_body body, void *user, tn_list inputs, size_t output_count) {
-  if (!s || !body) return tn_fail_null(s, "the body"), NULL;
+  if (!s || !body) {
+    tn_fail_null(s, "the body");
+    return NULL;
+  }
   return tn_scope_adopt(s, tn_trace_body(s, name, body, user, inputs, output_count, NULL));
 }

@@ -3,6 +3,7 @@
 #define TENON_EXECUTOR_RUN_TRACE_H
 
 #include "executor/graph/graph.h"
+#include "executor/run/dispatch.h"
 
 /* The symbolic tensors of an enclosing trace that the bodies of one If or While use. Start with {.outer = s->trace}. */
 typedef struct tn_captures {
@@ -79,8 +80,5 @@ tn_status tn_copying_announce(tn_scope *s, uint32_t index, tn_tensor **outputs);
 
 /* A copy of a graph and its bodies as the `traced` hooks of `mask` leave it, which the caller owns. */
 tn_graph *tn_graph_instrument(tn_scope *s, const tn_graph *graph, const struct tn_watchers *watchers, uint64_t mask);
-
-/* Fails, saying why `tensor`, a spec or a symbolic tensor, has no value here. */
-tn_status tn_fail_not_concrete(tn_scope *s, const tn_tensor *tensor, size_t position);
 
 #endif

@@ -1,5 +1,5 @@
 #include "executor/tensor/attr.h"
-#include "executor/graph/graph.h"
+#include "executor/tensor/tensor.h"
 #include <string.h>
 
 #define ONE(attr_kind, member, value) ((tn_attr){.name = name, .kind = attr_kind, .count = 1, .as.member = value})
@@ -79,7 +79,8 @@ static const char *fault_of(tn_attr_kind kind, const void *values, size_t i) {
   if (kind == TN_ATTR_SHAPE)
     return is_sound_shape(((const tn_shape *)values)[i]) ? NULL : "a shape with a negative or too many dimensions";
   const void *object = ((void *const *)values)[i];
-  if (kind == TN_ATTR_GRAPH) return tn_object_as(object, &tn_graph_class) ? NULL : "something that is not a graph";
+  if (kind == TN_ATTR_GRAPH)
+    return object && ((const tn_object *)object)->type->graph_name ? NULL : "something that is not a graph";
   if (kind == TN_ATTR_OBJECT) return NULL;
   const tn_tensor *tensor = tn_object_as(object, &tn_tensor_class);
   return tensor && tensor->data ? NULL : "a tensor that is not concrete";

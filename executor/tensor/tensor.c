@@ -246,3 +246,14 @@ tn_tensor *tn_spec_new(tn_scope *s, tn_dtype dtype, tn_shape shape, const char *
 tn_tensor *tn_spec_like(tn_scope *s, const tn_tensor *like, tn_shape shape) {
   return tn_spec_new(s, like->dtype, shape, NULL, tn_tensor_content(like));
 }
+
+tn_status tn_fail_not_concrete(tn_scope *s, const tn_tensor *tensor, size_t position) {
+  if (!tensor->is_symbolic)
+    return tn_fail(s, TN_INVALID_ARGUMENT, "input %zu is a spec (%s%s), which has no value", position,
+                   tn_dtype_name(tensor->dtype), TN_SHAPE_TEXT(tensor->shape));
+  return tn_fail(
+      s, TN_FAILED_PRECONDITION,
+      "input %zu is the symbolic tensor '%s' of graph '%s', used outside its trace; return it from that body, "
+      "or pass it as an argument",
+      position, tn_tensor_name(tensor), tensor->owner->type->graph_name(tensor->owner));
+}

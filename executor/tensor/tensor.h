@@ -119,10 +119,30 @@ int64_t tn_tensor_integer(const tn_tensor *tensor, size_t index);
 /* Whether two concrete tensors have the same type, shape and bits. */
 bool tn_tensor_identical(const tn_tensor *a, const tn_tensor *b);
 
+/* Fails, saying why input `position`, a spec or a symbolic tensor, has no value here. */
+tn_status tn_fail_not_concrete(tn_scope *s, const tn_tensor *tensor, size_t position);
+
 /* Frees the blocks that a workspace has kept. */
 void tn_free_spare_tensors(const tn_context *context, tn_workspace *work);
 
 /* As tn_release, for an object of any class, but keeps a tensor's block for the workspace's next one. */
 void tn_recycle(tn_scope *s, const void *object);
+
+/* Ends a child scope, and drops what it holds. */
+void tn_scope_leave(tn_scope *child);
+
+/* Hands the caller's references to the scope. On failure they are released, and set to NULL. */
+static inline tn_status tn_scope_adopt_all(tn_scope *s, size_t count, tn_tensor **tensors) {
+  tn_status status = TN_MAKE_ROOM(s, &s->values, count);
+  for (size_t i = 0; i < count; i++) {
+    if (TN_LIKELY(!status)) {
+      s->values.items[s->values.count++] = &tensors[i]->object;
+    } else {
+      tn_recycle(s, tensors[i]);
+      tensors[i] = NULL;
+    }
+  }
+  return status;
+}
 
 #endif

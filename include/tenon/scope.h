@@ -36,11 +36,15 @@ TN_API void tn_scope_cancel(tn_scope *s);
 /* Makes graphs that are running `seconds` from now, or later, stop with TN_DEADLINE_EXCEEDED. 0 lifts the deadline. */
 TN_API void tn_scope_set_deadline(tn_scope *s, double seconds);
 
-/* The code of the last failure since the scope was made or reset. A later success does not clear it. */
+/* The code of the last failure since the scope was made, reset or cleared. A later success does not clear it. */
 TN_API tn_status tn_error_code(const tn_scope *s);
 
 /* The message of that failure, or "". Valid until the next call on the scope. */
 TN_API const char *tn_error_message(const tn_scope *s);
+
+/* Forgets that failure and keeps all else. Call it after handling one: a call that is given NULL for a tensor reports
+ * the scope's error, taking it for the reason. */
+TN_API void tn_scope_clear_error(tn_scope *s);
 
 /* Records a failure, from a hook or a body, and returns `code`. The arguments may include the present message. */
 TN_API tn_status tn_fail(tn_scope *s, tn_status code, const char *format, ...) TN_PRINTF(3);

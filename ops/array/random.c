@@ -1,5 +1,5 @@
 /* Random numbers, for the dropout and the initializers that models keep. Each run draws from a stream of its own, which
- * the seeds and the count of the context's earlier runs choose. So a program repeats itself, and a replay its run. */
+ * the seeds and the count of the scope's earlier runs choose. So a program repeats itself, and a replay its run. */
 #include "executor/tensor/half.h"
 #include "ops/array/arguments.h"
 #include "ops/array/register.h"
@@ -49,7 +49,11 @@ static tn_status check_random(tn_call *call) {
 static tn_status fill(tn_call *call, double (*draw)(uint64_t *state, tn_dtype dtype)) {
   const drawing *d = call->params;
   const tn_tensor *output = call->outputs[0];
-  uint64_t state = tn_hash_mix(d->seed, atomic_fetch_add(&call->scope->context->random_runs, 1));
+  static const char key;
+  uint64_t *runs = tn_scope_note(call->scope, &key, sizeof *runs);
+  if (!runs) return tn_call_status(call);
+  uint64_t state = tn_hash_mix(d->seed, *runs);
+  ++*runs;
   for (size_t i = 0; i < output->count; i++) {
     double value = draw(&state, output->dtype);
     switch (output->dtype) {

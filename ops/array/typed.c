@@ -1,4 +1,5 @@
 #include "executor/op/call.h"
+#include "executor/run/dispatch.h"
 #include <tenon/array.h>
 
 /* An int64 vector for an op to read, or NULL. */

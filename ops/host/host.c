@@ -1,12 +1,13 @@
 /* Making hosts and calling them. */
 #include "executor/base/sized.h"
+#include "executor/run/dispatch.h"
 #include "ops/host/call.h"
 #include <stdlib.h>
 #include <string.h>
 
 static void finish_host(tn_object *object) { tn_arena_free(object->context, &((tn_host *)object)->arena); }
 
-const tn_class tn_host_class = {"host", finish_host, false};
+const tn_class tn_host_class = {.name = "host", .finish = finish_host};
 
 static void destroy_closures(const tn_closure *closures, size_t count) {
   for (size_t i = 0; i < count; i++)

@@ -31,6 +31,8 @@ static tn_status run_kernel(tn_call *call) {
   return status ? tn_fail_unexplained(call->scope, status, serial, host->prototype.name) : TN_OK;
 }
 
+static bool has_effect(tn_attrs attrs) { return !tn_attrs_find(attrs, "_stateless"); }
+
 static void free_commons(void *user) {
   tn_host_commons *commons = user;
   pthread_mutex_destroy(&commons->handle_lock);
@@ -53,7 +55,7 @@ tn_status tn_register_host_ops(tn_scope *s) {
   pthread_mutex_init(&commons->plugin_lock, NULL);
   TN_TRY(tn_context_defer(s, commons, free_commons));
 
-  enum { FLAGS = TN_OP_EFFECT_BY_ATTR | TN_OP_NEVER_FOLDED | TN_OP_ANY_ATTRS };
+  enum { FLAGS = TN_OP_STATEFUL | TN_OP_NEVER_FOLDED | TN_OP_ANY_ATTRS };
   const char *inputs = "input: _Tin", *outputs = "output: _Tout", *attrs = "_Tin: list(type), _Tout: list(type)";
   const tn_op_def defs[] = {
       {.name = TN_HOST_OP,
@@ -66,5 +68,8 @@ tn_status tn_register_host_ops(tn_scope *s) {
        .user = commons},
       {.name = TN_HOST_KERNEL_OP, inputs, outputs, attrs, FLAGS | TN_OP_MAKES_OUTPUTS, check_kernel, run_kernel},
   };
-  return tn_op_register_all(s, defs, TN_COUNT_OF(defs));
+  TN_TRY(tn_op_register_all(s, defs, TN_COUNT_OF(defs)));
+  for (size_t i = 0; i < TN_COUNT_OF(defs); i++)
+    ((tn_op *)tn_registry_find(s->context, defs[i].name))->has_effect = has_effect;
+  return TN_OK;
 }

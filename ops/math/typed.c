@@ -1,5 +1,6 @@
 /* The typed calls of <tenon/math.h>. */
 #include "executor/op/call.h"
+#include "executor/run/dispatch.h"
 #include <tenon/math.h>
 
 #define UNARY(function, op_type)                                                                                       \

@@ -1,5 +1,6 @@
 /* The typed calls of <tenon/nn.h>. */
 #include "executor/op/call.h"
+#include "executor/run/dispatch.h"
 #include <tenon/nn.h>
 
 tn_tensor *tn_matmul(tn_scope *s, tn_tensor *a, tn_tensor *b) {

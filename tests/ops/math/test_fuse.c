@@ -1,4 +1,5 @@
 #include "executor/op/call.h"
+#include "executor/run/dispatch.h"
 #include "tests/ops/math/shared.h"
 #include <stdio.h>
 
