@@ -60,7 +60,10 @@ static const char *joined(char path[PATH_MAX], const char *const *parts) {
 
 int main(int argc, char **argv) {
   char *build = argc > 0 ? strdup(argv[0]) : NULL, *end = build ? strrchr(build, '/') : NULL;
-  if (!end) return free(build), EXIT_FAILURE;
+  if (!end) {
+    free(build);
+    return EXIT_FAILURE;
+  }
   *end = '\0';
   const char *tenon = JOINED(build, "/../tenon"), *models = getenv("MODELS");
   const char *filter = JOINED("PyFunc=", build, "/../examples/demo/libtones.so:",

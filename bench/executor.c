@@ -65,7 +65,8 @@ static tn_status convolutions(tn_scope *s, tn_list inputs, tn_tensor **outputs, 
 }
 
 static tn_status do_nothing(const tn_event *event, void *user) {
-  (void)event, (void)user;
+  (void)event;
+  (void)user;
   return TN_OK;
 }
 
@@ -90,8 +91,12 @@ typedef struct meter {
 static void *reallocate_metered(void *block, size_t size, void *user) {
   meter *m = user;
   m->held -= block ? malloc_usable_size(block) : 0;
-  if (!size) return free(block), NULL;
-  if (!(block = realloc(block, size))) exit(1);
+  if (!size) {
+    free(block);
+    return NULL;
+  }
+  block = realloc(block, size);
+  if (!block) exit(1);
   m->held += malloc_usable_size(block);
   if (m->held > m->peak) m->peak = m->held;
   return block;

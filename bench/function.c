@@ -13,7 +13,8 @@ static tn_value add(tn_scope *body, tn_values arguments, void *user) {
 }
 
 static tn_value first(tn_scope *body, tn_values arguments, void *user) {
-  (void)body, (void)user;
+  (void)body;
+  (void)user;
   return arguments.items[0];
 }
 

@@ -142,7 +142,8 @@ static void copy_large(size_t times, void *user) {
 static void compare_large(tn_scope *s) {
   job work = new_job(s, "float last_of(size_t n, const float x[n])", TN_CODE(last_of),
                      TN_LIST(tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(LARGE), NULL)));
-  bench_require(s, (work.results = malloc(LARGE * sizeof(float))));
+  work.results = malloc(LARGE * sizeof(float));
+  bench_require(s, work.results);
   bench_compare("a call on a 64 MB array", (bench_side){call_eagerly, &work, 1}, "one copy of it",
                 (bench_side){copy_large, &work, 1}, 0.001);
   free_job(&work);

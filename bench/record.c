@@ -32,21 +32,25 @@ static void stop_recording(job *j) {
   unlink(j->path);
 }
 
+static tn_tensor *run_once(const job *j) {
+  if (j->graph) return tn_graph_apply(j->s, j->graph, TN_LIST(j->input));
+  if (j->op_type) return tn_op_apply(j->s, j->op_type, TN_LIST(j->input), TN_NO_ATTRS);
+  return tn_add(j->s, j->input, j->input);
+}
+
 static void run_job(size_t times, void *user) {
   job *j = user;
   if (j->options && (!j->watcher || j->bytes > MOST_BYTES)) {
     stop_recording(j);
     snprintf(j->path, sizeof j->path, "%s/%p", folder, user);
     j->recorder = tn_recorder_new(j->s, j->path, j->options);
-    bench_require(j->s, (j->watcher = tn_recorder_attach(j->s, j->recorder)));
+    j->watcher = tn_recorder_attach(j->s, j->recorder);
+    bench_require(j->s, j->watcher);
     j->bytes = 0;
   }
   j->bytes += times * j->bytes_each;
   while (times--) {
-    tn_list inputs = TN_LIST(j->input);
-    bench_require(j->s, j->graph     ? tn_graph_apply(j->s, j->graph, inputs)
-                        : j->op_type ? tn_op_apply(j->s, j->op_type, inputs, TN_NO_ATTRS)
-                                     : tn_add(j->s, j->input, j->input));
+    bench_require(j->s, run_once(j));
     tn_scope_reset(j->s);
   }
 }
@@ -92,7 +96,9 @@ static tn_status chain(tn_scope *s, tn_list inputs, tn_tensor **outputs, void *u
 }
 
 static bool wants_nothing(const char *op_type, const char *name, void *user) {
-  (void)op_type, (void)name, (void)user;
+  (void)op_type;
+  (void)name;
+  (void)user;
   return false;
 }
 
@@ -137,7 +143,8 @@ static void bench_model(tn_scope *s) {
   query.inputs = TN_NAMES("Mfcc");
   query.outputs = TN_NAMES("labels_softmax");
   query.examples = TN_LIST(model.input);
-  bench_require(s, (model.graph = tn_model_graph(s, tn_model_load(s, path), &query)));
+  model.graph = tn_model_graph(s, tn_model_load(s, path), &query);
+  bench_require(s, model.graph);
   tn_recorder_options options = {.flags = TN_CALLBACK_AS_PLANNED, .level = TN_RECORD_STRUCTURE};
   report_ratio("structure", model, options, 1.02);
   options.level = TN_RECORD_HEALTH;

@@ -18,7 +18,10 @@ typedef struct meter {
 static void *reallocate(void *block, size_t size, void *user) {
   meter *m = user;
   m->held -= malloc_usable_size(block);
-  if (!size) return free(block), NULL;
+  if (!size) {
+    free(block);
+    return NULL;
+  }
   block = realloc(block, size);
   size_t held = m->held += malloc_usable_size(block);
   if (held > m->peak) m->peak = held;
@@ -71,9 +74,12 @@ static void open_plain(plain *p) {
   struct sockaddr *generic = (struct sockaddr *)&address;
   int listener = socket(AF_INET, SOCK_STREAM, 0);
   p->writer = socket(AF_INET, SOCK_STREAM, 0);
-  require(bind(listener, generic, sizeof address) == 0 && listen(listener, 1) == 0 &&
-          getsockname(listener, generic, &(socklen_t){sizeof address}) == 0 &&
-          connect(p->writer, generic, sizeof address) == 0 && (p->reader = accept(listener, NULL, NULL)) >= 0);
+  require(bind(listener, generic, sizeof address) == 0);
+  require(listen(listener, 1) == 0);
+  require(getsockname(listener, generic, &(socklen_t){sizeof address}) == 0);
+  require(connect(p->writer, generic, sizeof address) == 0);
+  p->reader = accept(listener, NULL, NULL);
+  require(p->reader >= 0);
   setsockopt(p->writer, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
   close(listener);
   require(pthread_create(&p->thread, NULL, read_plainly, p) == 0);

@@ -5,7 +5,8 @@
 static void print_warning(const char *message, void *user) { fprintf(user, "warning: %s\n", message); }
 
 static tn_status unchanged(tn_scope *s, tn_list inputs, tn_tensor **outputs, void *user) {
-  (void)s, (void)user;
+  (void)s;
+  (void)user;
   outputs[0] = inputs.items[0];
   return TN_OK;
 }

@@ -4,7 +4,8 @@
 #include <tenon/tenon.h>
 
 static bool is_exp(const char *op_type, const char *name, void *user) {
-  (void)name, (void)user;
+  (void)name;
+  (void)user;
   return strcmp(op_type, "Exp") == 0;
 }
 

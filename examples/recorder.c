@@ -26,7 +26,8 @@ static tn_status print_first_nan(tn_scope *s, const char *path) {
   while ((status = tn_recording_next(s, recording, &op)) == TN_OK && op) {
     tn_health health;
     if (op->output_count == 0 || !op->outputs[0]->has_health) continue;
-    if ((status = tn_recording_health(s, recording, op->outputs[0], &health)) != TN_OK) break;
+    status = tn_recording_health(s, recording, op->outputs[0], &health);
+    if (status != TN_OK) break;
     if (health.nans == 0) continue;
     printf("op %" PRIu64 ", %s, gave %" PRIu64 " NaN\n", op->index, op->op_type, health.nans);
     break;

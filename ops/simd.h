@@ -11,15 +11,20 @@
 #include "executor/base/context.h"
 #include <string.h>
 
+static inline const void *tn_simd_choose(const tn_context *context, const void *portable, const void *avx2,
+                                         const void *avx512) {
+  if (context->options.vectors == TN_VECTORS_AVX512) return avx512;
+  return context->options.vectors == TN_VECTORS_AVX2 ? avx2 : portable;
+}
+
 #ifdef __x86_64__
 #define TN_SIMD_DECLARE(type, name) extern type name##_portable, name##_avx2, name##_avx512
 #define TN_SIMD_PICK(context, name)                                                                                    \
-  ((context)->options.vectors == TN_VECTORS_AVX512 ? &name##_avx512                                                    \
-   : (context)->options.vectors == TN_VECTORS_AVX2 ? &name##_avx2                                                      \
-                                                   : &name##_portable)
+  ((__typeof__(name##_portable) *)tn_simd_choose(context, &name##_portable, &name##_avx2, &name##_avx512))
 #else
 #define TN_SIMD_DECLARE(type, name) extern type name##_portable
-#define TN_SIMD_PICK(context, name) ((void)(context), &name##_portable)
+#define TN_SIMD_PICK(context, name)                                                                                    \
+  ((__typeof__(name##_portable) *)tn_simd_choose(context, &name##_portable, &name##_portable, &name##_portable))
 #endif
 
 #ifdef TN_ISA

@@ -37,7 +37,8 @@ void bench_measure(size_t count, const bench_side *sides, double *nanoseconds) {
   size_t times[MOST_SIDES];
   if (count > MOST_SIDES) exit(1);
   for (size_t i = 0; i < count; i++) {
-    time_turn(&sides[i], times[i] = 1);
+    times[i] = 1;
+    time_turn(&sides[i], 1);
     /* NOLINTNEXTLINE(misc-redundant-expression): two turns in a row must be long enough */
     while (time_turn(&sides[i], times[i]) < TURN_NANOSECONDS || time_turn(&sides[i], times[i]) < TURN_NANOSECONDS)
       times[i] *= 2;

@@ -32,7 +32,8 @@ static tn_status print_op(const tn_event *event, void *user) {
 }
 
 static bool is_not_constant(const char *op_type, const char *name, void *user) {
-  (void)name, (void)user;
+  (void)name;
+  (void)user;
   return strcmp(op_type, "Const") != 0;
 }
 
@@ -55,7 +56,8 @@ static void print_keys(const tn_string *frames, size_t count) {
   for (size_t i = 1; i < count; i++) {
     char key = frames[i].bytes[0];
     if (key == held || key != frames[i - 1].bytes[0]) continue;
-    if ((held = key) != ' ') putchar(key);
+    held = key;
+    if (key != ' ') putchar(key);
   }
   putchar('\n');
 }

@@ -106,7 +106,8 @@ typedef struct filling {
 } filling;
 
 static tn_value fill_leaf(tn_scope *s, tn_value leaf, const tn_path *path, void *user) {
-  (void)s, (void)path;
+  (void)s;
+  (void)path;
   filling *f = user;
   if (tn_value_is_tensor(leaf)) return tn_retain(tn_tensor_is_spec(leaf) ? leaf : *f->next_output++);
   const tn_nest *nest = leaf;
@@ -132,7 +133,8 @@ static tn_status run_body(tracing *t, const tn_function *function, const tn_trac
     return tn_fail(s, TN_INVALID_ARGUMENT, "the body of '%s' returned %s; for no result, return tn_value_none",
                    function->name->as.text, result ? "something that is no value" : "NULL without an error");
   t->is_result_keyed = tn_value_keys(result).count > 0;
-  return (*pattern = tn_value_map(s, result, NULL, note_leaf, t)) ? TN_OK : tn_failure(s);
+  *pattern = tn_value_map(s, result, NULL, note_leaf, t);
+  return *pattern ? TN_OK : tn_failure(s);
 }
 
 static tn_status trace(tn_scope *s, const tn_trace_type *type, tn_traced *traced, const tn_occasion *occasion) {

@@ -16,8 +16,13 @@ static void write_tensor(tn_text *text, const tn_trace_type *type) {
 
 static void write_type(tn_text *text, const tn_trace_type *type, size_t end);
 
+static const char *brackets_of(tn_value_kind kind) {
+  if (kind == TN_VALUE_LIST) return "[]";
+  return kind == TN_VALUE_DICT ? "{}" : "()";
+}
+
 static void write_nest(tn_text *text, const tn_trace_type *type, size_t end) {
-  const char *brackets = type->kind == TN_VALUE_LIST ? "[]" : type->kind == TN_VALUE_DICT ? "{}" : "()";
+  const char *brackets = brackets_of(type->kind);
   tn_text_printf(text, "%s%c", type->label ? type->label->as.text : "", brackets[0]);
   for (size_t i = 0; i < type->count; i++) {
     if (i) tn_text_printf(text, ", ");

@@ -34,25 +34,30 @@ static tn_status set_signature(tn_scope *s, tn_function *function, tn_values spe
   tn_nest like = arguments_of(function, NULL);
   if (specs.count != like.count)
     return tn_fail(s, TN_INVALID_ARGUMENT, "the signature has %zu entries for %zu parameters", specs.count, like.count);
-  if (!(function->signature = tn_nest_like(s, &like, specs.items))) return tn_failure(s);
+  function->signature = tn_nest_like(s, &like, specs.items);
+  if (!function->signature) return tn_failure(s);
   TN_TRY(tn_signature_check(s, function->signature));
-  return (function->signature_type = tn_type_of_nest(s, function->signature, NULL, true)) ? TN_OK : tn_failure(s);
+  function->signature_type = tn_type_of_nest(s, function->signature, NULL, true);
+  return function->signature_type ? TN_OK : tn_failure(s);
 }
 
 static tn_status set_up(tn_scope *s, tn_function *function, const char *name, tn_names parameters,
                         const tn_function_options *given) {
   tn_function_options options = {0};
   if (given) TN_TRY(TN_STRUCT_READ(s, tn_function_options, &options, given));
-  if (!(function->name = tn_nest_string(s, name))) return tn_failure(s);
+  function->name = tn_nest_string(s, name);
+  if (!function->name) return tn_failure(s);
   function->cache.name = function->name->as.text;
   function->cache.relax_after = options.relax_after;
   if (options.max_traces) function->cache.limit = options.max_traces;
-  if (!(function->parameters = tn_nest_names(s, parameters, "parameter"))) return tn_failure(s);
+  function->parameters = tn_nest_names(s, parameters, "parameter");
+  if (!function->parameters) return tn_failure(s);
   if (options.defaults.count > parameters.count)
     return tn_fail(s, TN_INVALID_ARGUMENT, "there are %zu defaults for %zu parameters", options.defaults.count,
                    parameters.count);
   tn_nest like = {.kind = TN_VALUE_TUPLE, .count = options.defaults.count};
-  if (!(function->defaults = tn_nest_like(s, &like, options.defaults.items))) return tn_failure(s);
+  function->defaults = tn_nest_like(s, &like, options.defaults.items);
+  if (!function->defaults) return tn_failure(s);
   return options.signature.count ? set_signature(s, function, options.signature) : TN_OK;
 }
 
@@ -100,8 +105,9 @@ static tn_status fail_argument(tn_scope *s, const tn_function *function, size_t 
 
 /* Names are short, so a call of strcmp would cost more than the loop. */
 static bool same_name(const char *a, const char *b) {
-  while (*a && *a == *b) a++, b++;
-  return *a == *b;
+  for (; *a == *b; a++, b++)
+    if (!*a) return true;
+  return false;
 }
 
 static tn_status check_given(tn_scope *s, const tn_function *function, tn_values arguments, tn_names names) {
@@ -161,7 +167,8 @@ static tn_status prepare(tn_scope *s, invocation *call, tn_values arguments, tn_
   if (tn_nest_summarize(s, &call->given)) return fail_in(s, function);
   if (function->signature && !tn_signature_fits(function->signature, &call->given)) {
     const tn_nest *converted = tn_signature_convert(s, function->signature, &call->given);
-    if (!(call->arguments = tn_scope_adopt(s, (void *)converted))) return fail_in(s, function);
+    call->arguments = tn_scope_adopt(s, (void *)converted);
+    if (!call->arguments) return fail_in(s, function);
   }
   return tn_leaves_gather(s, call->arguments, &call->leaves);
 }

@@ -117,7 +117,8 @@ static tn_value convert_tensor(tn_scope *s, const tn_tensor *spec, tn_value give
   const tn_tensor *content = tensor ? tn_typed_content(tensor, false) : NULL;
   if (tensor_fits(spec, content)) return tn_retain(tn_variable_read(s, tensor));
   if (tn_kind_is_plain(tn_value_kind_of(given)) || is_sequence(given)) {
-    if (!(tensor = tn_scope_adopt(s, tensor_from_plain(s, spec->dtype, given)))) return NULL;
+    tensor = tn_scope_adopt(s, tensor_from_plain(s, spec->dtype, given));
+    if (!tensor) return NULL;
     given = tensor;
   }
   if (tensor_fits(spec, tensor)) return tn_retain(tensor);

@@ -149,7 +149,10 @@ static const tn_trace_type *type_of_tensor(tn_scope *s, const tn_tensor *tensor,
   const char *name = is_content ? NULL : spec_name(tensor);
   tn_trace_type *type = begin_type(s, &like, content != NULL);
   if (!type) return NULL;
-  if (name && !(type->label = tn_nest_string(s, name))) return discard(type);
+  if (name) {
+    type->label = tn_nest_string(s, name);
+    if (!type->label) return discard(type);
+  }
   if (content && !add_item(type, type_of_tensor(s, content, false, true))) return discard(type);
   return end_type(type);
 }
@@ -229,7 +232,8 @@ static tn_trace_type *begin_custom(tn_scope *s, const tn_trace_type_def *def) {
   type->is_general = copy.is_subtype_of != NULL;
   type->custom = (tn_custom_type *)type->items;
   type->custom->def = copy;
-  if ((type->label = tn_nest_string(s, copy.name ? copy.name : "type"))) return type;
+  type->label = tn_nest_string(s, copy.name ? copy.name : "type");
+  if (type->label) return type;
   tn_release(type);
   return NULL;
 }
@@ -344,7 +348,8 @@ static tn_status join_custom(tn_scope *s, const tn_trace_type *a, const tn_trace
   uint64_t serial = s->work->error_serial;
   const tn_trace_type *given = NULL;
   tn_status status = a->custom->def.supertype(child, a->custom->user, b->custom->user, &given);
-  if (!status && given && !(status = check_supplied(s, given, a->label))) *joined = tn_retain(given);
+  if (!status && given) status = check_supplied(s, given, a->label);
+  if (!status && given) *joined = tn_retain(given);
   if (!status && !given && s->work->error_serial != serial) status = tn_failure(s);
   return answered(s, child, status, serial, a->label);
 }
@@ -429,5 +434,7 @@ tn_status tn_trace_type_supertype(tn_scope *s, const tn_trace_type *a, const tn_
   if (!s || !a || !b || !supertype) return tn_fail_null(s, "a trace type, or the place for the supertype,");
   const tn_trace_type *joined;
   TN_TRY(tn_type_join(s, a, b, &joined));
-  return !joined || (*supertype = tn_scope_adopt(s, (void *)joined)) ? TN_OK : tn_failure(s);
+  if (!joined) return TN_OK;
+  *supertype = tn_scope_adopt(s, (void *)joined);
+  return *supertype ? TN_OK : tn_failure(s);
 }

@@ -173,7 +173,10 @@ tn_nest *tn_nest_generate(tn_scope *s, const tn_nest *like, tn_item_maker make, 
   tn_nest *nest = begin_nest(s, like);
   if (!nest) return NULL;
   tn_value *items = (tn_value *)(nest + 1);
-  while (nest->count < like->count && (items[nest->count] = make(s, nest->count, user))) nest->count++;
+  for (; nest->count < like->count; nest->count++) {
+    items[nest->count] = make(s, nest->count, user);
+    if (!items[nest->count]) break;
+  }
   if (nest->count == like->count && tn_nest_summarize(s, nest) == TN_OK) return nest;
   tn_release(nest);
   return NULL;

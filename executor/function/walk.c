@@ -1,4 +1,5 @@
 /* Walking nests: their paths, their tensors, and copies with other leaves. */
+#include "executor/base/invariant.h"
 #include "executor/function/value.h"
 #include <inttypes.h>
 #include <string.h>
@@ -87,6 +88,7 @@ static identity identity_of(const tn_tensor *resource) {
 
 static void gather_resource(gatherer *g, tn_tensor *resource) {
   tn_leaves *leaves = &g->leaves;
+  TN_ASSERT(leaves->alias_count <= g->mask / 2); /* the table is at most half full, so the search ends */
   identity wanted = identity_of(resource);
   size_t slot = tn_hash_mix((uintptr_t)wanted.object, wanted.edge) & g->mask;
   for (; g->slots[slot]; slot = (slot + 1) & g->mask) {
@@ -120,10 +122,12 @@ tn_status tn_leaves_gather(tn_scope *s, const tn_nest *nest, tn_leaves *leaves) 
     size_t capacity = 4;
     while (capacity < 2 * nest->tensor_count) capacity *= 2;
     g.mask = capacity - 1;
-    if (!(g.slots = tn_arena_zeroed(s, arena, capacity + nest->tensor_count, sizeof *g.slots))) return tn_failure(s);
+    g.slots = tn_arena_zeroed(s, arena, capacity + nest->tensor_count, sizeof *g.slots);
+    if (!g.slots) return tn_failure(s);
     g.leaves.aliases = g.slots + capacity;
   }
   gather(&g, nest);
+  TN_ASSERT(g.leaves.count <= nest->tensor_count); /* fewer where a resource came twice */
   *leaves = g.leaves;
   return TN_OK;
 }

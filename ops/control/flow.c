@@ -3,6 +3,15 @@
 #include "ops/control/control.h"
 #include <tenon/control.h>
 
+/* `serial` is that of the scope's error before the body ran: an output may be NULL because an op in the body failed. */
+static tn_status check_result(tn_scope *s, const tn_tensor *output, size_t index, uint64_t serial) {
+  if (!output && serial != s->work->error_serial) return tn_failure(s);
+  if (!output) return tn_fail(s, TN_INVALID_ARGUMENT, "the body did not set its output %zu", index);
+  if (output->data) return TN_OK;
+  tn_fail_not_concrete(s, output, index);
+  return tn_fail_within(s, "the results of the body");
+}
+
 /* Runs a body in a child scope. The caller owns the outputs, which were NULL and stay so on failure. */
 static tn_status run_body(tn_scope *s, tn_body body, void *user, tn_list inputs, size_t count, tn_tensor **outputs) {
   tn_scope *child = tn_scope_enter(s);
@@ -10,14 +19,7 @@ static tn_status run_body(tn_scope *s, tn_body body, void *user, tn_list inputs,
   uint64_t serial = s->work->error_serial;
   tn_status status = body(child, inputs, outputs, user);
   if (status) tn_fail_unexplained(s, status, serial, "the body");
-  for (size_t i = 0; !status && i < count; i++) {
-    if (!outputs[i] && serial == s->work->error_serial)
-      status = tn_fail(s, TN_INVALID_ARGUMENT, "the body did not set its output %zu", i);
-    else if (!outputs[i])
-      status = tn_failure(s);
-    else if (!outputs[i]->data)
-      tn_fail_not_concrete(s, outputs[i], i), status = tn_fail_within(s, "the results of the body");
-  }
+  for (size_t i = 0; !status && i < count; i++) status = check_result(s, outputs[i], i, serial);
   for (size_t i = 0; i < count; i++) outputs[i] = status ? NULL : tn_retain(outputs[i]);
   tn_scope_leave(child);
   return status;
@@ -70,14 +72,16 @@ typedef struct request {
 } request;
 
 static tn_status trace_if(tn_scope *s, const request *r, bodies *b, tn_tensor **outputs) {
-  if (!(b->first = tn_trace_body(s, "then", r->first, r->user, r->inputs, r->output_count, &b->captures)) ||
-      !(b->second = tn_trace_body(s, "else", r->second, r->user, r->inputs, r->output_count, &b->captures)))
-    return tn_failure(s);
+  b->first = tn_trace_body(s, "then", r->first, r->user, r->inputs, r->output_count, &b->captures);
+  if (!b->first) return tn_failure(s);
+  b->second = tn_trace_body(s, "else", r->second, r->user, r->inputs, r->output_count, &b->captures);
+  if (!b->second) return tn_failure(s);
   tn_dtype *dtypes = tn_arena_allocate(s, &s->work->temporary, r->output_count, sizeof *dtypes);
   if (!dtypes) return tn_failure(s);
   for (size_t i = 0; i < r->output_count; i++) {
+    dtypes[i] = b->first->outputs.items[i].spec->dtype;
     tn_dtype other = b->second->outputs.items[i].spec->dtype;
-    if ((dtypes[i] = b->first->outputs.items[i].spec->dtype) != other)
+    if (dtypes[i] != other)
       return tn_fail(s, TN_INVALID_ARGUMENT, "If: the branches disagree: output %zu is %s in 'then', but %s in 'else'",
                      i, tn_dtype_name(dtypes[i]), tn_dtype_name(other));
   }
@@ -129,8 +133,8 @@ static tn_status trace_while(tn_scope *s, const request *r, bodies *b, tn_tensor
   tn_tensor **states = tn_arena_copy(s, &s->work->temporary, r->inputs.items, count, sizeof *states);
   if (!states) return tn_failure(s);
   TN_TRY(trace_steady_body(s, r, b, states));
-  if (!(b->first = tn_trace_body(s, "cond", r->first, r->user, (tn_list){count, states}, 1, &b->captures)))
-    return tn_failure(s);
+  b->first = tn_trace_body(s, "cond", r->first, r->user, (tn_list){count, states}, 1, &b->captures);
+  if (!b->first) return tn_failure(s);
   tn_list inputs;
   TN_TRY(join_inputs(s, b, NULL, r->inputs, &inputs));
   for (size_t i = count; i < inputs.count; i++)
@@ -168,7 +172,10 @@ static tn_status run_while(tn_scope *s, const request *r, tn_tensor **values) {
   for (size_t i = 0; i < count; i++) values[i] = tn_retain(r->inputs.items[i]);
   int64_t outer_turn = s->work->turn, turn = 0;
   tn_status status = TN_OK;
-  for (bool goes_on = true; goes_on && !status; status = run_turn(s, r, values, next, &goes_on)) s->work->turn = turn++;
+  for (bool goes_on = true; goes_on && !status; turn++) {
+    s->work->turn = turn;
+    status = run_turn(s, r, values, next, &goes_on);
+  }
   s->work->turn = outer_turn;
   if (!status) return tn_scope_adopt_all(s, count, values);
   for (size_t i = 0; i < count; i++) tn_recycle(s, values[i]);
@@ -190,10 +197,14 @@ static tn_status serve(tn_scope *s, request *r, bool is_loop, tn_tensor **result
 
 /* The results are gathered apart from `outputs`, which may be the array of the inputs. */
 static tn_status answer(tn_scope *s, request r, bool is_loop, tn_tensor **outputs) {
-  if (r.output_count && !outputs) return tn_fail_null(s, "the array of outputs"), tn_trace_spoil(s);
+  if (r.output_count && !outputs) {
+    tn_fail_null(s, "the array of outputs");
+    return tn_trace_spoil(s);
+  }
   char *mark = s ? s->work->temporary.next : NULL;
   tn_tensor **results = s ? tn_arena_zeroed(s, &s->work->temporary, r.output_count, sizeof *results) : NULL;
-  tn_status status = !results || serve(s, &r, is_loop, results) ? tn_trace_spoil(s) : TN_OK;
+  bool is_served = results && serve(s, &r, is_loop, results) == TN_OK;
+  tn_status status = is_served ? TN_OK : tn_trace_spoil(s);
   for (size_t i = 0; i < r.output_count; i++) outputs[i] = status ? NULL : results[i];
   if (s) tn_arena_rewind(s->context, &s->work->temporary, mark);
   return status;

@@ -132,9 +132,14 @@ static const tn_op_def ops[] = {
 
 tn_status tn_register_variable_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }
 
+static tn_status check_initial(tn_scope *s, const tn_tensor *initial) {
+  if (!s || !initial) return tn_fail_null(s, "the initial value");
+  if (!initial->data) return tn_fail(s, TN_INVALID_ARGUMENT, "the initial value of a variable must be concrete");
+  return TN_OK;
+}
+
 tn_tensor *tn_variable_new(tn_scope *s, const tn_tensor *initial, const char *name) {
-  if (!s || !initial) return tn_fail_null(s, "the initial value"), NULL;
-  if (!initial->data) return tn_fail(s, TN_INVALID_ARGUMENT, "the initial value of a variable must be concrete"), NULL;
+  if (check_initial(s, initial)) return NULL;
   tn_tensor *handle = tn_variable_declare(s, initial->dtype, initial->shape, name && *name ? name : "Variable");
   if (!handle) return NULL;
   tn_variable_expose(tn_variable_of(handle));

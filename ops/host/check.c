@@ -1,4 +1,5 @@
 /* The `check` of HostCall: types, extents and broadcasting, on shapes that may be partly unknown. */
+#include "executor/base/invariant.h"
 #include "ops/host/call.h"
 #include <inttypes.h>
 
@@ -118,11 +119,14 @@ static tn_status set_output(tn_call *call, tn_host_batch *batch, size_t output) 
 static tn_status plan_loops(tn_call *call, tn_host_batch *batch) {
   const tn_prototype *prototype = batch->geometry.prototype;
   size_t input_count = call->input_count, most = TN_MAX(batch->shape.rank, 1);
-  if (!(batch->loop_dims = tn_call_memory(call, most + (most + 1) * input_count, sizeof(size_t))))
-    return tn_call_status(call);
+  batch->loop_dims = tn_call_memory(call, most + (most + 1) * input_count, sizeof(size_t));
+  if (!batch->loop_dims) return tn_call_status(call);
   batch->strides = batch->loop_dims + most;
   size_t *spans = batch->strides + most * input_count; /* each input's positions within the dimensions seen so far */
-  for (size_t i = 0; i < input_count; i++) spans[i] = 1, batch->strides[i] = 0;
+  for (size_t i = 0; i < input_count; i++) {
+    spans[i] = 1;
+    batch->strides[i] = 0;
+  }
   batch->positions = batch->loop_dims[0] = 1;
   for (int back = 1; back <= batch->shape.rank; back++) {
     size_t dim = batch->shape.dims[batch->shape.rank - back];
@@ -131,6 +135,7 @@ static tn_status plan_loops(tn_call *call, tn_host_batch *batch) {
       return tn_call_fail(call, TN_LIMIT_EXCEEDED, "%s: the batch %s is too large", prototype->name,
                           TN_SHAPE_TEXT(batch->shape));
     int loop = batch->loop_rank;
+    TN_ASSERT((size_t)loop < most); /* each dimension adds one loop at most */
     size_t *strides = batch->strides + loop * input_count;
     bool merges = loop > 0;
     for (size_t i = 0; i < input_count; i++) {

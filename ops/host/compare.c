@@ -34,7 +34,7 @@ static bool same_formula(const comparison *c, const tn_formula *a, const tn_form
   for (size_t probe = 0; probe < PROBES; probe++) {
     const tn_cvalue *symbols = c->probes + probe * c->symbol_count;
     tn_cvalue x, y;
-    tn_fault fault = {.context = c->context};
+    tn_fault fault = {.context = c->context}; /* not reported: what cannot be computed is not shown to be the same */
     if (!tn_formula_evaluate(a, symbols, NULL, &x, &fault) || !tn_formula_evaluate(b, symbols, NULL, &y, &fault) ||
         x.kind == TN_CVALUE_UNKNOWN || !same_value(x, y))
       return false;
@@ -88,25 +88,32 @@ static void set_probe(const comparison *c, const tn_prototype *prototype, size_t
   for (size_t i = 0; i < prototype->fixed_count; i++) {
     const tn_param *param = prototype->fixed[i];
     tn_cvalue value;
+    /* A probe's numbers are made up, so a fault says nothing of the prototype: the symbol keeps its number. */
     if (tn_formula_evaluate(param->values, symbols, NULL, &value, &(tn_fault){.context = c->context}) &&
         value.kind != TN_CVALUE_UNKNOWN)
       symbols[param->index] = value;
   }
 }
 
+static tn_status fail_to_match(tn_scope *s, const tn_prototype *bound, const tn_prototype *saved, const char *quote,
+                               const char *where) {
+  return tn_fail(s, TN_INVALID_ARGUMENT, "the binding's prototype '%s' disagrees with the saved one, '%s', in %s%s%s",
+                 bound->text, saved->text, quote, where, quote);
+}
+
 static tn_status match(tn_scope *s, tn_arena *arena, const tn_prototype *bound, const char *text) {
   tn_prototype saved;
   if (tn_prototype_parse(s, arena, text, &saved)) return tn_fail_within(s, "the saved prototype");
   if (saved.is_kernel) return TN_OK;
+  if (bound->param_count != saved.param_count) return fail_to_match(s, bound, &saved, "", "the number of parameters");
   comparison c = {s->context, TN_MAX(tn_prototype_symbol_count(bound), tn_prototype_symbol_count(&saved)), NULL};
-  if (!(c.probes = tn_arena_allocate(s, arena, PROBES * c.symbol_count, sizeof(tn_cvalue)))) return tn_failure(s);
+  c.probes = tn_arena_allocate(s, arena, PROBES * c.symbol_count, sizeof(tn_cvalue));
+  if (!c.probes) return tn_failure(s);
   for (size_t probe = 0; probe < PROBES; probe++) set_probe(&c, bound, probe);
-  const char *where = bound->param_count != saved.param_count ? "the number of parameters" : NULL, *quote = "";
-  for (size_t i = 0; !where && i <= bound->param_count; i++)
-    if (!same_param(&c, &bound->params[i], &saved.params[i])) where = bound->params[i].name, quote = "'";
-  if (!where) return TN_OK;
-  return tn_fail(s, TN_INVALID_ARGUMENT, "the binding's prototype '%s' disagrees with the saved one, '%s', in %s%s%s",
-                 bound->text, saved.text, quote, where, quote);
+  for (size_t i = 0; i <= bound->param_count; i++)
+    if (!same_param(&c, &bound->params[i], &saved.params[i]))
+      return fail_to_match(s, bound, &saved, "'", bound->params[i].name);
+  return TN_OK;
 }
 
 tn_status tn_host_match_prototype(tn_scope *s, const tn_host *host, const char *saved) {

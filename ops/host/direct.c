@@ -102,6 +102,7 @@ static tn_status prepare_single(tn_scope *s, tn_host *host) {
   if (!block) return tn_failure(s);
   *single = (tn_host_batch){.host = host, .geometry = tn_host_geometry_start(prototype, NULL, block), .positions = 1};
   tn_host_set_closures(host, single->geometry.sizes);
+  /* A fault only rules the shortcut out; a call that meets it again reports it. */
   bool is_known = tn_host_geometry_solve(&single->geometry, NULL, &(tn_fault){.context = s->context});
   for (const tn_param *param = prototype->params; is_known && param < prototype->result; param++)
     is_known = single->geometry.sizes[param->index].bytes >= 0 && !param->is_symbol &&
@@ -115,7 +116,8 @@ tn_status tn_host_find_shortcuts(tn_scope *s, tn_host *host) {
   host->is_regular = has_only_numbers(prototype->inputs, prototype->input_count) &&
                      has_only_numbers(prototype->outputs, prototype->output_count);
   host->is_simple = !prototype->has_checks && prototype->result->type.size <= sizeof(tn_ccell);
-  host->is_plain = (host->direct = find_direct(prototype));
+  host->direct = find_direct(prototype);
+  host->is_plain = host->direct != NULL;
   for (const tn_param *param = prototype->params; param < prototype->result; param++) {
     host->is_regular &= is_regular(param);
     host->is_simple &= param->passing <= TN_PASS_OUTPUT;

@@ -1,4 +1,5 @@
 #include "ops/host/formula.h"
+#include "executor/base/invariant.h"
 #include <math.h>
 
 tn_cvalue tn_cvalue_of_attr(const tn_attr *attr, size_t index) {
@@ -117,6 +118,7 @@ bool tn_formula_compute(const tn_formula *formula, const tn_cvalue *symbols, con
     }
     if (wrong) return tn_fault_set(fault, TN_INVALID_ARGUMENT, "'%s' %s", formula->text, wrong);
   }
+  TN_ASSERT(top == stack + 1); /* stack[0] is never used: `top` starts there, below the first operand */
   *result = *top;
   return true;
 }

@@ -58,9 +58,8 @@ static bool solve_extent(const tn_host_geometry *geometry, const tn_param *param
     return true;
   }
   if (tn_cvalue_store(value, TN_C_INT64, dim, param->name, fault) && *dim >= 0) return true;
-  const char *wrong = value.kind != TN_CVALUE_INTEGER ? "is not a count"
-                      : value.integer < 0             ? "is negative"
-                                                      : "overflows";
+  const char *wrong = "is not a count";
+  if (value.kind == TN_CVALUE_INTEGER) wrong = value.integer < 0 ? "is negative" : "overflows";
   return tn_fault_set(fault, TN_INVALID_ARGUMENT, "the extent '%s' of '%s' is %s, which %s", formula->text, param->name,
                       TN_CVALUE_TEXT_OF(fault, value), wrong);
 }
@@ -171,23 +170,31 @@ bool tn_host_geometry_update(const tn_host_geometry *geometry, tn_tensor *const 
 
 int tn_host_port_dims(const tn_host_port *port, const tn_param_size *size, int64_t *dims) {
   const tn_param *param = port->param;
-  for (int axis = 0; axis < port->rank; axis++)
-    dims[axis] = axis >= param->rank             ? port->field->dims[axis - param->rank]
-                 : param->extents[axis].reporter ? TN_UNKNOWN
-                                                 : size->dims[axis];
+  for (int axis = 0; axis < port->rank; axis++) {
+    if (axis < param->rank)
+      dims[axis] = param->extents[axis].reporter ? TN_UNKNOWN : size->dims[axis];
+    else
+      dims[axis] = port->field->dims[axis - param->rank];
+  }
   return port->rank;
+}
+
+static bool check_listed(const tn_param *param, size_t count, size_t listed, tn_fault *fault) {
+  if (listed == count) return true;
+  return tn_fault_set(fault, TN_INVALID_ARGUMENT, "'%s' has %zu elements, but %zu values are given for it", param->name,
+                      count, listed);
 }
 
 bool tn_host_geometry_element(const tn_host_geometry *geometry, const tn_param *param, size_t index, size_t count,
                               tn_cvalue *value, tn_fault *fault) {
-  size_t listed = param->is_list ? param->value_count : count;
-  if (listed == count) {
-    if (!evaluate(geometry, &param->values[param->is_list ? index : 0], value, fault)) return false;
-    if (value->kind != TN_CVALUE_LIST || param->is_list) return true;
-    if ((listed = value->list->count) == count) return *value = tn_cvalue_of_attr(value->list, index), true;
-  }
-  return tn_fault_set(fault, TN_INVALID_ARGUMENT, "'%s' has %zu elements, but %zu values are given for it", param->name,
-                      count, listed);
+  if (param->is_list)
+    return check_listed(param, count, param->value_count, fault) &&
+           evaluate(geometry, &param->values[index], value, fault);
+  if (!evaluate(geometry, &param->values[0], value, fault)) return false;
+  if (value->kind != TN_CVALUE_LIST) return true;
+  if (!check_listed(param, count, value->list->count, fault)) return false;
+  *value = tn_cvalue_of_attr(value->list, index);
+  return true;
 }
 
 bool tn_host_geometry_fill(const tn_host_geometry *geometry, const tn_param *param, size_t count, char *to,

@@ -157,6 +157,7 @@ bool tn_handle_take(tn_host_worker *worker, const tn_param *param, bool *is_new)
     *is_new = true;
   }
   memcpy(held->key, key, key_bytes);
-  return (held->address = handle) ||
-         tn_fault_set(&worker->fault, TN_HOST_FAILED, "%s returned NULL for the handle '%s'", maker->name, param->name);
+  held->address = handle;
+  if (handle) return true;
+  return tn_fault_set(&worker->fault, TN_HOST_FAILED, "%s returned NULL for the handle '%s'", maker->name, param->name);
 }

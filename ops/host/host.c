@@ -17,8 +17,8 @@ static void destroy_closures(const tn_closure *closures, size_t count) {
 /* A host that has nothing but its closures, whose destructors have run if this fails. */
 static tn_host *start_host(tn_scope *s, const tn_closure *closures, size_t count) {
   tn_host *host = s ? tn_object_new(s, &tn_host_class, sizeof *host) : NULL;
-  bool is_whole =
-      host && (!count || (host->closures = tn_arena_copy(s, &host->arena, closures, count, sizeof *closures)));
+  if (host && count) host->closures = tn_arena_copy(s, &host->arena, closures, count, sizeof *closures);
+  bool is_whole = host && (!count || host->closures);
   for (size_t i = 0; i < count; i++) {
     if (!is_whole)
       destroy_closures(&closures[i], 1);
@@ -40,8 +40,8 @@ static tn_status make_specs(tn_scope *s, tn_host *host, const tn_host_geometry *
     const tn_host_port *port = of_inputs ? &prototype->inputs[i] : &prototype->outputs[i];
     int64_t dims[2 * TN_MAX_EXTENTS];
     tn_shape shape = {tn_host_port_dims(port, &geometry->sizes[port->param->index], dims), dims};
-    if (!(specs[i] = tn_spec_new(s, tn_ctypes[port->field->ctype].dtype, shape, port->name, NULL)))
-      return tn_failure(s);
+    specs[i] = tn_spec_new(s, tn_ctypes[port->field->ctype].dtype, shape, port->name, NULL);
+    if (!specs[i]) return tn_failure(s);
     TN_TRY(tn_arena_defer(s, &host->arena, specs[i], tn_release_object));
   }
   *list = (tn_list){count, specs};
@@ -54,6 +54,7 @@ static tn_status describe(tn_scope *s, tn_host *host) {
   void *block = tn_allocate(s, tn_host_geometry_bytes(prototype), 1);
   if (!block) return tn_failure(s);
   tn_host_geometry geometry = tn_host_geometry_start(prototype, NULL, block);
+  /* A fault leaves the extents unknown here. A call that meets it again reports it. */
   if (!tn_host_geometry_solve(&geometry, NULL, &(tn_fault){.context = s->context}))
     for (size_t i = 0; i < prototype->param_count; i++)
       for (int axis = 0; axis < TN_MAX_EXTENTS; axis++) geometry.sizes[i].dims[axis] = TN_UNKNOWN;
@@ -100,7 +101,8 @@ static tn_status read_prototype(tn_scope *s, tn_host *host, const char *text) {
   if (!text) return tn_fail_null(s, "the prototype");
   const tn_prototype *prototype = &host->prototype;
   TN_TRY(tn_prototype_parse(s, &host->arena, text, &host->prototype));
-  if (!(host->op = tn_registry_require(s, prototype->is_kernel ? TN_HOST_KERNEL_OP : TN_HOST_OP))) return tn_failure(s);
+  host->op = tn_registry_require(s, prototype->is_kernel ? TN_HOST_KERNEL_OP : TN_HOST_OP);
+  if (!host->op) return tn_failure(s);
   if (!prototype->is_kernel) {
     TN_TRY(describe(s, host));
     TN_TRY(make_own_op(s, host));
@@ -140,15 +142,17 @@ static tn_code find_helper(tn_scope *s, void *library, const char *library_name,
 
 static tn_status find_handles(tn_scope *s, tn_host *host, void *library, const char *library_name) {
   const tn_prototype *prototype = &host->prototype;
-  if (!(host->handles = tn_arena_zeroed(s, &host->arena, prototype->param_count, sizeof(tn_handle_cache *))))
-    return tn_failure(s);
+  host->handles = tn_arena_zeroed(s, &host->arena, prototype->param_count, sizeof(tn_handle_cache *));
+  if (!host->handles) return tn_failure(s);
   for (size_t i = 0; i < prototype->param_count; i++) {
     const tn_maker *maker = prototype->params[i].maker;
     if (!maker) continue;
     tn_code make = find_helper(s, library, library_name, maker->name);
-    tn_code destroy = make ? find_helper(s, library, library_name, maker->destroy_name) : NULL;
-    if (!destroy || !(host->handles[i] = tn_handle_cache_new(s, &host->arena, maker, make, destroy)))
-      return tn_failure(s);
+    if (!make) return tn_failure(s);
+    tn_code destroy = find_helper(s, library, library_name, maker->destroy_name);
+    if (!destroy) return tn_failure(s);
+    host->handles[i] = tn_handle_cache_new(s, &host->arena, maker, make, destroy);
+    if (!host->handles[i]) return tn_failure(s);
   }
   return TN_OK;
 }
@@ -159,13 +163,17 @@ static tn_status find_code(tn_scope *s, tn_host *host, const tn_host_def *def) {
   const char *release = prototype->result->release_name;
   void *library = NULL;
   if (!def->function || def->library || release || prototype->handle_count) {
-    if (!(library = tn_library_open(s, def->library))) return tn_failure(s);
+    library = tn_library_open(s, def->library);
+    if (!library) return tn_failure(s);
     TN_TRY(tn_arena_defer(s, &host->arena, library, tn_library_close));
   }
-  if (!(host->code = def->function ? def->function : tn_library_find(s, library, def->library, prototype->symbol)))
-    return tn_failure(s);
+  host->code = def->function ? def->function : tn_library_find(s, library, def->library, prototype->symbol);
+  if (!host->code) return tn_failure(s);
   if (prototype->is_kernel) return TN_OK;
-  if (release && !(host->release = find_helper(s, library, def->library, release))) return tn_failure(s);
+  if (release) {
+    host->release = find_helper(s, library, def->library, release);
+    if (!host->release) return tn_failure(s);
+  }
   TN_TRY(find_handles(s, host, library, def->library));
   TN_TRY(tn_host_find_shortcuts(s, host));
   return tn_csignature_prepare(s, &host->arena, prototype->params, prototype->param_count, prototype->result,
@@ -179,14 +187,20 @@ static tn_host *deliver(tn_scope *s, tn_host *host, tn_status status) {
 }
 
 tn_host *tn_host_define(tn_scope *s, const tn_host_def *given) {
-  if (!given) return tn_fail_null(s, "the host's definition"), NULL;
+  if (!given) {
+    tn_fail_null(s, "the host's definition");
+    return NULL;
+  }
   tn_host_def def;
   if (!s || TN_STRUCT_READ(s, tn_host_def, &def, given)) {
     if (given->size >= TN_RELEASED_SIZE(tn_host_def) && given->closures)
       destroy_closures(given->closures, given->closure_count);
     return NULL;
   }
-  if (def.closure_count && !def.closures) return tn_fail_null(s, "the list of closures"), NULL;
+  if (def.closure_count && !def.closures) {
+    tn_fail_null(s, "the list of closures");
+    return NULL;
+  }
   tn_host *host = start_host(s, def.closures, def.closure_count);
   if (!host) return NULL;
   tn_status status = read_prototype(s, host, def.prototype);

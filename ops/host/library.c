@@ -127,7 +127,7 @@ static tn_status start_plugin(tn_scope *s, void *library) {
   tn_status status = child ? plugin->start(child) : tn_failure(s);
   if (child) tn_scope_leave(child);
   if (!status) return TN_OK;
-  set_started(s, plugin, false);
+  set_started(s, plugin, false); /* only listing can fail */
   return tn_fail_unexplained(s, status, serial, "its start function");
 }
 

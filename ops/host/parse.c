@@ -69,12 +69,14 @@ static bool parse_extents(tn_cparser *parser, tn_param *param) {
     tn_extent *extent = &extents[param->rank++];
     extent->at = at;
     if (parser->token->kind == TN_CTOKEN_WORD && tn_ctoken_is(parser, parser->token + 1, "<=")) {
-      if (!(extent->reporter_name = tn_cparser_name(parser, "a name"))) return false;
+      extent->reporter_name = tn_cparser_name(parser, "a name");
+      if (!extent->reporter_name) return false;
       parser->token++;
     }
     if (!tn_cparser_formula(parser, &extent->formula) || !tn_cparser_expect(parser, "]")) return false;
   }
-  return (param->extents = tn_arena_copy(parser->s, parser->arena, extents, param->rank, sizeof *extents));
+  param->extents = tn_arena_copy(parser->s, parser->arena, extents, param->rank, sizeof *extents);
+  return param->extents != NULL;
 }
 
 static bool parse_values(tn_cparser *parser, tn_param *param) {
@@ -93,8 +95,11 @@ static bool parse_values(tn_cparser *parser, tn_param *param) {
 }
 
 static bool parse_maker(tn_cparser *parser, tn_param *param) {
-  tn_maker *maker = param->maker = tn_arena_zeroed(parser->s, parser->arena, 1, sizeof *maker);
-  if (!maker || !(maker->name = tn_cparser_name(parser, "a function"))) return false;
+  tn_maker *maker = tn_arena_zeroed(parser->s, parser->arena, 1, sizeof *maker);
+  if (!maker) return false;
+  param->maker = maker;
+  maker->name = tn_cparser_name(parser, "a function");
+  if (!maker->name) return false;
   param_vector params = {0};
   if (parse_params(parser, true, &params, NULL))
     maker->params = tn_arena_copy(parser->s, parser->arena, params.items, params.count, sizeof(tn_param));
@@ -103,7 +108,8 @@ static bool parse_maker(tn_cparser *parser, tn_param *param) {
   if (!maker->params) return false;
   if (!tn_cparser_accept(parser, "~"))
     return tn_cparser_expected(parser, "the function that destroys the handle, as in '~ free'");
-  return (maker->destroy_name = tn_cparser_name(parser, "the function that destroys the handle"));
+  maker->destroy_name = tn_cparser_name(parser, "the function that destroys the handle");
+  return maker->destroy_name != NULL;
 }
 
 static bool accept_null(tn_cparser *parser) {
@@ -271,7 +277,8 @@ static bool parse_declaration(tn_cparser *parser, tn_prototype *prototype, param
   prototype->is_kernel = parser->token->kind == TN_CTOKEN_WORD && parser->token[1].kind == TN_CTOKEN_END;
   tn_param result = {.name = "return"};
   if (!prototype->is_kernel && !parse_result(parser, &result)) return false;
-  if (!(prototype->symbol = prototype->name = tn_cparser_name(parser, "the name of the function"))) return false;
+  prototype->symbol = prototype->name = tn_cparser_name(parser, "the name of the function");
+  if (!prototype->name) return false;
   if (!prototype->is_kernel) {
     if (parser->token->kind == TN_CTOKEN_WORD)
       return TN_SYNTAX_ERROR(parser, parser->token[-1].at, "unknown word '%s'; leave it out if it is a macro",
@@ -280,8 +287,8 @@ static bool parse_declaration(tn_cparser *parser, tn_prototype *prototype, param
   }
   result.index = prototype->param_count = params->count;
   if (TN_PUSH(parser->s, params, result)) return false;
-  if (!(prototype->params = tn_arena_copy(parser->s, parser->arena, params->items, params->count, sizeof result)))
-    return false;
+  prototype->params = tn_arena_copy(parser->s, parser->arena, params->items, params->count, sizeof result);
+  if (!prototype->params) return false;
   prototype->result = &prototype->params[prototype->param_count];
   return true;
 }

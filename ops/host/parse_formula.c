@@ -1,4 +1,5 @@
 /* Reading expressions, with C's precedence. */
+#include "executor/base/invariant.h"
 #include "ops/host/parser.h"
 #include <math.h>
 
@@ -8,7 +9,8 @@ static bool emit(tn_cparser *parser, tn_term term) { return !TN_PUSH(parser->s, 
 
 static bool parse_attr(tn_cparser *parser, tn_term term) {
   term.kind = TN_TERM_ATTR;
-  if (!(term.name = tn_cparser_name(parser, "the name of an attr"))) return false;
+  term.name = tn_cparser_name(parser, "the name of an attr");
+  if (!term.name) return false;
   if (tn_cparser_accept(parser, "(")) {
     term.kind = TN_TERM_ATTR_OR_DEFAULT;
     if (!parse_binary(parser, 0) || !tn_cparser_expect(parser, ")")) return false;
@@ -55,7 +57,8 @@ static bool parse_nested_operand(tn_cparser *parser) {
   if (tn_cparser_accept(parser, "@")) return parse_attr(parser, term);
   if (tn_cparser_accept(parser, "+")) return parse_operand(parser);
   if (tn_cparser_accept(parser, "-")) return parse_operand(parser) && emit(parser, (tn_term){.kind = TN_TERM_NEGATE});
-  if (!(term.name = tn_cparser_name(parser, "a number or a name"))) return false;
+  term.name = tn_cparser_name(parser, "a number or a name");
+  if (!term.name) return false;
   if (tn_cparser_accept(parser, "(")) return parse_function(parser, term);
   term.kind = TN_TERM_SYMBOL;
   return emit(parser, term);
@@ -97,10 +100,14 @@ bool tn_cparser_formula(tn_cparser *parser, tn_formula *formula) {
   parser->terms.count = 0;
   if (!parse_binary(parser, 0)) return false;
   int depth = 0;
-  for (size_t i = 0; i < parser->terms.count; i++)
-    if ((depth += 1 - tn_term_operands(parser->terms.items[i].kind)) > TN_FORMULA_DEPTH)
-      return fail_too_deep(parser, first->at);
+  for (size_t i = 0; i < parser->terms.count; i++) {
+    depth += 1 - tn_term_operands(parser->terms.items[i].kind);
+    TN_ASSERT(depth >= 1); /* operands come before their use, so tn_formula_compute need not check its stack */
+    if (depth > TN_FORMULA_DEPTH) return fail_too_deep(parser, first->at);
+  }
   formula->count = parser->terms.count;
   formula->terms = tn_arena_copy(parser->s, parser->arena, parser->terms.items, formula->count, sizeof(tn_term));
-  return formula->terms && (formula->text = tn_cparser_text_since(parser, first));
+  if (!formula->terms) return false;
+  formula->text = tn_cparser_text_since(parser, first);
+  return formula->text != NULL;
 }

@@ -3,7 +3,9 @@
 #include <math.h>
 #include <sys/types.h>
 
-#define LOG2(size) ((size) == 1 ? 0 : (size) == 2 ? 1 : (size) == 4 ? 2 : 3)
+_Static_assert(TN_C_UINT8 == TN_C_INT8 + 1 && TN_C_UINT64 == TN_C_INT8 + 7,
+               "the integer types go by width, each signed one followed by its unsigned one");
+#define LOG2(size) (((size) >= 2) + ((size) >= 4) + ((size) >= 8))
 #define INTEGER_CTYPE(type) ((tn_ctype)(TN_C_INT8 + 2 * LOG2(sizeof(type)) + ((type)-1 > 0)))
 #define INTEGER(type)                                                                                                  \
   { #type, INTEGER_CTYPE(type) }
@@ -78,13 +80,15 @@ static tn_ctype combine_specifiers(const int counts[SPECIFIER_COUNT]) {
     if (signs || counts[CHAR] || counts[SHORT] || counts[INT] || counts[LONG] > counts[DOUBLE] ||
         (counts[FLOAT] && counts[DOUBLE]))
       return TN_C_VOID;
-    tn_ctype real = counts[FLOAT] ? TN_C_FLOAT : counts[LONG] ? TN_C_LONG_DOUBLE : TN_C_DOUBLE;
+    tn_ctype real = counts[FLOAT] ? TN_C_FLOAT : TN_C_DOUBLE;
+    if (counts[LONG]) real = TN_C_LONG_DOUBLE;
     return counts[COMPLEX] ? real - TN_C_FLOAT + TN_C_FLOAT_COMPLEX : real;
   }
   if (signs > 1 || counts[CHAR] + counts[SHORT] + !!counts[LONG] > 1 || (counts[CHAR] && counts[INT])) return TN_C_VOID;
   if (counts[CHAR]) return signs ? TN_C_INT8 + counts[UNSIGNED] : TN_C_CHAR;
   if (counts[SHORT]) return TN_C_INT16 + counts[UNSIGNED];
-  return (counts[LONG] == 2 ? TN_C_INT64 : counts[LONG] ? INTEGER_CTYPE(long) : TN_C_INT32) + counts[UNSIGNED];
+  const tn_ctype by_longs[] = {TN_C_INT32, INTEGER_CTYPE(long), TN_C_INT64};
+  return by_longs[counts[LONG]] + counts[UNSIGNED];
 }
 
 static bool fail_unknown_type(tn_cparser *parser) {
@@ -145,7 +149,8 @@ static bool parse_field(tn_cparser *parser, const tn_clayout *member, tn_clayout
   if (tn_cparser_sees(parser, "*") || member->ctype == TN_C_VOID)
     return TN_SYNTAX_ERROR(parser, at, "a field must be a number, text or a struct; for a pointer write 'uintptr_t'");
   tn_cfield own = {.ctype = member->ctype, .bytes = member->size};
-  if (!(own.name = tn_cparser_name(parser, "the name of a field")) || !parse_field_extents(parser, &own)) return false;
+  own.name = tn_cparser_name(parser, "the name of a field");
+  if (!own.name || !parse_field_extents(parser, &own)) return false;
   if (tn_cparser_sees(parser, ":"))
     return TN_SYNTAX_ERROR(parser, at, "bit-fields are not supported; write one integer that holds them all");
   if (member->ctype == TN_C_STRUCT && own.rank)
@@ -161,7 +166,8 @@ static bool parse_field(tn_cparser *parser, const tn_clayout *member, tn_clayout
     tn_cfield field = own;
     if (member->ctype == TN_C_STRUCT) {
       field = member->fields[i];
-      if (!(field.name = tn_arena_printf(parser->s, parser->arena, "%s_%s", own.name, field.name))) return false;
+      field.name = tn_arena_printf(parser->s, parser->arena, "%s_%s", own.name, field.name);
+      if (!field.name) return false;
     }
     field.offset += offset;
     if (TN_PUSH(parser->s, fields, field)) return false;
@@ -180,7 +186,8 @@ static bool parse_fields(tn_cparser *parser, tn_clayout *type, field_vector *fie
   } while (!tn_cparser_accept(parser, "}"));
   type->size = tn_round_up(type->size, type->alignment);
   type->field_count = fields->count;
-  return (type->fields = tn_arena_copy(parser->s, parser->arena, fields->items, fields->count, sizeof(tn_cfield)));
+  type->fields = tn_arena_copy(parser->s, parser->arena, fields->items, fields->count, sizeof(tn_cfield));
+  return type->fields != NULL;
 }
 
 static bool parse_struct(tn_cparser *parser, tn_clayout *type) {

@@ -105,7 +105,8 @@ static bool set_arguments(tn_host_worker *worker) {
       if (!pass_string(worker, param, argument)) return false;
       break;
     case TN_PASS_STAGED:
-      if (!stage(worker, param, argument->address = argument->buffer)) return false;
+      argument->address = argument->buffer;
+      if (!stage(worker, param, argument->buffer)) return false;
       break;
     default: break;
     }
@@ -126,16 +127,21 @@ static bool take_handles(tn_host_worker *worker) {
   return true;
 }
 
+static bool is_success(const tn_param *param, tn_wide code) {
+  switch (param->status) {
+  case TN_STATUS_EQUAL: return code == param->status_operand;
+  case TN_STATUS_UNEQUAL: return code != param->status_operand;
+  case TN_STATUS_AT_LEAST: return code >= param->status_operand;
+  case TN_STATUS_AT_MOST: return code <= param->status_operand;
+  case TN_STATUS_ABOVE: return code > param->status_operand;
+  case TN_STATUS_BELOW: return code < param->status_operand;
+  default: return false;
+  }
+}
+
 bool tn_host_check_status(const tn_param *param, const void *value, tn_fault *fault) {
-  enum { BELOW = 1, EQUAL = 2, ABOVE = 4 };
-  static const uint8_t successes[] = {
-      [TN_STATUS_EQUAL] = EQUAL,           [TN_STATUS_UNEQUAL] = BELOW | ABOVE, [TN_STATUS_AT_LEAST] = EQUAL | ABOVE,
-      [TN_STATUS_AT_MOST] = BELOW | EQUAL, [TN_STATUS_ABOVE] = ABOVE,           [TN_STATUS_BELOW] = BELOW};
   tn_cvalue code = tn_cvalue_load(param->form == TN_FORM_POINTER ? TN_C_POINTER : param->type.ctype, value);
-  if (successes[param->status] & (code.integer < param->status_operand   ? BELOW
-                                  : code.integer > param->status_operand ? ABOVE
-                                                                         : EQUAL))
-    return true;
+  if (is_success(param, code.integer)) return true;
   if (param->form != TN_FORM_ADDRESS)
     return tn_fault_set(fault, TN_HOST_FAILED, "returned the status %s", TN_CVALUE_TEXT_OF(fault, code));
   return tn_fault_set(fault, TN_HOST_FAILED, "set the status '%s' to %s", param->name, TN_CVALUE_TEXT_OF(fault, code));
@@ -177,7 +183,11 @@ static bool collect(tn_host_worker *worker, const tn_param *param) {
     const char *from = buffer + field->offset;
     size_t output = param->first_output + i;
     if (field->ctype == TN_C_CHAR) {
-      size_t length = param->rank ? (size_t)dims[0] : field->rank ? strnlen(from, field->bytes) : 1;
+      size_t length = 1;
+      if (param->rank)
+        length = (size_t)dims[0];
+      else if (field->rank)
+        length = strnlen(from, field->bytes);
       if (!keep_text(worker, output, from, length)) return false;
     } else if (param->rank) {
       copy_field(param, size, dims, field, buffer, output_at(worker, output), false);

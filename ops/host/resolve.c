@@ -86,7 +86,10 @@ static bool resolve_reporter(resolver *r, tn_param *param, tn_extent *extent) {
   extent->reporter = reporter;
   param->is_cut = true;
   reporter->is_input = reporter->is_output = reporter->is_checked = false;
-  if (!reporter->bound) reporter->bound = extent, reporter->bounded = param;
+  if (!reporter->bound) {
+    reporter->bound = extent;
+    reporter->bounded = param;
+  }
   return true;
 }
 
@@ -107,7 +110,9 @@ static bool fix_to_name(resolver *r, tn_param *param) {
   param->is_fixed = true;
   param->is_input = param->is_output = false;
   param->value_count = 1;
-  return formula.terms && (param->values = tn_arena_copy(r->s, r->arena, &formula, 1, sizeof formula));
+  if (!formula.terms) return false;
+  param->values = tn_arena_copy(r->s, r->arena, &formula, 1, sizeof formula);
+  return param->values != NULL;
 }
 
 /* A bare name among an input's extents is a dimension, unless a parameter gives it a value in another way. */
@@ -223,7 +228,8 @@ static bool reads_only(const tn_prototype *prototype, const tn_formula *formula,
 
 static bool order_fixed_values(resolver *r) {
   tn_prototype *prototype = r->prototype;
-  if (!(prototype->fixed = tn_arena_allocate(r->s, r->arena, prototype->param_count, sizeof(tn_param *)))) return false;
+  prototype->fixed = tn_arena_allocate(r->s, r->arena, prototype->param_count, sizeof(tn_param *));
+  if (!prototype->fixed) return false;
   bool is_ready[TN_MAX_PARAMS] = {0};
   for (tn_param *param = prototype->params; param < prototype->result; param++)
     is_ready[param->index] = !param->is_fixed || !param->value_count || param->rank;
@@ -295,7 +301,8 @@ static bool list_ports(resolver *r) {
       return REFUSE(r, param->at, "a function may have %d fields, and pass %d bytes by value, at most", MOST_PORTS,
                     TN_MAX_BY_VALUE_BYTES);
   }
-  if (!(prototype->inputs = tn_arena_allocate(r->s, r->arena, 2 * fields, sizeof(tn_host_port)))) return false;
+  prototype->inputs = tn_arena_allocate(r->s, r->arena, 2 * fields, sizeof(tn_host_port));
+  if (!prototype->inputs) return false;
   prototype->outputs = prototype->inputs + fields;
   if (prototype->result->is_output && !add_ports(r, prototype->result, prototype->outputs, &prototype->output_count))
     return false;
@@ -323,7 +330,8 @@ static bool assign_parts(resolver *r) {
   for (tn_param *param = prototype->params; param < prototype->result; param++)
     for (tn_extent *extent = param->extents; extent < param->extents + param->rank; extent++)
       if (extent->reporter_name && !resolve_reporter(r, param, extent)) return false;
-  if (!(prototype->dimensions = tn_arena_allocate(r->s, r->arena, extents, sizeof(tn_dimension)))) return false;
+  prototype->dimensions = tn_arena_allocate(r->s, r->arena, extents, sizeof(tn_dimension));
+  if (!prototype->dimensions) return false;
   for (tn_param *param = prototype->params; param < prototype->result; param++)
     for (tn_extent *extent = param->extents; extent < param->extents + param->rank; extent++) {
       share_reporter(r, param, extent);

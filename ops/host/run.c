@@ -30,7 +30,8 @@ static tn_status set_inputs(tn_host_run *run) {
     tn_host_column *column = &run->inputs[i];
     *column = (tn_host_column){input->data, ctype == TN_C_CHAR ? sizeof(tn_string) : tn_ctypes[ctype].size};
     if (!tn_ctype_is(ctype, input->dtype)) {
-      if (!(column->data = tn_call_memory(call, input->count, column->stride))) return tn_call_status(call);
+      column->data = tn_call_memory(call, input->count, column->stride);
+      if (!column->data) return tn_call_status(call);
       tn_ctype_widen(ctype, column->data, input);
     }
     for (int back = 1; back <= port->rank; back++) column->stride *= tn_shape_dim(input->shape, -back);
@@ -125,11 +126,14 @@ static tn_status equip_worker(tn_host_worker *worker) {
     argument->buffer = (char *)&argument->cell;
     /* With room for a NUL, and for libffi to read a struct in whole words. */
     size_t bytes = worker->run->largest[param->index].bytes;
-    if ((param->passing == TN_PASS_STAGED || param == prototype->result) && bytes >= sizeof argument->cell &&
-        !(argument->buffer = tn_call_memory(call, bytes + 8, 1)))
-      return tn_call_status(call);
-    if (param->maker && !(argument->key = tn_call_memory(call, param->maker->param_count, sizeof(uint64_t))))
-      return tn_call_status(call);
+    if ((param->passing == TN_PASS_STAGED || param == prototype->result) && bytes >= sizeof argument->cell) {
+      argument->buffer = tn_call_memory(call, bytes + 8, 1);
+      if (!argument->buffer) return tn_call_status(call);
+    }
+    if (param->maker) {
+      argument->key = tn_call_memory(call, param->maker->param_count, sizeof(uint64_t));
+      if (!argument->key) return tn_call_status(call);
+    }
     if (param == prototype->result) break;
     void **value = &worker->values[param->argument];
     if (param->passing == TN_PASS_CONSTANT)
@@ -217,13 +221,16 @@ static tn_status set_outputs(tn_host_run *run, bool is_trial, finished_output *f
     if (is_written_in_place(run, i)) {
       TN_TRY(make_output(run, i, is_trial, &finished[i]));
       column->data = finished[i].tensor->data;
-    } else if (!(column->data = tn_call_memory(call, run->batch->positions, column->stride))) {
-      return tn_call_status(call);
+    } else {
+      column->data = tn_call_memory(call, run->batch->positions, column->stride);
+      if (!column->data) return tn_call_status(call);
     }
   }
-  for (const tn_param *param = prototype->params; param <= prototype->result; param++)
-    if (param->bound && !(run->lengths[param->index] = tn_call_memory(call, run->batch->positions, sizeof(int64_t))))
-      return tn_call_status(call);
+  for (const tn_param *param = prototype->params; param <= prototype->result; param++) {
+    if (!param->bound) continue;
+    run->lengths[param->index] = tn_call_memory(call, run->batch->positions, sizeof(int64_t));
+    if (!run->lengths[param->index]) return tn_call_status(call);
+  }
   return TN_OK;
 }
 
@@ -288,7 +295,8 @@ static tn_status call_all(tn_host_run *run, tn_host_worker *first) {
   tn_host_worker **workers = run->workers = tn_call_memory(run->call, worker_count, sizeof first);
   if (!workers) return tn_call_status(run->call);
   for (size_t i = 0; i < worker_count; i++) {
-    if (!(workers[i] = i ? new_worker(run) : first)) return tn_call_status(run->call);
+    workers[i] = i ? new_worker(run) : first;
+    if (!workers[i]) return tn_call_status(run->call);
     TN_TRY(equip_worker(workers[i]));
   }
   if (is_shared)

@@ -20,7 +20,10 @@ bool tn_prototype_fail(tn_scope *s, const char *text, size_t at, const char *for
   enum { BEFORE = 100, AFTER = 60 };
   size_t line = 1, start = 0, end = at + strcspn(text + at, "\r\n");
   for (size_t i = 0; i < at; i++)
-    if (text[i] == '\n') line++, start = i + 1;
+    if (text[i] == '\n') {
+      line++;
+      start = i + 1;
+    }
   size_t first = at - TN_MIN(at - start, BEFORE), last = TN_MIN(end, at + AFTER);
   while (first < at && is_continuation(text[first])) first++;
   while (last > at && is_continuation(text[last])) last--;
@@ -44,9 +47,15 @@ bool tn_prototype_fail(tn_scope *s, const char *text, size_t at, const char *for
   return false;
 }
 
+static int base_of(const char *number) {
+  if (number[0] != '0') return 10;
+  if ((number[1] | 32) == 'x') return 16;
+  return (number[1] | 32) == 'b' ? 2 : 8;
+}
+
 static bool scan_number(tn_cparser *parser, tn_ctoken *token) {
   const char *start = parser->text + token->at, *c = start;
-  int base = c[0] != '0' ? 10 : (c[1] | 32) == 'x' ? 16 : (c[1] | 32) == 'b' ? 2 : 8;
+  int base = base_of(start);
   if (base == 16 || base == 2) c += 2;
   const char *digits = c;
   while (digit_value(*c) < (base == 16 ? 16 : 10)) c++;
@@ -78,7 +87,10 @@ static bool scan_number(tn_cparser *parser, tn_ctoken *token) {
 static int scan_escape(const char **cursor) {
   static const char letters[] = "abfnrtv\\'\"?", meanings[] = "\a\b\f\n\r\t\v\\'\"?";
   const char *c = *cursor, *letter = *c ? strchr(letters, *c) : NULL;
-  if (letter) return ++*cursor, meanings[letter - letters];
+  if (letter) {
+    ++*cursor;
+    return meanings[letter - letters];
+  }
   int base = *c == 'x' ? 16 : 8, value = 0, count = 0;
   for (c += base == 16; count < (base == 16 ? 2 : 3) && digit_value(*c) < base; count++)
     value = value * base + digit_value(*c++);
@@ -96,7 +108,8 @@ static bool scan_quoted(tn_cparser *parser, tn_ctoken *token) {
   for (const char *c = start + 1; c < end;) {
     size_t at = c - parser->text;
     int byte = (unsigned char)*c++;
-    if (byte == '\\' && (byte = scan_escape(&c)) < 0) return TN_SYNTAX_ERROR(parser, at, "C has no such escape");
+    if (byte == '\\') byte = scan_escape(&c);
+    if (byte < 0) return TN_SYNTAX_ERROR(parser, at, "C has no such escape");
     bytes[length++] = (char)byte;
   }
   if (*start == '\'' && length != 1)

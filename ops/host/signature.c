@@ -210,8 +210,10 @@ static tn_status prepare_libffi(tn_scope *s, tn_arena *arena, const tn_param *pa
       types[count++] = &ffi_type_pointer;
     } else if (move->change == PROMOTED) {
       types[count++] = move->ctype == TN_C_FLOAT ? &ffi_type_double : &ffi_type_sint;
-    } else if (!(types[count++] = passed_type(s, arena, param))) {
-      return tn_failure(s);
+    } else {
+      ffi_type *type = passed_type(s, arena, param);
+      if (!type) return tn_failure(s);
+      types[count++] = type;
     }
     if (!param->is_variadic) fixed_count = count;
     /* libffi points the entry of a large value at a copy on its own stack. */

@@ -16,7 +16,10 @@ typedef struct stored_value {
 
 static bool same_form(form a, form b) { return a.type == b.type && a.scale == b.scale; }
 
-static size_t size_of(form f) { return f.type == dnnl_f32 ? 4 : f.type == dnnl_bf16 ? 2 : 1; }
+static size_t size_of(form f) {
+  if (f.type == dnnl_f32) return 4;
+  return f.type == dnnl_bf16 ? 2 : 1;
+}
 
 static void want(const builder *b, size_t number, form wanted) {
   if (number == TN_NO_OPERAND) return;
@@ -183,12 +186,16 @@ tn_status add_plain_copy(builder *b, size_t from, size_t to) {
 }
 
 dnnl_alg_kind_t function_for(tn_map map, float *alpha, float *beta) {
-  *alpha = map.a, *beta = map.b;
+  *alpha = map.a;
+  *beta = map.b;
   switch (map.kind) {
   case TN_MAP_LINEAR: return dnnl_eltwise_linear;
-  case TN_MAP_CLAMP: return map.a == 0 && map.b == INFINITY ? (*beta = 0, dnnl_eltwise_relu) : dnnl_eltwise_clip;
+  case TN_MAP_CLAMP:
+    if (map.a != 0 || map.b != INFINITY) return dnnl_eltwise_clip;
+    *beta = 0;
+    return dnnl_eltwise_relu;
   case TN_MAP_LEAKY: return dnnl_eltwise_relu;
-  case TN_MAP_ELU: return *alpha = 1, dnnl_eltwise_elu;
+  case TN_MAP_ELU: *alpha = 1; return dnnl_eltwise_elu;
   case TN_MAP_SIGMOID: return dnnl_eltwise_logistic;
   case TN_MAP_TANH: return dnnl_eltwise_tanh;
   case TN_MAP_ABS: return dnnl_eltwise_abs;
@@ -223,16 +230,19 @@ static tn_status add_layer(builder *b, const tn_layer *layer) {
   if (layer->kind == TN_LAYER_MAX_POOL || layer->kind == TN_LAYER_AVERAGE_POOL) {
     window w;
     form f = form_of(b, layer->output);
-    if (!(t = add_window_step(b, layer, (source){buffer_of(b, layer->input, f), f, 0}, &w))) return failure(b);
+    t = add_window_step(b, layer, (source){buffer_of(b, layer->input, f), f, 0}, &w);
+    if (!t) return failure(b);
     TRY_DNNL(b->s, describe_pool(b, t, algorithm, &w, attr, &description));
   } else if (layer->kind == TN_LAYER_MAP) {
     int64_t count = (int64_t)b->network->values[layer->input].count;
     float alpha, beta;
     algorithm = function_for(layer->maps[0], &alpha, &beta);
-    if (!(t = add_dense_step(b, layer->input, layer->output, 1, &count))) return failure(b);
+    t = add_dense_step(b, layer->input, layer->output, 1, &count);
+    if (!t) return failure(b);
     TRY_DNNL(b->s, describe_function(b, t, algorithm, alpha, beta, attr, &description));
   } else if (layer->kind == TN_LAYER_SOFTMAX) {
-    if (!(t = add_dense_step(b, layer->input, layer->output, 2, layer->dims))) return failure(b);
+    t = add_dense_step(b, layer->input, layer->output, 2, layer->dims);
+    if (!t) return failure(b);
     TRY_DNNL(b->s, describe_softmax(b, t, attr, &description));
   } else {
     if (algorithm == dnnl_alg_kind_undef) return tn_fail(b->s, TN_UNSUPPORTED, "its kind is unknown to this back end");
@@ -276,7 +286,8 @@ static tn_status plan_workspace(const builder *b, size_t *workspace) {
 
 tn_status build_steps(builder *b, size_t *workspace) {
   const tn_network *network = b->network;
-  if (!(b->values = own_zeroed(b, network->value_count, sizeof *b->values))) return failure(b);
+  b->values = own_zeroed(b, network->value_count, sizeof *b->values);
+  if (!b->values) return failure(b);
   choose_forms(b);
   for (size_t i = 0; i < network->input_count + network->output_count; i++) {
     bool is_input = i < network->input_count;

@@ -68,7 +68,10 @@ static tn_status start(tn_scope *s) {
       has_isa(dnnl_cpu_isa_avx512_core_vnni) || (has_isa(dnnl_cpu_isa_avx2_vnni) && !has_isa(dnnl_cpu_isa_avx512_core));
   d->has_bf16 = has_isa(dnnl_cpu_isa_avx512_core_bf16);
   tn_status status = check_dnnl(s, dnnl_engine_create(&d->engine, dnnl_cpu, 0));
-  if (status != TN_OK) return free_device(d), status;
+  if (status != TN_OK) {
+    free_device(d);
+    return status;
+  }
   return tn_backend_register(
       s, &(tn_backend){sizeof(tn_backend), "onednn", build, run, release, computes_in, d, free_device});
 }

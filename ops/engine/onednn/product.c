@@ -67,7 +67,10 @@ static tn_status add_weights(builder *b, step *t, layout given, const void *weig
   void *block = given ? new_constant(b, bytes) : NULL;
   if (!block) return failure(b);
   tn_status status = check_dnnl(b->s, reorder(b->x->device->engine, given, weights, packed, block));
-  if (status != TN_OK) return free(block), status;
+  if (status != TN_OK) {
+    free(block);
+    return status;
+  }
   return add_argument(b, t, DNNL_ARG_WEIGHTS, packed, share_constant(b, block, bytes));
 }
 
@@ -83,7 +86,10 @@ static dnnl_status_t append_maps(dnnl_post_ops_t ops, const tn_layer *layer, for
   dnnl_status_t status = layer->other != TN_NO_OPERAND ? append_sum(ops) : dnnl_success;
   for (size_t i = 0; !status && i < layer->map_count; i++) {
     tn_map map = layer->maps[i];
-    if (map.kind == TN_MAP_CLAMP) map.a /= early, map.b /= early;
+    if (map.kind == TN_MAP_CLAMP) {
+      map.a /= early;
+      map.b /= early;
+    }
     bool saturation_does_it = i + 1 == layer->map_count && map.kind == TN_MAP_CLAMP && output.type == dnnl_u8 &&
                               early == output.scale && map.a <= 0 && map.b > 254.5f;
     float alpha, beta;

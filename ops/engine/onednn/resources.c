@@ -29,7 +29,8 @@ void *own(builder *b, void *object, tn_destructor destroy) {
   struct resource *resource = object ? malloc(sizeof *resource) : NULL;
   if (!resource) {
     if (object) destroy(object);
-    return out_of_memory(b->s), NULL;
+    out_of_memory(b->s);
+    return NULL;
   }
   *resource = (struct resource){b->x->resources, object, destroy};
   b->x->resources = resource;
@@ -50,7 +51,10 @@ void free_resources(executable *x) {
 void *new_constant(builder *b, size_t bytes) {
   size_t rounded = (bytes / ALIGNMENT + 2) * ALIGNMENT;
   void *block = aligned_alloc(ALIGNMENT, rounded);
-  if (!block) return out_of_memory(b->s), NULL;
+  if (!block) {
+    out_of_memory(b->s);
+    return NULL;
+  }
   return memset(block, 0, rounded);
 }
 
@@ -74,10 +78,13 @@ buffer *share_constant(builder *b, void *block, size_t bytes) {
   struct constant *constant = d->constants;
   while (constant && (constant->bytes != bytes || memcmp(constant->block, block, bytes) != 0))
     constant = constant->next;
-  if (!constant && (constant = malloc(sizeof *constant))) {
-    *constant = (struct constant){d->constants, d, 0, bytes, block};
-    d->constants = constant;
-    block = NULL;
+  if (!constant) {
+    constant = malloc(sizeof *constant);
+    if (constant) {
+      *constant = (struct constant){d->constants, d, 0, bytes, block};
+      d->constants = constant;
+      block = NULL;
+    }
   }
   if (constant) constant->users++;
   pthread_mutex_unlock(&d->lock);

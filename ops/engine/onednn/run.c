@@ -38,7 +38,10 @@ static dnnl_status_t new_runner(const executable *x, runner **made) {
       bound->arguments[k].arg = t->arguments[k].role;
       status = dnnl_memory_create(&bound->arguments[k].memory, t->arguments[k].layout, x->device->engine, NULL);
     }
-  if (status) return free_runner(x, r), status;
+  if (status) {
+    free_runner(x, r);
+    return status;
+  }
   *made = r;
   return dnnl_success;
 }
@@ -101,10 +104,12 @@ static dnnl_status_t run_with(const executable *x, runner *r, const float *const
       bound->addresses[k] = status ? NULL : address;
     }
     if (status) break;
-    if (t->primitive)
+    if (t->primitive) {
       status = dnnl_primitive_execute(t->primitive, r->stream, t->argument_count, bound->arguments);
-    else if (!(status = dnnl_stream_wait(r->stream)))
-      run_own(t, bound->addresses);
+    } else {
+      status = dnnl_stream_wait(r->stream);
+      if (!status) run_own(t, bound->addresses);
+    }
   }
   return status ? status : dnnl_stream_wait(r->stream);
 }

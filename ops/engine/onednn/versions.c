@@ -26,13 +26,17 @@ dnnl_status_t append_sum(dnnl_post_ops_t ops) { return dnnl_post_ops_append_sum(
 
 tn_status set_scales(builder *b, step *t, dnnl_primitive_attr_t attr, int role, size_t count, const float *scales,
                      bool has_groups) {
-  TRY_DNNL(b->s, dnnl_primitive_attr_set_scales_mask(attr, role, role == DNNL_ARG_SRC ? 0 : has_groups ? 3 : 1));
+  int channels_mask = has_groups ? 3 : 1; /* a bit for each axis along which the scales vary */
+  TRY_DNNL(b->s, dnnl_primitive_attr_set_scales_mask(attr, role, role == DNNL_ARG_SRC ? 0 : channels_mask));
   return add_argument(b, t, DNNL_ARG_ATTR_SCALES | role,
                       layout_new(b, dnnl_f32, 1, (dnnl_dims_t){(dnnl_dim_t)count}, (dnnl_dims_t){1}),
                       copy_constant(b, scales, count * sizeof *scales));
 }
 
-float bias_for_scale(float bias, float scale) { return (void)scale, bias; }
+float bias_for_scale(float bias, float scale) {
+  (void)scale;
+  return bias;
+}
 
 dnnl_status_t describe_convolution(const builder *b, const step *t, layout weights, layout bias, const window *w,
                                    dnnl_primitive_attr_t attr, dnnl_primitive_desc_t *made) {
@@ -82,7 +86,9 @@ dnnl_status_t append_sum(dnnl_post_ops_t ops) { return dnnl_post_ops_append_sum(
 
 tn_status set_scales(builder *b, step *t, dnnl_primitive_attr_t attr, int role, size_t count, const float *scales,
                      bool has_groups) {
-  (void)t, (void)role, (void)has_groups;
+  (void)t;
+  (void)role;
+  (void)has_groups;
   return check_dnnl(b->s, dnnl_primitive_attr_set_output_scales(attr, (dnnl_dim_t)count, count > 1 ? 2 : 0, scales));
 }
 
