@@ -6,6 +6,14 @@
 
 enum { TN_OUTPUTS_ON_STACK = 4 };
 
+/* The suites are built to learn which ops they run; see mk/ops_run.mk. */
+#ifdef TN_NOTES_OP_RUNS
+void tn_note_op_run(const char *name);
+#define TN_NOTE_RUN(call) tn_note_op_run((call)->use->op->def.name)
+#else
+#define TN_NOTE_RUN(call) ((void)0)
+#endif
+
 tn_status tn_run_refuse_input(tn_scope *s, const tn_op_use *use, const tn_tensor *input, size_t position);
 
 /* Drops the call's kernel if `check` has left nothing for it to do. */
@@ -38,6 +46,7 @@ static inline tn_status tn_run_check(tn_call *call) {
 /* Runs the kernel, and makes sure that every output is a finished value of the shape expected. */
 static inline __attribute__((always_inline)) tn_status tn_run_kernel(tn_call *call) {
   call->stage = TN_STAGE_KERNEL;
+  TN_NOTE_RUN(call);
   TN_TRY(tn_run_stage(call, call->kernel));
   for (size_t i = 0; i < call->output_count; i++) {
     tn_tensor *output = call->outputs[i];

@@ -94,6 +94,7 @@ static inline tn_status run_small_step(tn_call *call, const tn_step *step, tn_ev
   tn_status status = TN_OUT_OF_MEMORY;
   if (TN_LIKELY(output)) {
     output->is_pending = true;
+    TN_NOTE_RUN(call);
     status = tn_run_stage(call, step->kernel);
     call->outputs[0]->is_pending = false;
   }
@@ -166,6 +167,7 @@ tn_status tn_frame_run(tn_scope *s, tn_frame *frame, tn_tensor *const *inputs, t
     call.use = &step->node->use;
     if (TN_LIKELY(step->kind == TN_STEP_PLACED)) {
       call.expected = NULL;
+      TN_NOTE_RUN(&call);
       status = step->kernel(&call);
       if (TN_UNLIKELY(status)) {
         tn_fail_unexplained(s, status, serial, "the op");
