@@ -5,6 +5,21 @@
 #define TENON_EXECUTOR_GRAPH_REWRITE_H
 
 #include "executor/graph/graph.h"
+#include <string.h>
+
+static inline const tn_attr *tn_node_attr(const tn_node *node, const char *name) {
+  return tn_attrs_find(node->use.attrs, name);
+}
+
+static inline bool tn_node_is(const tn_node *node, const char *op_name) {
+  return strcmp(node->use.op->def.name, op_name) == 0;
+}
+
+static inline const tn_tensor *tn_node_input(const tn_graph *graph, const tn_node *node, size_t input) {
+  return tn_graph_value(graph, node->inputs[input]);
+}
+
+static inline bool tn_edge_equal(tn_edge a, tn_edge b) { return a.node == b.node && a.output == b.output; }
 
 /* Whether a node may be changed or absorbed: it is live, stateless, sound and wanted by no callback. */
 static inline bool tn_node_is_free(const tn_node *node) {

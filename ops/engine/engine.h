@@ -2,6 +2,7 @@
 #ifndef TENON_OPS_ENGINE_ENGINE_H
 #define TENON_OPS_ENGINE_ENGINE_H
 
+#include "executor/graph/rewrite.h"
 #include "executor/run/plan.h"
 #include <string.h>
 #include <tenon/engine.h>
@@ -70,13 +71,5 @@ tn_status tn_engine_acquire(tn_scope *s, const tn_engine *engine, tn_engine_cach
  * tells the shapes of the outputs. */
 tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine, tn_list inputs, tn_network *network,
                           const tn_graph **special);
-
-static inline const tn_attr *tn_node_attr(const tn_node *node, const char *name) {
-  return tn_attrs_find(node->use.attrs, name);
-}
-
-static inline bool tn_node_is(const tn_node *node, const char *op_name) {
-  return strcmp(node->use.op->def.name, op_name) == 0;
-}
 
 #endif

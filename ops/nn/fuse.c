@@ -43,10 +43,10 @@ static bool start(const tn_fusion *fusion, const tn_node *node, tn_chain *chain)
                       .channels = (size_t)tn_shape_dim(node->outputs[0]->shape, -1),
                       .low = -INFINITY,
                       .high = INFINITY};
-  if (tn_node_runs(node, "Conv2D")) return start_convolution(fusion, node, false, chain);
-  if (tn_node_runs(node, "DepthwiseConv2dNative")) return start_convolution(fusion, node, true, chain);
-  if (tn_node_runs(node, "MatMul")) return start_matmul(fusion, node, "transpose_a", "transpose_b", chain);
-  if (tn_node_runs(node, "BatchMatMul") || tn_node_runs(node, "BatchMatMulV2") || tn_node_runs(node, "BatchMatMulV3"))
+  if (tn_node_is(node, "Conv2D")) return start_convolution(fusion, node, false, chain);
+  if (tn_node_is(node, "DepthwiseConv2dNative")) return start_convolution(fusion, node, true, chain);
+  if (tn_node_is(node, "MatMul")) return start_matmul(fusion, node, "transpose_a", "transpose_b", chain);
+  if (tn_node_is(node, "BatchMatMul") || tn_node_is(node, "BatchMatMulV2") || tn_node_is(node, "BatchMatMulV3"))
     return start_matmul(fusion, node, "adj_x", "adj_y", chain);
   return false;
 }

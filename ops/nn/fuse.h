@@ -37,10 +37,6 @@ static inline const tn_tensor *tn_fusion_input(const tn_fusion *fusion, const tn
   return tn_graph_value(fusion->graph, node->inputs[input]);
 }
 
-static inline bool tn_node_runs(const tn_node *node, const char *op_name) {
-  return strcmp(node->use.op->def.name, op_name) == 0;
-}
-
 /* Each tries to extend a chain by `node`, and on success stores the node that the chain ended in before. */
 bool tn_fuse_epilogue(const tn_fusion *fusion, const tn_node *node, uint32_t *tail);
 bool tn_fuse_reshuffle(const tn_fusion *fusion, const tn_node *node, uint32_t *tail);

@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-static bool is_addition(const tn_node *node) { return tn_node_runs(node, "AddV2") || tn_node_runs(node, "Add"); }
+static bool is_addition(const tn_node *node) { return tn_node_is(node, "AddV2") || tn_node_is(node, "Add"); }
 
 static bool has_channels_last(const tn_node *node) {
   return tn_attrs_find(node->use.attrs, "data_format")->as.string.bytes[1] != 'C';
@@ -98,7 +98,7 @@ static bool same_edge(tn_edge a, tn_edge b) { return a.node == b.node && a.outpu
 /* The node that makes a value, if it runs that op and nothing else needs it; else NULL. */
 static const tn_node *inner_node(const tn_fusion *fusion, tn_edge edge, const char *op_name) {
   const tn_node *node = tn_fusion_node(fusion, edge.node);
-  return fusion->readers[edge.node] == 1 && tn_node_is_free(node) && tn_node_runs(node, op_name) ? node : NULL;
+  return fusion->readers[edge.node] == 1 && tn_node_is_free(node) && tn_node_is(node, op_name) ? node : NULL;
 }
 
 /* A value as some other times a few factors for each channel. */
@@ -143,7 +143,7 @@ static bool is_zero(const tn_tensor *value) { return value->data && value->count
 
 /* relu(x) plus multiples of x - |x|, relu(-x) or min(x, 0): the ways in which models write a PReLU. */
 static bool fuse_prelu(const tn_fusion *fusion, const tn_node *node, size_t side, uint32_t *tail) {
-  bool subtracts = side == 0 && tn_node_runs(node, "Sub");
+  bool subtracts = side == 0 && tn_node_is(node, "Sub");
   const tn_node *positive = inner_node(fusion, node->inputs[side], "Relu"), *negative, *inner;
   if (!positive || (!subtracts && !is_addition(node))) return false;
   tn_edge x = positive->inputs[0];
@@ -174,7 +174,7 @@ static bool fuse_prelu(const tn_fusion *fusion, const tn_node *node, size_t side
 static bool fuse_leaky_maximum(const tn_fusion *fusion, const tn_node *node, size_t side, uint32_t *tail) {
   tn_edge x = node->inputs[side];
   tn_chain *chain = tn_fusion_chain(fusion, x, 2);
-  if (!chain || !tn_node_runs(node, "Maximum") || tn_graph_value(fusion->graph, x)->count != node->outputs[0]->count)
+  if (!chain || !tn_node_is(node, "Maximum") || tn_graph_value(fusion->graph, x)->count != node->outputs[0]->count)
     return false;
   scaled slopes = peel_factors(fusion, node->inputs[1 - side], chain);
   *tail = x.node;
@@ -185,23 +185,23 @@ static bool fuse_leaky_maximum(const tn_fusion *fusion, const tn_node *node, siz
 /* Nodes that read the chain once, as input `side`. */
 
 static bool fuse_unary(const tn_node *node, tn_chain *chain) {
-  if (tn_node_runs(node, "Relu")) return clamp(chain, 0, INFINITY);
-  if (tn_node_runs(node, "Relu6")) return clamp(chain, 0, 6);
-  if (tn_node_runs(node, "LeakyRelu")) return leak(chain, (float)tn_attrs_find(node->use.attrs, "alpha")->as.real);
-  return tn_node_runs(node, "Neg") && fold(chain, &(affine){.kind = NEGATE});
+  if (tn_node_is(node, "Relu")) return clamp(chain, 0, INFINITY);
+  if (tn_node_is(node, "Relu6")) return clamp(chain, 0, 6);
+  if (tn_node_is(node, "LeakyRelu")) return leak(chain, (float)tn_attrs_find(node->use.attrs, "alpha")->as.real);
+  return tn_node_is(node, "Neg") && fold(chain, &(affine){.kind = NEGATE});
 }
 
 static bool fuse_constant(const tn_node *node, size_t side, const tn_tensor *value, tn_chain *chain) {
-  if (value->count == 1 && tn_node_runs(node, "Maximum")) return clamp(chain, at_channel(value, 0), INFINITY);
-  if (value->count == 1 && tn_node_runs(node, "Minimum")) return clamp(chain, -INFINITY, at_channel(value, 0));
+  if (value->count == 1 && tn_node_is(node, "Maximum")) return clamp(chain, at_channel(value, 0), INFINITY);
+  if (value->count == 1 && tn_node_is(node, "Minimum")) return clamp(chain, -INFINITY, at_channel(value, 0));
   affine step = {.values = {value}};
-  if (is_addition(node) || (side == 0 && tn_node_runs(node, "BiasAdd") && has_channels_last(node)))
+  if (is_addition(node) || (side == 0 && tn_node_is(node, "BiasAdd") && has_channels_last(node)))
     step.kind = ADD;
-  else if (tn_node_runs(node, "Sub"))
+  else if (tn_node_is(node, "Sub"))
     step.kind = side ? SUBTRACT_FROM : SUBTRACT;
-  else if (tn_node_runs(node, "Mul"))
+  else if (tn_node_is(node, "Mul"))
     step.kind = MULTIPLY;
-  else if (side == 0 && tn_node_runs(node, "RealDiv"))
+  else if (side == 0 && tn_node_is(node, "RealDiv"))
     step.kind = DIVIDE;
   else
     return false;
@@ -211,7 +211,7 @@ static bool fuse_constant(const tn_node *node, size_t side, const tn_tensor *val
 static bool fuse_binary(const tn_fusion *fusion, const tn_node *node, size_t side, tn_chain *chain) {
   const tn_tensor *other = tn_fusion_input(fusion, node, 1 - side);
   if (is_per_channel(other, node, chain)) return fuse_constant(node, side, other, chain);
-  bool adds = is_addition(node) || tn_node_runs(node, "AddN") || tn_node_runs(node, "BiasAdd");
+  bool adds = is_addition(node) || tn_node_is(node, "AddN") || tn_node_is(node, "BiasAdd");
   if (!adds || chain->activation || chain->has_residual || other->count != node->outputs[0]->count) return false;
   chain->residual = node->inputs[1 - side];
   return chain->has_residual = true;
@@ -223,8 +223,8 @@ static bool fuse_reader(const tn_fusion *fusion, const tn_node *node, size_t sid
   *tail = node->inputs[side].node;
   if (node->input_count == 1) return fuse_unary(node, chain);
   if (node->input_count == 2) return fuse_binary(fusion, node, side, chain);
-  return (tn_node_runs(node, "FusedBatchNorm") || tn_node_runs(node, "FusedBatchNormV2") ||
-          tn_node_runs(node, "FusedBatchNormV3")) &&
+  return (tn_node_is(node, "FusedBatchNorm") || tn_node_is(node, "FusedBatchNormV2") ||
+          tn_node_is(node, "FusedBatchNormV3")) &&
          fold_batch_norm(fusion, node, chain);
 }
 

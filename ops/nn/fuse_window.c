@@ -9,7 +9,7 @@ static bool has_constant_arguments(const tn_fusion *fusion, const tn_node *node)
 }
 
 static bool is_free_and_runs(const tn_fusion *fusion, const tn_node *node, const char *op_name) {
-  return tn_node_is_free(node) && tn_node_runs(node, op_name) && has_constant_arguments(fusion, node) &&
+  return tn_node_is_free(node) && tn_node_is(node, op_name) && has_constant_arguments(fusion, node) &&
          tn_fusion_input(fusion, node, 0)->count && node->outputs[0]->count;
 }
 
