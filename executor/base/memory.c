@@ -86,7 +86,11 @@ void *tn_arena_grow(tn_scope *s, tn_arena *arena, size_t count, size_t size) {
   if (!chunk) {
     size_t grown = arena->chunks ? TN_MIN(2 * arena->chunks->size, (size_t)LARGEST_GROWN_CHUNK) : FIRST_CHUNK;
     needed = TN_MAX(needed, grown);
-    if (!(chunk = tn_reallocate(s->context, NULL, needed))) return tn_fail_memory(s, needed), NULL;
+    chunk = tn_reallocate(s->context, NULL, needed);
+    if (!chunk) {
+      tn_fail_memory(s, needed);
+      return NULL;
+    }
     chunk->size = needed;
   }
   chunk->previous = arena->chunks;

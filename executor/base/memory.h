@@ -22,8 +22,8 @@
 #include <sanitizer/asan_interface.h>
 #define TN_ARENA_GAP 16
 #else
-#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
-#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(sizeof((char *)(start) + (size))))
+#define ASAN_UNPOISON_MEMORY_REGION ASAN_POISON_MEMORY_REGION
 #define TN_ARENA_GAP 0
 #endif
 
@@ -66,7 +66,11 @@ tn_status tn_reserve(tn_scope *s, void *items_pointer, size_t *capacity, size_t 
        ? TN_OK                                                                                                         \
        : tn_reserve(s, &(vector)->items, &(vector)->capacity, (vector)->count + (more), sizeof *(vector)->items))
 #define TN_PUSH(s, vector, ...)                                                                                        \
-  (TN_MAKE_ROOM(s, vector, 1) ? tn_failure(s) : ((vector)->items[(vector)->count++] = (__VA_ARGS__), TN_OK))
+  __extension__({                                                                                                      \
+    tn_status pushed_ = TN_MAKE_ROOM(s, vector, 1) ? tn_failure(s) : TN_OK;                                            \
+    if (!pushed_) (vector)->items[(vector)->count++] = (__VA_ARGS__);                                                  \
+    pushed_;                                                                                                           \
+  })
 
 /* The code of the failure that a call has just reported by returning NULL; never TN_OK. */
 static inline tn_status tn_failure(const tn_scope *s) {

@@ -142,8 +142,11 @@ static bool is_released(const arranger *a, size_t slot) {
 static tn_status list_releases(arranger *a) {
   tn_plan *plan = a->plan;
   size_t count = 0;
-  for (size_t slot = 0; slot < plan->slot_count; slot++)
-    if (is_released(a, slot)) plan->steps[a->values[slot].last_step].release_count++, count++;
+  for (size_t slot = 0; slot < plan->slot_count; slot++) {
+    if (!is_released(a, slot)) continue;
+    plan->steps[a->values[slot].last_step].release_count++;
+    count++;
+  }
   uint32_t *releases = tn_arena_allocate(a->s, &plan->arena, count, sizeof *releases);
   if (!releases) return tn_failure(a->s);
   for (tn_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {

@@ -104,7 +104,9 @@ tn_status tn_pack_lifetimes(tn_scope *s, const tn_lifetimes *all, size_t most_li
   order by = LARGEST, best = by;
   for (size_t bytes = 0; by < ORDER_COUNT && (by == LARGEST || *total > most_live + most_live / 20); by++) {
     TN_TRY(pack_in_order(s, all, by, &bytes));
-    if (by == LARGEST || bytes < *total) best = by, *total = bytes;
+    if (by != LARGEST && bytes >= *total) continue;
+    best = by;
+    *total = bytes;
   }
   if (best != by - 1) TN_TRY(pack_in_order(s, all, best, total));
   if (*total <= TN_MAX(s->context->options.max_bytes, (size_t)1 << 16)) return TN_OK;

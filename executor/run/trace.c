@@ -58,9 +58,8 @@ tn_tensor *tn_trace_symbolic(tn_scope *s, tn_graph *graph, tn_edge edge) {
 tn_tensor *tn_trace_input(tn_trace *trace, const char *name, const tn_tensor *like) {
   tn_scope *s = trace->scope;
   tn_edge edge;
-  tn_tensor *input = tn_graph_add_input(s, trace->graph, name && *name ? name : "input", NULL, like, &edge)
-                         ? NULL
-                         : tn_scope_adopt(s, tn_trace_symbolic(s, trace->graph, edge));
+  tn_status status = tn_graph_add_input(s, trace->graph, name && *name ? name : "input", NULL, like, &edge);
+  tn_tensor *input = status ? NULL : tn_scope_adopt(s, tn_trace_symbolic(s, trace->graph, edge));
   if (!input) tn_trace_spoil(s);
   return input;
 }

@@ -18,8 +18,10 @@ static const tn_class foreign_memory_class = {.name = "wrapped memory", .finish 
 
 tn_tensor *tn_tensor_copy(tn_scope *s, tn_dtype dtype, tn_shape shape, const void *data) {
   if (!s) return NULL;
-  if (tn_dtype_in(dtype, TN_OPAQUES))
-    return tn_fail(s, TN_INVALID_ARGUMENT, "a %s tensor cannot be made from bytes", tn_dtype_name(dtype)), NULL;
+  if (tn_dtype_in(dtype, TN_OPAQUES)) {
+    tn_fail(s, TN_INVALID_ARGUMENT, "a %s tensor cannot be made from bytes", tn_dtype_name(dtype));
+    return NULL;
+  }
   tn_tensor *tensor = tn_tensor_new(s, dtype, shape);
   if (!tensor) return NULL;
   if (!data)
@@ -46,7 +48,10 @@ static tn_tensor *wrap_or_copy(tn_scope *s, tn_dtype dtype, tn_shape shape, cons
   if (!tensor) return NULL;
   if (data ? dtype != TN_BOOL || holds_only_truths(tensor) : !tensor->count) return tn_scope_adopt(s, tensor);
   tn_recycle(s, tensor);
-  if (!data) return tn_fail(s, TN_INVALID_ARGUMENT, "the data to wrap is NULL"), NULL;
+  if (!data) {
+    tn_fail(s, TN_INVALID_ARGUMENT, "the data to wrap is NULL");
+    return NULL;
+  }
   return tn_tensor_copy(s, dtype, shape, data);
 }
 
@@ -54,7 +59,10 @@ tn_tensor *tn_tensor_wrap(tn_scope *s, tn_dtype dtype, tn_shape shape, const voi
                           tn_destructor destroy) {
   if (!destroy) return s ? wrap_or_copy(s, dtype, shape, data, NULL) : NULL;
   foreign_memory *memory = s ? tn_object_new(s, &foreign_memory_class, sizeof *memory) : NULL;
-  if (!memory) return destroy(user), NULL;
+  if (!memory) {
+    destroy(user);
+    return NULL;
+  }
   memory->user = user;
   memory->destroy = destroy;
   tn_tensor *tensor = wrap_or_copy(s, dtype, shape, data, memory);
@@ -77,8 +85,10 @@ tn_tensor *tn_tensor_scalar(tn_scope *s, tn_dtype dtype, double value) {
     float floats[2];
     double doubles[2];
   } element = {.doubles = {0, 0}};
-  if (!tn_dtype_in(dtype, TN_PLAIN))
-    return tn_fail(s, TN_INVALID_ARGUMENT, "a %s tensor cannot be made from a number", tn_dtype_name(dtype)), NULL;
+  if (!tn_dtype_in(dtype, TN_PLAIN)) {
+    tn_fail(s, TN_INVALID_ARGUMENT, "a %s tensor cannot be made from a number", tn_dtype_name(dtype));
+    return NULL;
+  }
   switch (dtype) {
   case TN_FLOAT16: element.bits16 = tn_float_to_float16((float)value); break;
   case TN_BFLOAT16: element.bits16 = tn_float_to_bfloat16((float)value); break;
@@ -87,8 +97,10 @@ tn_tensor *tn_tensor_scalar(tn_scope *s, tn_dtype dtype, double value) {
   case TN_FLOAT64:
   case TN_COMPLEX128: element.doubles[0] = value; break;
   default:
-    if (!fits_integer(dtype, value))
-      return tn_fail(s, TN_OUT_OF_RANGE, "%.17g does not fit %s", value, tn_dtype_name(dtype)), NULL;
+    if (!fits_integer(dtype, value)) {
+      tn_fail(s, TN_OUT_OF_RANGE, "%.17g does not fit %s", value, tn_dtype_name(dtype));
+      return NULL;
+    }
     uint64_t bits = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
     switch (tn_dtype_sizes[dtype]) {
     case 1: element.bits8 = (uint8_t)bits; break;
@@ -101,7 +113,10 @@ tn_tensor *tn_tensor_scalar(tn_scope *s, tn_dtype dtype, double value) {
 }
 
 tn_tensor *tn_tensor_string(tn_scope *s, const char *text) {
-  if (!text) return tn_fail_null(s, "the text"), NULL;
+  if (!text) {
+    tn_fail_null(s, "the text");
+    return NULL;
+  }
   return tn_tensor_copy(s, TN_STRING, TN_SCALAR, &(tn_string){strlen(text), text});
 }
 

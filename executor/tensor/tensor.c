@@ -82,11 +82,17 @@ static __attribute__((noinline)) tn_tensor *find_block(tn_scope *s, size_t size)
   size_t best = TN_SPARE_BLOCKS, best_size = size + size / 4;
   for (size_t i = size > TN_SMALL_BLOCK ? work->spare_large_count : 0; i--;) {
     size_t offered = work->spare_large[i]->block_size;
-    if (offered >= size && offered < best_size) best = i, best_size = offered;
+    if (offered >= size && offered < best_size) {
+      best = i;
+      best_size = offered;
+    }
   }
   if (best < TN_SPARE_BLOCKS) return remove_spare_large(work, best);
   tn_tensor *block = tn_reallocate(s->context, NULL, size);
-  if (!block) return tn_fail_memory(s, size), NULL;
+  if (!block) {
+    tn_fail_memory(s, size);
+    return NULL;
+  }
   block->object.type = &tn_tensor_class;
   block->object.context = s->context;
   block->block_size = size;
@@ -143,8 +149,10 @@ static size_t dims_size(tn_shape shape) { return (size_t)TN_MAX(shape.rank, 0) *
 tn_tensor *tn_tensor_new(tn_scope *s, tn_dtype dtype, tn_shape shape) {
   size_t count, bytes;
   if (TN_UNLIKELY(!count_elements(s, dtype, shape, false, &count) ||
-                  !tn_size_multiply(count, tn_dtype_sizes[dtype], &bytes) || bytes > s->context->options.max_bytes))
-    return refuse_shape(s, dtype, shape, false), NULL;
+                  !tn_size_multiply(count, tn_dtype_sizes[dtype], &bytes) || bytes > s->context->options.max_bytes)) {
+    refuse_shape(s, dtype, shape, false);
+    return NULL;
+  }
   size_t data_at = tn_data_offset(shape.rank);
   size_t slack = data_at + bytes <= TN_SMALL_BLOCK ? 0 : TN_ALIGNMENT - 1;
   tn_tensor *tensor = start_tensor(s, data_at + slack + bytes, sizeof *tensor, dtype, shape, count);
@@ -186,8 +194,10 @@ tn_status tn_tensor_seal(tn_scope *s, tn_tensor *tensor) {
 tn_tensor *tn_tensor_over(tn_scope *s, tn_dtype dtype, tn_shape shape, const void *data, const void *owner) {
   size_t count, bytes;
   if (!count_elements(s, dtype, shape, false, &count) || !tn_size_multiply(count, tn_dtype_sizes[dtype], &bytes) ||
-      bytes > s->context->options.max_bytes)
-    return refuse_shape(s, dtype, shape, false), NULL;
+      bytes > s->context->options.max_bytes) {
+    refuse_shape(s, dtype, shape, false);
+    return NULL;
+  }
   tn_tensor *tensor = start_tensor(s, sizeof *tensor + dims_size(shape), sizeof *tensor, dtype, shape, count);
   if (!tensor) return NULL;
   tensor->data = data ? (void *)data : tensor;
@@ -232,7 +242,10 @@ const tn_tensor *tn_tensor_content(const tn_tensor *tensor) {
 
 tn_tensor *tn_spec_new(tn_scope *s, tn_dtype dtype, tn_shape shape, const char *name, const tn_tensor *content) {
   size_t count, dims_at = sizeof(tn_tensor) + sizeof(tn_spec_tail), name_size = name && *name ? strlen(name) + 1 : 0;
-  if (!count_elements(s, dtype, shape, true, &count)) return refuse_shape(s, dtype, shape, true), NULL;
+  if (!count_elements(s, dtype, shape, true, &count)) {
+    refuse_shape(s, dtype, shape, true);
+    return NULL;
+  }
   size_t name_at = dims_at + dims_size(shape);
   tn_tensor *spec = start_tensor(s, name_at + name_size, dims_at, dtype, shape, count);
   if (!spec) return NULL;

@@ -76,7 +76,8 @@ static inline bool tn_shape_equal(tn_shape a, tn_shape b) {
 
 /* A dimension, from the end if `axis` is negative; TN_UNKNOWN if the rank is unknown. */
 static inline int64_t tn_shape_dim(tn_shape shape, int axis) {
-  return shape.rank < 0 ? TN_UNKNOWN : shape.dims[axis < 0 ? axis + shape.rank : axis];
+  if (shape.rank < 0) return TN_UNKNOWN;
+  return shape.dims[axis < 0 ? axis + shape.rank : axis];
 }
 
 /* Whether some shape fits both; and whether every shape that fits `special` fits `general`. */

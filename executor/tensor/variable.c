@@ -22,7 +22,10 @@ const tn_class tn_variable_class = {.name = "variable", .finish = finish_variabl
 
 tn_tensor *tn_variable_declare(tn_scope *s, tn_dtype dtype, tn_shape shape, const char *name) {
   /* One that held its own handle would never be freed. */
-  if (dtype == TN_RESOURCE) return tn_fail(s, TN_UNSUPPORTED, "a variable cannot hold a resource"), NULL;
+  if (dtype == TN_RESOURCE) {
+    tn_fail(s, TN_UNSUPPORTED, "a variable cannot hold a resource");
+    return NULL;
+  }
   tn_variable *variable = tn_object_new(s, &tn_variable_class, sizeof *variable);
   if (!variable) return NULL;
   pthread_mutex_init(&variable->lock, NULL);

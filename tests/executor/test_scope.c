@@ -17,6 +17,30 @@ Test(scope, an_expression_needs_one_check) {
   assert_error(!tn_add(s, NULL, NULL), "NULL");
 }
 
+Test(scope, clearing_the_error_keeps_the_tensors) {
+  tn_tensor *x = tensor_of(TN_FLOAT32, TN_SHAPE(2), 1, 2);
+  cr_assert_null(tn_model_load(s, "no such file"));
+  tn_scope_clear_error(s);
+  cr_assert_eq(tn_error_code(s), TN_OK);
+  assert_same(tn_add(s, x, x), tensor_of(TN_FLOAT32, TN_SHAPE(2), 2, 4));
+  assert_error(!tn_add(s, x, NULL), "an input is NULL");
+}
+
+static tn_tensor *draw(tn_scope *scope) {
+  tn_attrs attrs = TN_ATTRS(tn_attr_type("dtype", TN_FLOAT32), tn_attr_int("seed", 7));
+  return tn_op_apply(scope, "RandomUniform", TN_LIST(tensor_of(TN_INT32, TN_SHAPE(1), 4)), attrs);
+}
+
+Test(scope, another_scopes_draws_leave_a_seeded_sequence_alone) {
+  tn_tensor *first = draw(s), *second = draw(s);
+  cr_assert_neq(tn_tensor_number(first, 0), tn_tensor_number(second, 0));
+  tn_scope *other = tn_scope_new(tn_scope_context(s));
+  assert_same(draw(other), first);
+  assert_made(draw(s));
+  assert_same(draw(other), second);
+  tn_scope_free(other);
+}
+
 Test(scope, a_null_scope_fails_every_call) {
   cr_assert_null(tn_scope_new(NULL));
   cr_assert_null(tn_add(NULL, tn_tensor_scalar(NULL, TN_INT32, 1), NULL));
