@@ -1,7 +1,6 @@
 #include "commands.h"
 
 #include <string.h>
-#include <unistd.h>
 
 static const cli_option info_options[] = {
     {"--json", NULL, CLI_FLAG, &options.json, .help = "print one JSON object"},
@@ -152,10 +151,7 @@ static void print_json(const tn_model_info *info) {
 static tn_status print_dot(tn_scope *s, tn_model *model) {
   const tn_string *dot = tn_tensor_data(tn_model_dot(s, model));
   if (!dot) return failure(s);
-  if (isatty(STDOUT_FILENO))
-    print_escaped(stdout, dot->bytes, true);
-  else
-    fwrite(dot->bytes, 1, dot->length, stdout);
+  fwrite(dot->bytes, 1, dot->length, stdout);
   return TN_OK;
 }
 

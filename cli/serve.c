@@ -109,7 +109,7 @@ static tn_status on_run(tn_scope *s, const tn_received_run *run, void *user) {
 /* On one line, and cut between two characters. */
 static void print_elements(const char *text) {
   for (size_t shown = 0; *text; text++, shown++) {
-    if (shown >= SHOWN_CHARACTERS && (*text & 0xc0) != 0x80) {
+    if (shown >= SHOWN_CHARACTERS && starts_character(*text)) {
       fputs("...", stdout);
       return;
     }

@@ -46,11 +46,13 @@ static void say(const char *text) {
   if (write(STDERR_FILENO, text, strlen(text)) < 0) _exit(EXIT_FAILURE);
 }
 
-static void say_name(char *name) {
-  for (char *c = name; *c; c++)
-    if (*c < ' ' || *c > '~') *c = '?';
+static void say_name(const char *name) {
   say(" '");
-  say(name);
+  for (tn_string rest = {strlen(name), name}; rest.length;) {
+    char piece[TN_ESCAPE_LEAST_ROOM];
+    tn_escape(TN_ESCAPE_TERMINAL, &rest, piece, sizeof piece);
+    say(piece);
+  }
   say("'");
 }
 

@@ -49,30 +49,26 @@ int report_status(const tn_scope *s, tn_status status) {
   return EXIT_FAILURE;
 }
 
-/* The bytes of the character that starts here, or 0 if it is a control character or not UTF-8. */
-static size_t character_length(const unsigned char *at, size_t left) {
-  if (*at < 0x80) return *at >= ' ' && *at != 0x7f;
-  size_t length = *at > 0xf4 ? 0 : *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : *at >= 0xc2 ? 2 : 0;
-  if (length == 0 || length > left) return 0;
-  /* The second byte rules out control characters, overlong forms, surrogates and all past U+10FFFF. */
-  unsigned least = *at == 0xc2 || *at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80;
-  unsigned most = *at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf;
-  for (size_t i = 1; i < length; i++, least = 0x80, most = 0xbf)
-    if (at[i] < least || at[i] > most) return 0;
-  return length;
-}
-
-/* With no file, only counts. */
-size_t print_escaped(FILE *file, const char *text, bool keeps_lines) {
+/* Returns the number of characters. With no file, only counts. */
+static size_t write_escaped(FILE *file, tn_escaping escaping, tn_string text) {
   size_t width = 0;
-  for (const char *end = text + strlen(text); text < end;) {
-    size_t length = keeps_lines && *text == '\n' ? 1 : character_length((const unsigned char *)text, end - text);
-    if (file && length) fwrite(text, 1, length, file);
-    if (file && !length) fprintf(file, "\\x%02x", (unsigned char)*text);
-    width += length ? 1 : 4;
-    text += length ? length : 1;
+  while (text.length) {
+    char piece[256];
+    size_t length = tn_escape(escaping, &text, piece, sizeof piece);
+    if (file) fwrite(piece, 1, length, file);
+    for (size_t i = 0; i < length; i++) width += starts_character(piece[i]);
   }
   return width;
+}
+
+size_t print_escaped(FILE *file, const char *text, bool keeps_lines) {
+  for (size_t width = 0;; text++, width++) {
+    size_t length = strcspn(text, keeps_lines ? "\n" : "");
+    width += write_escaped(file, TN_ESCAPE_TERMINAL, (tn_string){length, text});
+    text += length;
+    if (!*text) return width;
+    if (file) fputc('\n', file);
+  }
 }
 
 size_t printed_width(const char *text) { return print_escaped(NULL, text, false); }
@@ -82,17 +78,8 @@ void print_padded(const char *text, size_t width) {
 }
 
 void print_json_bytes(tn_string string) {
-  const unsigned char *bytes = (const unsigned char *)string.bytes;
   putchar('"');
-  for (size_t at = 0; at < string.length;) {
-    size_t length = character_length(bytes + at, string.length - at);
-    if (bytes[at] == '"' || bytes[at] == '\\') putchar('\\');
-    if (length) fwrite(bytes + at, 1, length, stdout);
-    /* The controls from U+0080 to U+009F are one character of two bytes. */
-    if (!length && bytes[at] == 0xc2 && at + 1 < string.length && (bytes[at + 1] & 0xc0) == 0x80) at++;
-    if (!length) printf("\\u%04x", bytes[at]);
-    at += length ? length : 1;
-  }
+  write_escaped(stdout, TN_ESCAPE_JSON, string);
   putchar('"');
 }
 

@@ -19,6 +19,9 @@ void *must_have(void *block) __attribute__((returns_nonnull));
 /* As printf, into a block that the caller frees. */
 char *format_text(const char *format, ...) TN_PRINTF(1) __attribute__((returns_nonnull));
 
+/* Whether a byte of UTF-8 is the first of its character. */
+static inline bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
+
 /* Writes text with \xNN for control characters and bytes that are not UTF-8; returns the characters written. */
 size_t print_escaped(FILE *file, const char *text, bool keeps_lines);
 

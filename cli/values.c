@@ -2,6 +2,7 @@
 #include "session.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -50,9 +51,12 @@ tn_tensor *value_read(tn_scope *s, const char *value, const tn_tensor *spec) {
 }
 
 static char *saved_path(const char *name) {
-  char *path = format_text("%s/%s.npy", options.save, name);
-  for (char *c = path + strlen(options.save) + 1; *c; c++)
-    if (*c == '/' || *c == ':' || (unsigned char)*c < ' ') *c = '_';
+  tn_string rest = {strlen(name), name};
+  size_t size = rest.length + 1; /* this escaping makes nothing longer */
+  char *file_name = must_have(malloc(size));
+  tn_escape(TN_ESCAPE_FILE_NAME, &rest, file_name, size);
+  char *path = format_text("%s/%s.npy", options.save, file_name);
+  free(file_name);
   return path;
 }
 

@@ -1,50 +1,20 @@
 #include "callbacks/stream/json.h"
-#include <stdio.h>
+#include "formats/utf8.h"
 #include <string.h>
+#include <tenon/io.h>
 
-/* The bytes of the well-formed character that starts here, or 0. */
-static size_t sequence_length(const unsigned char *at) {
-  if (*at < 0x80) return 1;
-  size_t length = (size_t)__builtin_clz(~((unsigned)*at << 24));
-  if (length < 2 || length > 4) return 0;
-  uint32_t code = *at & 0x7fu >> length;
-  for (size_t i = 1; i < length; i++) {
-    if (at[i] >> 6 != 2) return 0;
-    code = code << 6 | (at[i] & 0x3f);
-  }
-  static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-  return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+static void append_escaped(tn_stream_buffer *buffer, tn_escaping escaping, const char *text) {
+  tn_string rest = {strlen(text), text};
+  char piece[256];
+  do tn_stream_append(buffer, piece, tn_escape(escaping, &rest, piece, sizeof piece));
+  while (rest.length);
 }
 
-static size_t encode_character(uint32_t code, char *bytes) {
-  size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-  for (size_t i = length - 1; i > 0; i--, code >>= 6) bytes[i] = (char)(0x80 | (code & 0x3f));
-  bytes[0] = (char)(length == 1 ? code : 0xff00u >> length | code);
-  return length;
-}
-
-static void append_characters(tn_stream_buffer *buffer, const char *text, bool escapes) {
-  const unsigned char *at = (const unsigned char *)text, *plain = at;
-  while (*at) {
-    size_t length = sequence_length(at);
-    if (length && !(escapes && (*at < ' ' || *at == '"' || *at == '\\'))) {
-      at += length;
-      continue;
-    }
-    char other[8];
-    tn_stream_append(buffer, plain, (size_t)(at - plain));
-    length = length ? (size_t)snprintf(other, sizeof other, "\\u%04x", *at) : encode_character(*at, other);
-    tn_stream_append(buffer, other, length);
-    plain = ++at;
-  }
-  tn_stream_append(buffer, plain, (size_t)(at - plain));
-}
-
-void tn_stream_append_utf8(tn_stream_buffer *buffer, const char *text) { append_characters(buffer, text, false); }
+void tn_stream_append_utf8(tn_stream_buffer *buffer, const char *text) { append_escaped(buffer, TN_ESCAPE_UTF8, text); }
 
 void tn_stream_append_json(tn_stream_buffer *buffer, const char *text) {
   tn_stream_append_text(buffer, "\"");
-  append_characters(buffer, text, true);
+  append_escaped(buffer, TN_ESCAPE_JSON, text);
   tn_stream_append_text(buffer, "\"");
 }
 
@@ -83,7 +53,7 @@ static bool take_escape(char **at, char **out) {
     code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
     *at += 6;
   }
-  *out += encode_character(code == 0 || (code >= 0xd800 && code <= 0xdfff) ? 0xfffd : code, *out);
+  *out += tn_utf8_put(code && tn_is_character(code) ? code : 0xfffd, *out);
   return true;
 }
 

@@ -1,4 +1,5 @@
 /* What a model holds, as a summary and as a drawing. */
+#include "formats/escape.h"
 #include "formats/model/model.h"
 #include <stdlib.h>
 #include <string.h>
@@ -158,22 +159,8 @@ const tn_model_info *tn_model_describe(tn_scope *s, tn_model *model) {
   return info;
 }
 
-static size_t utf8_length(const unsigned char *at, size_t left) {
-  size_t length = *at < 0xc2 || *at > 0xf4 ? 0 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
-  for (size_t i = 1; i < length; i++)
-    if (i >= left || (at[i] & 0xc0) != 0x80) return 0;
-  return length;
-}
-
-static void append_label(tn_text *dot, const char *text, size_t length) {
-  for (size_t i = 0; i < length; i++) {
-    unsigned char byte = (unsigned char)text[i];
-    size_t run = byte < 0x80 ? byte >= ' ' && byte < 127 : utf8_length((const unsigned char *)text + i, length - i);
-    if (byte == '"' || byte == '\\') tn_text_append(dot, "\\", 1);
-    tn_text_append(dot, run ? text + i : "?", TN_MAX(run, 1));
-    if (byte == '&') tn_text_printf(dot, "amp;");
-    i += TN_MAX(run, 1) - 1;
-  }
+static void append_label(tn_text *dot, const char *text) {
+  tn_text_escape(dot, TN_ESCAPE_DOT, (tn_string){strlen(text), text});
 }
 
 typedef struct drawing {
@@ -187,19 +174,19 @@ static void enter_sheet(drawing *d, const tn_sheet *sheet) {
   d->open_sheet = sheet;
   if (!sheet || !sheet->signature) return;
   tn_text_printf(&d->nodes, "  subgraph cluster_%zu {\n  label=\"", sheet->number);
-  append_label(&d->nodes, sheet->name, strlen(sheet->name));
+  append_label(&d->nodes, sheet->name);
   tn_text_printf(&d->nodes, "\";\n");
 }
 
 static void draw_box(tn_text *dot, const tn_visit *visit, const tn_source_node *node) {
   tn_text_printf(dot, "  n%zu_%u [label=\"", visit->reading.sheet->number, visit->node);
-  append_label(dot, node->name, strlen(node->name));
+  append_label(dot, node->name);
   tn_text_printf(dot, "\\n");
-  append_label(dot, node->op_type, strlen(node->op_type));
+  append_label(dot, node->op_type);
   if (visit->kind == TN_NODE_HOST) {
     tn_string token = tn_source_string(node, tn_source_is_py_func(node) ? "token" : TN_ATTR_HOST_NAME);
     tn_text_printf(dot, "\\nhost: ");
-    append_label(dot, token.bytes, token.length);
+    tn_text_escape(dot, TN_ESCAPE_DOT, token);
     tn_text_printf(dot, "\", class=\"host\", style=filled, fillcolor=gold];\n");
   } else if (visit->kind == TN_NODE_MISSING) {
     tn_text_printf(dot, "\\nmissing op\", class=\"missing\", style=filled, fillcolor=salmon];\n");
@@ -230,7 +217,7 @@ static tn_status draw_node(const tn_visit *visit, void *user) {
     if (end == TN_NO_NODE) continue;
     tn_text_printf(&d->edges, "  n%zu_%u -> n%zu_%u [style=dotted, ltail=cluster_%zu, label=\"", function->number, end,
                    sheet->number, visit->node, function->number);
-    append_label(&d->edges, callee.attr, strlen(callee.attr));
+    append_label(&d->edges, callee.attr);
     tn_text_printf(&d->edges, "\"];\n");
   }
   return TN_OK;

@@ -3,7 +3,9 @@
 
 enum { GRAPH_NODE = 1, GRAPH_LIBRARY = 2, GRAPH_VERSIONS = 4, LIBRARY_FUNCTION = 1, FUNCTION_SIGNATURE = 1, NAME = 1 };
 
-static void finish_store(tn_object *object) { tn_arena_free(object->context, &((struct tn_store *)object)->arena); }
+static void finish_store(tn_object *object) {
+  tn_arena_free(object->context, &((struct tn_source_store *)object)->arena);
+}
 
 static const tn_class store_class = {.name = "model file", .finish = finish_store};
 

@@ -68,7 +68,7 @@ typedef struct tn_sheet {
 
 typedef struct tn_source {
   pthread_mutex_t lock; /* over decoding, and so over the store's arena */
-  struct tn_store {
+  struct tn_source_store {
     tn_object object;
     tn_arena arena;
   } * store; /* counted apart, because constants point into it */

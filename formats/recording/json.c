@@ -1,5 +1,6 @@
 #include "formats/recording/json.h"
 #include "executor/tensor/attr.h"
+#include "formats/escape.h"
 #include "formats/recording/health.h"
 #include <inttypes.h>
 #include <math.h>
@@ -8,40 +9,8 @@ enum { LONGEST_IN_MESSAGE = 80 };
 
 static void put(tn_text *text, const char *literal) { tn_text_append(text, literal, strlen(literal)); }
 
-size_t tn_utf8_length(const void *bytes, size_t room) {
-  const uint8_t *at = bytes;
-  size_t length = at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : 2;
-  if (at[0] < 0xc2 || at[0] > 0xf4 || length > room) return 0;
-  uint32_t code = at[0] & 0x7f >> length;
-  for (size_t i = 1; i < length; i++) {
-    if ((at[i] & 0xc0) != 0x80) return 0;
-    code = code << 6 | (at[i] & 0x3f);
-  }
-  static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-  return code < least[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? 0 : length;
-}
-
 void tn_json_string(tn_text *text, const char *bytes, size_t length) {
-  put(text, "\"");
-  const uint8_t *at = (const uint8_t *)bytes, *end = at + length;
-  while (at < end) {
-    const uint8_t *plain = at;
-    while (at < end && *at >= ' ' && *at < 0x7f && *at != '"' && *at != '\\') at++;
-    tn_text_append(text, plain, (size_t)(at - plain));
-    if (at == end) break;
-    size_t sequence = tn_utf8_length(at, (size_t)(end - at));
-    /* The C1 controls, and the two characters that some readers take for line ends, are escaped too. */
-    if (*at == '"' || *at == '\\')
-      tn_text_printf(text, "\\%c", *at);
-    else if (sequence == 0 || (at[0] == 0xc2 && at[1] < 0xa0))
-      tn_text_printf(text, "\\u%04x", at[sequence ? 1 : 0]);
-    else if (at[0] == 0xe2 && at[1] == 0x80 && (at[2] | 1) == 0xa9)
-      put(text, at[2] & 1 ? "\\u2029" : "\\u2028");
-    else
-      tn_text_append(text, at, sequence);
-    at += sequence ? sequence : 1;
-  }
-  put(text, "\"");
+  tn_text_quote(text, TN_ESCAPE_JSON, (tn_string){length, bytes}, SIZE_MAX);
 }
 
 void tn_json_text(tn_text *text, const char *string) { tn_json_string(text, string, strlen(string)); }
@@ -65,8 +34,7 @@ void tn_json_element(tn_text *text, const tn_tensor *tensor, size_t element, boo
   bool is_float = tn_part_dtype(tensor->dtype) != TN_FLOAT64;
   if (tensor->dtype == TN_STRING) {
     tn_string string = ((const tn_string *)tensor->data)[element];
-    bool is_cut = for_message && string.length > LONGEST_IN_MESSAGE;
-    tn_json_string(text, string.bytes, is_cut ? LONGEST_IN_MESSAGE : string.length);
+    bool is_cut = tn_text_quote(text, TN_ESCAPE_JSON, string, for_message ? LONGEST_IN_MESSAGE : SIZE_MAX);
     if (is_cut) tn_text_printf(text, "... (%zu bytes)", string.length);
   } else if (tensor->dtype == TN_BOOL) {
     put(text, ((const uint8_t *)tensor->data)[element] ? "true" : "false");

@@ -4,9 +4,6 @@
 
 #include "formats/recording/reader.h"
 
-/* The length of the well-formed UTF-8 sequence of several bytes that begins here, or 0. */
-size_t tn_utf8_length(const void *bytes, size_t room);
-
 /* Appends a JSON string. A byte that is not UTF-8 becomes the character of its number. */
 void tn_json_string(tn_text *text, const char *bytes, size_t length);
 void tn_json_text(tn_text *text, const char *string);

@@ -116,8 +116,8 @@ static tn_status note_op(survey *v, uint64_t position, uint64_t offset, const fo
 /* Adds the extent of whole records that begins at `position`. */
 static tn_status walk(survey *v, uint64_t position, uint64_t offset, uint64_t limit) {
   tn_recording *recording = v->recording;
-  tn_extent *extent = &recording->extents[recording->extent_count++];
-  *extent = (tn_extent){position, position, offset};
+  tn_log_span *extent = &recording->extents[recording->extent_count++];
+  *extent = (tn_log_span){position, position, offset};
   for (;;) {
     found_record found;
     TN_TRY(tn_reader_poll(v->s));
@@ -137,7 +137,7 @@ static tn_status walk(survey *v, uint64_t position, uint64_t offset, uint64_t li
 }
 
 static tn_status require_end(const survey *v, uint64_t position) {
-  const tn_extent *last = &v->recording->extents[v->recording->extent_count - 1];
+  const tn_log_span *last = &v->recording->extents[v->recording->extent_count - 1];
   if (!v->is_finished || last->end == position) return TN_OK;
   return damaged(v, last->offset + (last->end - last->begin), "a record's length is wrong");
 }
@@ -186,7 +186,7 @@ static tn_status read_about(survey *v, uint64_t *start) {
   if (found.length == 0) return v->is_finished ? damaged(v, position, "a record's length is wrong") : TN_OK;
   *start = position + TN_WORD + found.length;
 
-  recording->extents[0] = (tn_extent){position, *start, position};
+  recording->extents[0] = (tn_log_span){position, *start, position};
   recording->extent_count = 1;
   tn_cursor cursor;
   TN_TRY(tn_reader_record(v->s, &recording->reader, position, TN_KIND_ABOUT, &recording->memory, &cursor));

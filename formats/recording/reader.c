@@ -20,14 +20,14 @@ tn_status tn_recording_damaged(tn_scope *s, const tn_recording *recording, uint6
 }
 
 /* The extent in which a record could begin at `position`, or NULL. */
-static const tn_extent *extent_of(const tn_recording *recording, uint64_t position) {
-  for (const tn_extent *extent = recording->extents; extent < recording->extents + recording->extent_count; extent++)
+static const tn_log_span *extent_of(const tn_recording *recording, uint64_t position) {
+  for (const tn_log_span *extent = recording->extents; extent < recording->extents + recording->extent_count; extent++)
     if (position >= extent->begin && position < extent->end && extent->end - position >= 2 * TN_WORD) return extent;
   return NULL;
 }
 
 static uint64_t offset_of(const tn_recording *recording, uint64_t position) {
-  const tn_extent *extent = extent_of(recording, position);
+  const tn_log_span *extent = extent_of(recording, position);
   return extent ? position - extent->begin + extent->offset : position;
 }
 
@@ -85,7 +85,7 @@ typedef struct record_start {
 
 static tn_status read_start(tn_scope *s, tn_reader *reader, uint64_t position, record_start *start) {
   *start = (record_start){0};
-  const tn_extent *extent = extent_of(reader->recording, position);
+  const tn_log_span *extent = extent_of(reader->recording, position);
   if (!extent) return damaged(s, reader, reader->op_position, "a record refers to one that is not there");
   uint64_t offset = position - extent->begin + extent->offset, words[2] = {0};
   TN_TRY(tn_reader_bytes(s, reader, offset, words, sizeof words));
@@ -247,7 +247,7 @@ static tn_status find_next(tn_scope *s, tn_reader *reader, tn_record_kind kind, 
   *found = 0;
   TN_TRY(tn_reader_poll(s));
   while (!*found && reader->extent < reader->recording->extent_count) {
-    const tn_extent *extent = &reader->recording->extents[reader->extent];
+    const tn_log_span *extent = &reader->recording->extents[reader->extent];
     uint64_t position = reader->next ? reader->next : extent->begin;
     if (position >= extent->end) {
       reader->extent++;

@@ -10,10 +10,10 @@
 enum { TN_READER_BLOCKS = 16, TN_READER_BLOCK_SIZE = 1 << 14 };
 
 /* A run of whole records. */
-typedef struct tn_extent {
+typedef struct tn_log_span {
   uint64_t begin, end; /* positions */
   uint64_t offset;     /* of `begin` in the file */
-} tn_extent;
+} tn_log_span;
 
 typedef struct tn_begun_op {
   uint64_t position, thread, depth;
@@ -52,7 +52,7 @@ struct tn_recording {
   int descriptor; /* -1 if the bytes are in memory */
   const uint8_t *bytes;
   uint64_t size;
-  tn_extent extents[TN_SEGMENTS]; /* oldest first */
+  tn_log_span extents[TN_SEGMENTS]; /* oldest first */
   size_t extent_count;
   TN_VECTOR(tn_begun_op) running;
   tn_arena memory;

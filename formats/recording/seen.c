@@ -22,8 +22,8 @@ static tn_status grow_nodes(tn_scope *s, tn_seen *seen) {
   return TN_OK;
 }
 
-void tn_seen_keep(tn_seen *seen, const tn_seen_value *value) {
-  tn_seen_value *ways = tn_seen_ways(seen, value->id), *place = ways;
+void tn_seen_keep(tn_seen *seen, const tn_seen_tensor *value) {
+  tn_seen_tensor *ways = tn_seen_ways(seen, value->id), *place = ways;
   for (int way = 1; way < TN_SEEN_WAYS && place->id; way++)
     if (!ways[way].id || (int32_t)(ways[way].expiry - place->expiry) < 0) place = &ways[way];
   bool has_expired = (int32_t)(place->expiry - (uint32_t)seen->clock) <= 0;
@@ -40,14 +40,14 @@ static tn_status grow_values(tn_scope *s, tn_seen *seen) {
     seen->next_growth = seen->clock + old_size / 4;
     return TN_OK;
   }
-  tn_seen_value *values = tn_allocate_zeroed(s, 2 * size, sizeof *values);
+  tn_seen_tensor *values = tn_allocate_zeroed(s, 2 * size, sizeof *values);
   if (!values) return tn_failure(s);
   seen->recent = values;
   seen->lasting = values + size;
   seen->value_mask = size - 1;
   seen->next_growth = size / 4;
   for (size_t i = 0; i < 2 * old_size; i++) {
-    const tn_seen_value *value = &old.recent[i];
+    const tn_seen_tensor *value = &old.recent[i];
     if (value->id && i < old_size) seen->recent[value->id & seen->value_mask] = *value;
     if (value->id && i >= old_size) tn_seen_keep(seen, value);
   }

@@ -9,20 +9,20 @@ typedef struct tn_seen_node {
   uint64_t key, position;
 } tn_seen_node;
 
-typedef struct tn_seen_value {
+typedef struct tn_seen_tensor {
   uint64_t id;
   uint64_t maker;                              /* the position of the op that made it, or 0 */
   uint64_t contents;                           /* the position of its health or data, plus 1 for data; or 0 */
   uint32_t maker_output : 21, maker_call : 11; /* the last bits of its call's number */
   uint32_t expiry;                             /* on the clock below */
-} tn_seen_value;
+} tn_seen_tensor;
 
 /* Starts zeroed. Ids mostly come in order, so a new value takes the place in `recent` that its id's low bits give, and
  * the writer walks that table from end to end. What it displaces moves to `lasting` if it has not expired. */
 typedef struct tn_seen {
   tn_seen_node *nodes;
   size_t node_count, node_capacity;
-  tn_seen_value *recent, *lasting; /* one block, with `value_mask` + 1 places in each */
+  tn_seen_tensor *recent, *lasting; /* one block, with `value_mask` + 1 places in each */
   size_t value_mask;
   uint64_t last_moved;         /* the highest id that `lasting` may hold */
   uint64_t clock, next_growth; /* count the values that were added */
@@ -51,38 +51,38 @@ static inline tn_seen_node *tn_seen_node_for(tn_seen *seen, uint64_t key) {
   }
 }
 
-static inline tn_seen_value *tn_seen_ways(const tn_seen *seen, uint64_t id) {
+static inline tn_seen_tensor *tn_seen_ways(const tn_seen *seen, uint64_t id) {
   return &seen->lasting[tn_hash_mix(0, id) & seen->value_mask & ~(size_t)(TN_SEEN_WAYS - 1)];
 }
 
 /* A value that is used lasts for half a walk of the table, and the longer, the more it would cost to write again. */
-static inline void tn_seen_touch(const tn_seen *seen, tn_seen_value *value, size_t stored_bytes) {
+static inline void tn_seen_touch(const tn_seen *seen, tn_seen_tensor *value, size_t stored_bytes) {
   value->expiry = (uint32_t)(seen->clock + seen->value_mask / 2 + (TN_MIN(stored_bytes, (size_t)1 << 20) << 8));
 }
 
 /* For an id other than 0: its entry, or NULL. */
-static inline tn_seen_value *tn_seen_find(const tn_seen *seen, uint64_t id) {
-  tn_seen_value *place = &seen->recent[id & seen->value_mask];
+static inline tn_seen_tensor *tn_seen_find(const tn_seen *seen, uint64_t id) {
+  tn_seen_tensor *place = &seen->recent[id & seen->value_mask];
   if (TN_LIKELY(place->id == id)) return place;
   if (id > seen->last_moved) return NULL;
-  tn_seen_value *ways = tn_seen_ways(seen, id);
+  tn_seen_tensor *ways = tn_seen_ways(seen, id);
   for (int way = 0; way < TN_SEEN_WAYS; way++)
     if (ways[way].id == id) return &ways[way];
   return NULL;
 }
 
 /* Moves an entry to `lasting`, in place of one that expires sooner. */
-void tn_seen_keep(tn_seen *seen, const tn_seen_value *value);
+void tn_seen_keep(tn_seen *seen, const tn_seen_tensor *value);
 
 /* As tn_seen_find, but adds an empty entry if there is none. That may move or drop others. */
-static inline tn_seen_value *tn_seen_value_for(tn_seen *seen, uint64_t id) {
-  tn_seen_value *place = tn_seen_find(seen, id);
+static inline tn_seen_tensor *tn_seen_value_for(tn_seen *seen, uint64_t id) {
+  tn_seen_tensor *place = tn_seen_find(seen, id);
   if (place) return place;
   place = &seen->recent[id & seen->value_mask];
   __builtin_prefetch(&seen->recent[(id + 8) & seen->value_mask], 1);
   if (TN_UNLIKELY((int32_t)(place->expiry - (uint32_t)seen->clock) > 0) && place->id) tn_seen_keep(seen, place);
   seen->clock++;
-  *place = (tn_seen_value){.id = id};
+  *place = (tn_seen_tensor){.id = id};
   tn_seen_touch(seen, place, 0);
   return place;
 }

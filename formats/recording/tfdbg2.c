@@ -1,5 +1,6 @@
 /* Exports the six event files that TensorBoard's Debugger V2 reads. */
 #include "formats/crc32c.h"
+#include "formats/escape.h"
 #include "formats/recording/export.h"
 #include "formats/recording/json.h"
 #include "formats/recording/pairing.h"
@@ -48,16 +49,7 @@ static tn_status write_event(exporter *e, int file, TnPb__DebugEvent *event) {
 /* A reader wants UTF-8, and splits an input's name at its one colon. What would upset it becomes %XX. */
 static char *plain_name(exporter *e, const char *name) {
   e->text.length = 0;
-  for (size_t at = 0, end = strlen(name); at < end;) {
-    uint8_t byte = (uint8_t)name[at];
-    bool is_plain = byte >= ' ' && byte < 0x7f && byte != ':' && byte != '%';
-    size_t length = is_plain ? 1 : tn_utf8_length(name + at, end - at);
-    if (length)
-      tn_text_append(&e->text, name + at, length);
-    else
-      tn_text_printf(&e->text, "%%%02X", byte);
-    at += length ? length : 1;
-  }
+  tn_text_escape(&e->text, TN_ESCAPE_PERCENT, (tn_string){strlen(name), name});
   if (tn_text_status(e->s, &e->text) != TN_OK) return NULL;
   return e->text.length ? tn_arena_text(e->s, &e->memory, e->text.bytes, e->text.length) : "(unnamed)";
 }

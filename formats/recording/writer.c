@@ -199,7 +199,7 @@ static __attribute__((noinline)) tn_status place_contents(tn_scope *s, tn_writer
     if (!value || !value->data || tn_dtype_in(value->dtype, TN_OPAQUES)) continue;
 
     uint64_t id = id_of(note, value);
-    tn_seen_value *known = id ? tn_seen_value_for(&writer->seen, id) : &(tn_seen_value){0};
+    tn_seen_tensor *known = id ? tn_seen_value_for(&writer->seen, id) : &(tn_seen_tensor){0};
     size_t bytes = writer->level == TN_RECORD_VALUES ? stored_bytes(value) : 0;
     if (known->contents < writer->log.floor && is_output) known->contents = contents_shared(writer, note, value);
     if (known->contents < writer->log.floor) {
@@ -246,7 +246,7 @@ static inline uint8_t *put_inputs(uint8_t *at, tn_writer *writer, const tn_note 
   for (size_t i = 0; i < note->inputs.count; i++) {
     at = put_value(at, writer, note->inputs.items[i], i);
     uint64_t id = id_of(note, note->inputs.items[i]);
-    tn_seen_value *known = id ? tn_seen_find(&writer->seen, id) : NULL;
+    tn_seen_tensor *known = id ? tn_seen_find(&writer->seen, id) : NULL;
     if (!known || !known->maker) {
       *at++ = 0;
       continue;
@@ -261,7 +261,7 @@ static inline void remember_outputs(tn_writer *writer, const tn_note *note, uint
   for (size_t i = 0; i < note->outputs.count; i++) {
     uint64_t id = id_of(note, note->outputs.items[i]);
     if (!id) continue;
-    tn_seen_value *known = tn_seen_value_for(&writer->seen, id);
+    tn_seen_tensor *known = tn_seen_value_for(&writer->seen, id);
     /* A body's placeholder only hands on what its caller made. */
     uint32_t call = note->call & 0x7ff;
     if (!note->inputs.count && known->maker >= writer->log.floor && known->maker_call == call) continue;

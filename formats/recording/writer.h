@@ -11,7 +11,7 @@ typedef struct tn_writer {
   tn_seen seen;
   uint8_t *payload; /* being put together, in the file or in `scratch` */
   TN_VECTOR(uint8_t) scratch;
-  TN_VECTOR(uint64_t) contents; /* of each value of the op being written, as in tn_seen_value */
+  TN_VECTOR(uint64_t) contents; /* of each value of the op being written, as in tn_seen_tensor */
   tn_record_level level;
   bool has_times;
   bool is_stopped;      /* full, or finished */

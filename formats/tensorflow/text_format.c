@@ -1,4 +1,5 @@
 #include "formats/tensorflow/text_format.h"
+#include "formats/utf8.h"
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -79,12 +80,6 @@ static bool take_digits(parser *p, unsigned base, int most, uint32_t *value) {
   return p->at > first;
 }
 
-static void put_utf8(tn_text *out, uint32_t code) {
-  int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  tn_put_fixed(out, 1, (more ? 0xff80u >> more : 0) | code >> 6 * more);
-  while (more-- > 0) tn_put_fixed(out, 1, 0x80 | (code >> 6 * more & 63));
-}
-
 static tn_status parse_escape(parser *p) {
   static const char letters[] = "abfnrtv\\'\"?", meanings[] = "\a\b\f\n\r\t\v\\'\"?";
   uint32_t code;
@@ -97,7 +92,8 @@ static tn_status parse_escape(parser *p) {
     if (simple) code = (uint32_t)meanings[simple - letters];
     if (!simple && (!take_digits(p, 16, digits, &code) || code > 0x10ffff)) return refuse(p, "a character's code");
     if (digits > 2) {
-      put_utf8(p->out, code);
+      char bytes[TN_UTF8_LONGEST];
+      tn_text_append(p->out, bytes, tn_utf8_put(code, bytes));
       return TN_OK;
     }
   }

@@ -13,10 +13,10 @@ typedef struct table {
   size_t rows, columns;
 } table;
 
-static const tn_row *row_at(const table *in, size_t row) { return &in->grid.rows.items[in->first_row + row]; }
+static const tn_grid_row *row_at(const table *in, size_t row) { return &in->grid.rows.items[in->first_row + row]; }
 
 /* Cells are numbered in row-major order. */
-static tn_cell *cell_at(const table *in, size_t index) {
+static tn_grid_cell *cell_at(const table *in, size_t index) {
   return &in->grid.cells.items[row_at(in, index / in->columns)->first + in->first_column + index % in->columns];
 }
 
@@ -25,14 +25,14 @@ static tn_status fail_at(const table *in, size_t index) {
                         in->first_column + index % in->columns + 1);
 }
 
-static size_t count_of(tn_cell cell, char c) {
+static size_t count_of(tn_grid_cell cell, char c) {
   size_t count = 0;
   for (size_t i = 0; i < cell.length; i++) count += cell.bytes[i] == c;
   return count;
 }
 
 /* Whether it is written as a number is, in any country. */
-static bool looks_numeric(tn_cell cell) {
+static bool looks_numeric(tn_grid_cell cell) {
   char plain[64];
   size_t length = 0;
   for (size_t i = 0; i < cell.length && length < sizeof plain; i++)
@@ -41,7 +41,7 @@ static bool looks_numeric(tn_cell cell) {
 }
 
 /* Whether it is a name or a title, and not a mistyped or missing number. */
-static bool looks_like_label(tn_cell cell) {
+static bool looks_like_label(tn_grid_cell cell) {
   static const char *const missing[] = {"na", "n/a", "#n/a", "null", "none", "nil", "missing", "<na>", "n.a."};
   for (size_t i = 0; i < TN_COUNT_OF(missing); i++)
     if (tn_word_is(tn_cell_text(cell), missing[i])) return false;
@@ -57,9 +57,9 @@ static bool looks_like_label(tn_cell cell) {
 }
 
 /* Whether `count` cells, `stride` apart, hold first, first + 1 and so on. */
-static bool counts_up(const tn_cell *cells, size_t count, size_t stride, size_t first) {
+static bool counts_up(const tn_grid_cell *cells, size_t count, size_t stride, size_t first) {
   for (size_t i = 0; i < count; i++) {
-    tn_cell cell = cells[i * stride];
+    tn_grid_cell cell = cells[i * stride];
     size_t value = 0;
     if (cell.length == 0 || cell.length > 9) return false;
     for (size_t at = 0; at < cell.length; at++) {
@@ -72,8 +72,8 @@ static bool counts_up(const tn_cell *cells, size_t count, size_t stride, size_t 
 }
 
 /* A row with both words and numbers is a title only if its width sets it apart; else it is data with a fault. */
-static bool is_heading(const tn_grid *grid, const tn_row *row, size_t width) {
-  const tn_cell *cells = &grid->cells.items[row->first];
+static bool is_heading(const tn_grid *grid, const tn_grid_row *row, size_t width) {
+  const tn_grid_cell *cells = &grid->cells.items[row->first];
   size_t labels = 0, numbers = 0;
   for (size_t i = 0; i < row->count; i++) {
     labels += looks_like_label(cells[i]);
@@ -94,7 +94,7 @@ static tn_status find_data(table *in) {
          is_heading(grid, row_at(in, 0), grid->rows.items[count - 1].count))
     in->first_row++;
   if (in->first_row == count) {
-    const tn_row *last = &grid->rows.items[count - 1];
+    const tn_grid_row *last = &grid->rows.items[count - 1];
     tn_fail_word(in->s, tn_cell_text(grid->cells.items[last->first]), "is not a number, and no row of numbers follows");
     return tn_fail_within(in->s, "line %zu", last->line);
   }
@@ -104,7 +104,7 @@ static tn_status find_data(table *in) {
 }
 
 /* The row above the numbers, or NULL. */
-static const tn_row *header_of(const table *in) { return in->first_row ? row_at(in, 0) - 1 : NULL; }
+static const tn_grid_row *header_of(const table *in) { return in->first_row ? row_at(in, 0) - 1 : NULL; }
 
 static tn_status check_widths(const table *in) {
   for (size_t i = 1; i < in->rows; i++)
@@ -116,12 +116,12 @@ static tn_status check_widths(const table *in) {
 
 /* Finds what would pass for a header, or for padding, though a value has been lost. */
 static tn_status check_header(const table *in) {
-  const tn_row *header = header_of(in), *first = row_at(in, 0);
+  const tn_grid_row *header = header_of(in), *first = row_at(in, 0);
   if (!header) return TN_OK;
   if (header->count > in->columns && header->count <= first->written)
     return tn_fail(in->s, TN_INVALID_ARGUMENT, "line %zu names %zu columns, but column %zu has no values", header->line,
                    header->count, in->columns + 1);
-  tn_cell name = in->grid.cells.items[header->first];
+  tn_grid_cell name = in->grid.cells.items[header->first];
   const char *space = memrchr(name.bytes, ' ', name.length);
   if (in->columns == 1 && space && tn_element_dtype((tn_string){name.bytes + name.length - space - 1, space + 1}))
     tn_warn(in->s, "line %zu of the CSV text ends with a number, but is taken as a title", header->line);
@@ -130,9 +130,9 @@ static tn_status check_header(const table *in) {
 
 /* pandas and R number the rows, in a first column that has no name. */
 static void drop_row_numbers(table *in) {
-  const tn_row *header = header_of(in);
+  const tn_grid_row *header = header_of(in);
   if (!header || in->columns < 2 || header->count != in->columns || in->grid.cells.items[header->first].length) return;
-  const tn_cell *first = cell_at(in, 0);
+  const tn_grid_cell *first = cell_at(in, 0);
   if (!counts_up(first, in->rows, in->columns, 0) && !counts_up(first, in->rows, in->columns, 1)) return;
   in->first_column = 1;
   in->columns--;
@@ -179,12 +179,12 @@ static bool fit_shape(tn_shape wanted, size_t rows, size_t columns, int64_t *dim
 
 /* Rows such as 12,5 are two integers or one number with a decimal comma. Looks for what settles it. */
 static tn_status commas_are_decimal(const table *in, bool *are_decimal) {
-  const tn_row *header = header_of(in), *pair = NULL;
+  const tn_grid_row *header = header_of(in), *pair = NULL;
   bool has_single = false, has_leading_zero = false;
   *are_decimal = false;
   for (size_t i = 0; i < in->rows; i++) {
-    const tn_row *row = row_at(in, i);
-    const tn_cell *cells = &in->grid.cells.items[row->first];
+    const tn_grid_row *row = row_at(in, i);
+    const tn_grid_cell *cells = &in->grid.cells.items[row->first];
     has_single |= row->count == 1;
     if (row->count != 2) continue;
     if (!pair) pair = row;
@@ -200,7 +200,7 @@ static tn_status commas_are_decimal(const table *in, bool *are_decimal) {
   if (!one_fits || is_matrix) return TN_OK;
   *are_decimal = true;
   if (has_leading_zero || (!two_fit && tn_shape_is_known(in->wanted)) || (has_single && header)) return TN_OK;
-  const tn_cell *cells = &in->grid.cells.items[pair->first];
+  const tn_grid_cell *cells = &in->grid.cells.items[pair->first];
   return tn_fail(in->s, TN_INVALID_ARGUMENT,
                  "line %zu: \"%.*s,%.*s\" could be two numbers, or one with a decimal comma; add the first line "
                  "\"sep=,\" for two, or \"sep=;\" for one",
@@ -209,7 +209,7 @@ static tn_status commas_are_decimal(const table *in, bool *are_decimal) {
 }
 
 /* Whether `mark` stands in the cell only between groups of three digits, as in 12,345,678.9. */
-static bool groups_thousands(tn_cell cell, char mark) {
+static bool groups_thousands(tn_grid_cell cell, char mark) {
   const char *at = cell.bytes + (cell.length > 0 && tn_is_among(*cell.bytes, "+-")), *end = cell.bytes + cell.length;
   for (size_t group = 0; at < end; group++, at++) {
     const char *start = at;
@@ -220,7 +220,7 @@ static bool groups_thousands(tn_cell cell, char mark) {
   return false;
 }
 
-static void remove_all(tn_cell *cell, char c) {
+static void remove_all(tn_grid_cell *cell, char c) {
   size_t kept = 0;
   for (size_t i = 0; i < cell->length; i++)
     if (cell->bytes[i] != c) cell->bytes[kept++] = cell->bytes[i];
@@ -232,7 +232,7 @@ static tn_status find_decimal_mark(const table *in, char *mark) {
   const size_t none = SIZE_MAX;
   size_t sure[] = {none, none}, unsure[] = {none, none}; /* the first cell with a decimal point, and comma */
   for (size_t i = in->rows * in->columns; i-- > 0;) {
-    tn_cell cell = *cell_at(in, i);
+    tn_grid_cell cell = *cell_at(in, i);
     for (int is_comma = 0; is_comma < 2; is_comma++) {
       size_t count = count_of(cell, ".,"[is_comma]);
       bool groups = count > 0 && groups_thousands(cell, ".,"[is_comma]);
@@ -264,7 +264,7 @@ static tn_status make_plain(const table *in) {
   char decimal_mark = '.';
   TN_TRY(find_decimal_mark(in, &decimal_mark));
   for (size_t i = 0; i < in->rows * in->columns; i++) {
-    tn_cell *cell = cell_at(in, i);
+    tn_grid_cell *cell = cell_at(in, i);
     for (const char *mark = decimal_mark == ',' ? ". '" : ", '"; *mark; mark++)
       if (groups_thousands(*cell, *mark)) remove_all(cell, *mark);
     for (size_t at = 0; decimal_mark == ',' && at < cell->length; at++)

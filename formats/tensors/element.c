@@ -1,4 +1,5 @@
 #include "formats/tensors/element.h"
+#include "formats/escape.h"
 
 #include "executor/tensor/half.h"
 #include <math.h>
@@ -216,47 +217,9 @@ tn_tensor *tn_element_finish(tn_scope *s, tn_tensor *tensor, tn_status status) {
   return NULL;
 }
 
-size_t tn_utf8_encode(uint32_t code, char *bytes) {
-  if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return 0;
-  static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
-  size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-  for (size_t i = length - 1; i > 0; i--, code >>= 6) bytes[i] = (char)(0x80 | (code & 0x3f));
-  bytes[0] = (char)(leads[length] | code);
-  return length;
-}
-
-/* The length of the well-formed, printable character beyond ASCII that starts here, or 0. */
-static size_t printable_length(const uint8_t *at, size_t left) {
-  size_t length = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
-  if (*at < 0xc0 || length > left) return 0;
-  uint32_t code = *at & (0x7fu >> length);
-  for (size_t i = 1; i < length; i++) code = code << 6 | (at[i] & 0x3f);
-  char again[4];
-  return code >= 0xa0 && tn_utf8_encode(code, again) == length && memcmp(at, again, length) == 0 ? length : 0;
-}
-
-void tn_text_quote(tn_text *text, tn_string string, size_t limit) {
-  static const char special[] = "\"\\\n\r\t", escaped[] = "\"\\nrt";
-  const uint8_t *bytes = (const uint8_t *)string.bytes;
-  size_t at = 0;
-  tn_text_append(text, "\"", 1);
-  while (at < string.length && at < limit) {
-    const char *found = memchr(special, bytes[at], sizeof special - 1);
-    size_t length = bytes[at] >= ' ' && bytes[at] < 0x7f ? 1 : printable_length(bytes + at, string.length - at);
-    if (found)
-      tn_text_printf(text, "\\%c", escaped[found - special]);
-    else if (length)
-      tn_text_append(text, bytes + at, length);
-    else
-      tn_text_printf(text, bytes[at] < 0x80 ? "\\u%04x" : "\\x%02x", bytes[at]);
-    at += length ? length : 1;
-  }
-  tn_text_printf(text, at < string.length ? "\"..." : "\"");
-}
-
 tn_status tn_fail_word(tn_scope *s, tn_string word, const char *format, ...) {
   tn_text text = {.context = s->context};
-  tn_text_quote(&text, word, 40);
+  if (tn_text_quote(&text, TN_ESCAPE_LITERAL, word, 40)) tn_text_append(&text, "...", 3);
   tn_text_append(&text, " ", 1);
   va_list arguments;
   va_start(arguments, format);

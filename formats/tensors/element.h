@@ -15,14 +15,8 @@ tn_dtype tn_element_wider(tn_dtype a, tn_dtype b);
 /* Stores `word` as an element of a new tensor of a plain type, or says why it does not fit. */
 tn_status tn_element_store(tn_scope *s, tn_tensor *tensor, size_t index, tn_string word);
 
-/* Appends bytes in double quotes, as valid UTF-8 with no control character; "..." follows if cut at `limit` bytes. */
-void tn_text_quote(tn_text *text, tn_string string, size_t limit);
-
 /* Fails with `word` in quotes, followed by the complaint. */
 tn_status tn_fail_word(tn_scope *s, tn_string word, const char *format, ...) TN_PRINTF(3);
-
-/* Stores a code point as UTF-8 and returns its length, at most 4; or 0 if it is no character. */
-size_t tn_utf8_encode(uint32_t code, char *bytes);
 
 /* Seals a new tensor and hands it to the scope if `status` is TN_OK; else releases it. */
 tn_tensor *tn_element_finish(tn_scope *s, tn_tensor *tensor, tn_status status);

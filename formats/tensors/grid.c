@@ -1,4 +1,5 @@
 #include "formats/tensors/grid.h"
+#include "formats/utf8.h"
 
 #include <string.h>
 
@@ -52,7 +53,7 @@ static size_t normalise(char *text, size_t length, bool of_strings) {
 /* Makes the grid's own copy, in UTF-8 and ending with '\n' and a NUL. */
 static tn_status decode(tn_scope *s, tn_grid *grid, tn_string file, bool of_strings) {
   if (starts_with(file, "PK\3\4") || starts_with(file, "\xd0\xcf\x11\xe0"))
-    return tn_fail(s, TN_UNSUPPORTED, "this is a workbook or an archive, not text; save the grid as CSV");
+    return tn_fail(s, TN_UNSUPPORTED, "this is a workbook or an archive, not text; save the sheet as CSV");
   bool is_utf16 = starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff");
   size_t length = file.length;
   if (!(grid->text = tn_allocate(s, length / 2 + 2, is_utf16 ? 3 : 2))) return tn_failure(s);
@@ -158,8 +159,8 @@ static void skip_padding(splitter *in) {
   while (is_padding(in->grid, *in->at)) in->at++;
 }
 
-static tn_status read_cell(splitter *in, tn_cell *cell) {
-  *cell = (tn_cell){in->at, 0};
+static tn_status read_cell(splitter *in, tn_grid_cell *cell) {
+  *cell = (tn_grid_cell){in->at, 0};
   if (*in->at == '"') {
     size_t first_line = in->line;
     in->has_quoted = true;
@@ -175,7 +176,7 @@ static tn_status read_cell(splitter *in, tn_cell *cell) {
   return TN_OK;
 }
 
-static void trim(tn_cell *cell) {
+static void trim(tn_grid_cell *cell) {
   while (cell->length > 0 && tn_is_among(cell->bytes[cell->length - 1], " \t\n")) cell->length--;
   while (cell->length > 0 && tn_is_among(cell->bytes[0], " \t\n")) cell->bytes++, cell->length--;
 }
@@ -187,13 +188,13 @@ static bool is_comment(const char *line) {
 
 static tn_status read_row(splitter *in, bool of_strings) {
   tn_grid *grid = in->grid;
-  tn_row row = {.first = grid->cells.count, .line = in->line};
+  tn_grid_row row = {.first = grid->cells.count, .line = in->line};
   size_t filled = 0;
   in->has_quoted = false;
   skip_padding(in);
   if (!of_strings && is_comment(in->at)) in->at = strchr(in->at, '\n');
   do {
-    tn_cell cell;
+    tn_grid_cell cell;
     skip_padding(in);
     TN_TRY(read_cell(in, &cell));
     if (!of_strings) trim(&cell);

@@ -1,5 +1,6 @@
 /* Literals. The text is walked twice: for the shape and type, and then to store the elements. */
 #include "formats/tensors/element.h"
+#include "formats/utf8.h"
 
 #include <string.h>
 #include <tenon/io.h>
@@ -20,7 +21,7 @@ static tn_status fail_at(const literal_reader *reader, const char *at) {
   size_t line = 1, column = 1;
   for (const char *c = reader->start; c < at; c++) {
     line += *c == '\n';
-    column = *c == '\n' ? 1 : column + ((*c & 0xc0) != 0x80);
+    column = *c == '\n' ? 1 : column + !tn_utf8_is_continuation(*c);
   }
   return line > 1 ? tn_fail_within(reader->s, "line %zu, column %zu", line, column)
                   : tn_fail_within(reader->s, "column %zu", column);

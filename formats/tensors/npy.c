@@ -1,5 +1,6 @@
 /* NumPy's NPY format: a magic string, a version, a Python dict that describes the array, and its bytes. */
 #include "formats/tensors/npy.h"
+#include "formats/utf8.h"
 
 #include "executor/tensor/half.h"
 #include "formats/tensors/element.h"

@@ -1,4 +1,5 @@
 /* Tensors as text for people. */
+#include "formats/escape.h"
 #include "formats/tensors/element.h"
 
 #include "executor/tensor/half.h"
@@ -57,7 +58,10 @@ static void print_element(printer *out, size_t index) {
   const double *doubles = tensor->data;
   tn_text *text = &out->text;
   switch (tensor->dtype) {
-  case TN_STRING: tn_text_quote(text, ((const tn_string *)tensor->data)[index], out->string_limit); break;
+  case TN_STRING:
+    if (tn_text_quote(text, TN_ESCAPE_LITERAL, ((const tn_string *)tensor->data)[index], out->string_limit))
+      tn_text_append(text, "...", 3);
+    break;
   case TN_BOOL: tn_text_printf(text, "%s", ((const uint8_t *)tensor->data)[index] ? "true" : "false"); break;
   case TN_UINT64: tn_text_printf(text, "%llu", (unsigned long long)((const uint64_t *)tensor->data)[index]); break;
   case TN_COMPLEX64: print_complex(text, TN_FLOAT32, floats[2 * index], floats[2 * index + 1]); break;

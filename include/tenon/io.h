@@ -35,4 +35,23 @@ TN_API tn_tensor *tn_bytes_load(tn_scope *s, const char *path);
  * is left out, and the text reads back as the same values. The text lasts until the scope is reset. */
 TN_API const char *tn_tensor_format(tn_scope *s, const tn_tensor *tensor, size_t max_elements);
 
+/* Where a text goes. Each way says what becomes of a byte that is not UTF-8, and of a control character: one up to
+ * U+001F or from U+007F to U+009F, a line or paragraph separator, or one that sets the direction of text. */
+typedef enum tn_escaping {
+  TN_ESCAPE_TERMINAL,  /* \xNN for each of their bytes */
+  TN_ESCAPE_JSON,      /* inside a JSON string: \uNNNN, with a stray byte taken as Latin-1 */
+  TN_ESCAPE_LITERAL,   /* inside a string that tn_literal_parse reads back as the same bytes */
+  TN_ESCAPE_DOT,       /* inside a quoted label of Graphviz: a question mark */
+  TN_ESCAPE_FILE_NAME, /* an underscore, also for a slash and a colon */
+  TN_ESCAPE_PERCENT,   /* %XX for each of their bytes, also for a percent sign and a colon */
+  TN_ESCAPE_UTF8       /* a stray byte is taken as Latin-1, and control characters stay */
+} tn_escaping;
+
+/* A buffer of this size holds any one character, escaped. */
+#define TN_ESCAPE_LEAST_ROOM 32
+
+/* Escapes as many whole characters of `*text` as fit in `buffer` with a NUL after them, and takes those off its front.
+ * Returns the length written, which is always UTF-8. Call it until the text is empty. Safe in a signal handler. */
+TN_API size_t tn_escape(tn_escaping escaping, tn_string *text, char *buffer, size_t size);
+
 #endif

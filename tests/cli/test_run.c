@@ -125,3 +125,28 @@ Test(run, control_characters_from_a_file_are_escaped) {
   assert_exit(bound, 0, "odd\\x1b");
   cr_assert(!strchr(unbound.err, '\033') && !strchr(bound.out, '\033') && !strchr(tenon("info " HOSTED).out, '\033'));
 }
+
+Test(run, direction_marks_and_stray_bytes_reach_no_output) {
+#define ODD "a\\302\\233\\342\\200\\256\\377/z"
+  const char *model = scratch_text("odd.pbtxt", "node { name: '" ODD "' op: 'Const' attr { key: 'dtype' value { type: "
+                                                "DT_STRING } } attr { key: 'value' value { tensor { dtype: DT_STRING "
+                                                "string_val: '" ODD "' } } } }");
+  const char *folder = scratch_path("saved"), *recording = scratch_path("odd.tnr");
+  const command_result results[] = {tenon("run %s --save %s --record %s", model, folder, recording),
+                                    tenon("info %s", model),
+                                    tenon("info %s --json", model),
+                                    tenon("info %s --dot", model),
+                                    tenon("show %s", recording),
+                                    run_command("ls %s", folder)};
+  const char *const expected[] = {"a\\xc2\\x9b\\xe2\\x80\\xae\\xff/z",
+                                  "a\\xc2\\x9b\\xe2\\x80\\xae\\xff/z",
+                                  "a\\u009b\\u202e\\u00ff/z",
+                                  "a???"
+                                  "/z",
+                                  "a\\xc2\\x9b\\xe2\\x80\\xae\\xff/z",
+                                  "a____z.npy"};
+  for (size_t i = 0; i < sizeof results / sizeof *results; i++) {
+    assert_exit(results[i], 0, expected[i]);
+    cr_expect_null(strpbrk(results[i].out, "\x9b\xae\xff"), "%s", results[i].out);
+  }
+}
