@@ -1,42 +1,24 @@
-/* The state of lowering one graph, with all its bodies, for one set of callbacks. */
+/* Lowering a graph: copying it for known inputs, as the first step to a plan. */
 #ifndef TENON_EXECUTOR_GRAPH_LOWERING_H
 #define TENON_EXECUTOR_GRAPH_LOWERING_H
 
 #include "executor/graph/graph.h"
-#include "executor/run/event.h"
-#include "executor/tensor/variable.h"
 
-/* Reads of a variable become constants, on the bet that nothing in the graph assigns it. What the lowering meets may
- * show the bet lost; it is then done again, knowing better. */
-typedef struct tn_freezer {
-  bool is_off;            /* also once something is assigned through a handle that is not known */
-  bool sees_bodies;       /* the bodies are lowered too, so their callers need not be suspected */
-  bool runs_foreign_code; /* which may assign any variable whose handle the program holds */
-  TN_VECTOR(struct tn_frozen) frozen;
-  TN_VECTOR(const tn_variable *) assigned;
-  tn_table assigned_table;
-} tn_freezer;
+/* A copy of `graph` with its calls inlined, constants folded, duplicates merged and dead nodes marked, but nothing
+ * fused. `inputs` are specs, or concrete tensors for values that are the same on every run. The caller owns the copy;
+ * it borrows from `graph`. */
+tn_graph *tn_graph_specialize(tn_scope *s, const tn_graph *graph, tn_list inputs);
 
-typedef struct tn_lowering {
-  tn_watchers *watchers; /* may be NULL */
-  uint64_t mask;         /* the callbacks that see this plan */
-  tn_freezer freezer;
-  struct tn_sharing *sharing;
-} tn_lowering;
+/* What a plan adds to that. */
+typedef struct tn_lowering_options {
+  const char *path;           /* goes before the names of the nodes */
+  struct tn_freezer *freezer; /* NULL to leave variables alone */
+  /* The callbacks, from `first_watcher` on, that want a node as it is written; it is then left alone. May be NULL. */
+  uint64_t (*wanted_by)(tn_scope *s, const tn_op_use *use, uint64_t first_watcher, const void *user);
+  const void *user;
+} tn_lowering_options;
 
-/* Notes what a stateful node may assign, and stores the value of a read that can be frozen, which the caller owns. */
-tn_status tn_freezer_visit(tn_scope *s, tn_freezer *freezer, const tn_graph *graph, const tn_node *node,
-                           tn_tensor **value);
-
-/* Whether the bet held; with `watch`, the variables will then tell when they change. If it did not, starts over. */
-bool tn_freezer_settle(tn_freezer *freezer, bool watch);
-void tn_freezer_free(const tn_context *context, tn_freezer *freezer);
-
-/* As tn_graph_specialize, within a lowering. `path` goes before the names of the nodes. */
-tn_graph *tn_graph_lower(tn_scope *s, tn_lowering *lowering, const tn_graph *graph, const char *path, tn_list inputs);
-
-/* "name/label/", or "name/" without a label, in `arena`. */
-const char *tn_body_path(tn_scope *s, tn_arena *arena, const char *name, const char *label);
+tn_graph *tn_graph_lower(tn_scope *s, const tn_graph *graph, tn_list inputs, const tn_lowering_options *options);
 
 /* Marks as dead the nodes that nothing needs. */
 void tn_prune(tn_graph *graph);

@@ -14,7 +14,7 @@ enum {
   TN_OP_EFFECT_ON_INPUTS = 1 << 19,
   /* Output 0 may share the place of any input of the same size: element i of it is written after element i is read. */
   TN_OP_IN_PLACE = 1 << 20,
-  /* An engine: `traced` hooks see into its bodies only if they ask to open engines. */
+  /* Callbacks see into its bodies only if they ask to (tn_watchers.opening_bodies); no variable is frozen in them. */
   TN_OP_CLOSED_BODIES = 1 << 21
 };
 

@@ -53,7 +53,7 @@ static void append(tn_watchers *watchers, tn_watcher *watcher) {
   if (watcher->callback.wants) watchers->choosing |= bit;
   if (watcher->callback.flags & TN_CALLBACK_BORROWS) watchers->borrowing |= bit;
   if (watcher->callback.flags & TN_CALLBACK_AS_PLANNED) watchers->as_planned |= bit;
-  if (watcher->callback.flags & TN_CALLBACK_OPEN_ENGINES) watchers->opening_engines |= bit;
+  if (watcher->callback.flags & TN_CALLBACK_OPEN_ENGINES) watchers->opening_bodies |= bit;
 }
 
 /* The watcher stays in the list, marked, so that removing one cannot fail. The next addition leaves it out. */

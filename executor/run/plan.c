@@ -1,5 +1,7 @@
 /* Turns a lowered graph into steps. */
+#include "executor/graph/freeze.h"
 #include "executor/graph/lowering.h"
+#include "executor/op/label.h"
 #include "executor/run/steps.h"
 #include "executor/run/watched.h"
 #include <string.h>
@@ -15,6 +17,28 @@ typedef struct tn_sharing {
   TN_VECTOR(struct tn_shared *) slots;
   tn_table table;
 } tn_sharing;
+
+/* The state of lowering one graph, with all its bodies, for one set of callbacks. */
+typedef struct tn_lowering {
+  tn_watchers *watchers; /* may be NULL */
+  uint64_t mask;         /* the callbacks that see this plan */
+  tn_freezer *freezer;   /* NULL if variables are left alone */
+  tn_sharing *sharing;
+} tn_lowering;
+
+/* The callbacks of the plan that want to see a node run: those that take it as planned, or else the others. */
+static uint64_t watching(tn_scope *s, const tn_lowering *lowering, const tn_op_use *use, uint64_t first_watcher,
+                         bool as_planned) {
+  const tn_watchers *watchers = lowering->watchers;
+  if (!watchers) return 0;
+  uint64_t mask = lowering->mask & watchers->seeing_runs & (as_planned ? watchers->as_planned : ~watchers->as_planned);
+  if (first_watcher) mask &= tn_watchers_from(watchers, first_watcher);
+  return tn_watchers_wanting(s, watchers, mask, use->op_type, use->name);
+}
+
+static uint64_t wanting_as_written(tn_scope *s, const tn_op_use *use, uint64_t first_watcher, const void *lowering) {
+  return watching(s, lowering, use, first_watcher, false);
+}
 
 static void finish_plan(tn_object *object) {
   tn_plan *plan = (tn_plan *)object;
@@ -66,14 +90,22 @@ static tn_status fix_step(tn_call *call, tn_step *step) {
 }
 
 static tn_status check_ahead(tn_scope *s, tn_lowering *lowering, tn_plan *plan, tn_step *step) {
-  if (step->node->is_feed) return step->kind = TN_STEP_VIEW, TN_OK;
+  if (step->node->is_feed) {
+    step->kind = TN_STEP_VIEW;
+    return TN_OK;
+  }
   if (!can_check_ahead(plan->graph, step->node)) return TN_OK;
   tn_call call;
   tn_findings findings = {0};
   char *mark = s->work->temporary.next;
   tn_status status = tn_infer_begin(s, plan->graph, step->node, &plan->arena, &findings, &call);
   call.lowering = lowering;
-  status = !status ? fix_step(&call, step) : tn_stops_lowering(status) ? status : TN_OK;
+  if (!status) {
+    status = fix_step(&call, step);
+  } else if (!tn_stops_lowering(status)) {
+    /* The step stays dynamic, so the same check fails again, and is reported, if a run reaches it. */
+    status = TN_OK;
+  }
   tn_infer_end(&call);
   tn_arena_rewind(s->context, &s->work->temporary, mark);
   return status;
@@ -95,12 +127,7 @@ static tn_status add_step(tn_scope *s, tn_lowering *lowering, tn_plan *plan, con
                     .output_count = node->output_count,
                     .allocates = allocates,
                     .watched_by = node->wanted_by};
-  const tn_watchers *watchers = lowering->watchers;
-  if (watchers) {
-    uint64_t mask =
-        lowering->mask & watchers->seeing_runs & watchers->as_planned & tn_watchers_from(watchers, node->first_watcher);
-    step->watched_by |= tn_watchers_wanting(s, watchers, mask, node->use.op_type, node->use.name);
-  }
+  step->watched_by |= watching(s, lowering, &node->use, node->first_watcher, true);
   if (step->watched_by) step->node_id = tn_context_new_ids(s->context, 1);
   plan->most_inputs = TN_MAX(plan->most_inputs, (size_t)node->input_count);
   return check_ahead(s, lowering, plan, step);
@@ -118,7 +145,8 @@ static tn_status number_slots(tn_scope *s, tn_plan *plan, uint32_t *first_slots)
     tn_node *node = graph->nodes.items[i];
     while (node->is_dead && node->output_count) tn_recycle(s, node->outputs[--node->output_count]);
     first_slots[i] = (uint32_t)plan->slot_count;
-    if ((plan->slot_count += node->output_count) > INT32_MAX)
+    plan->slot_count += node->output_count;
+    if (plan->slot_count > INT32_MAX)
       return tn_fail(s, TN_LIMIT_EXCEEDED, "graph '%s' has more than %d values", graph->name, INT32_MAX);
     step_count += is_step(s, graph, i);
   }
@@ -155,7 +183,8 @@ void **tn_call_shared(tn_call *call, const void *key, size_t key_size) {
   }
   struct tn_shared *shared = tn_arena_zeroed(s, call->arena, 1, sizeof *shared + key_size);
   if (!shared) return NULL;
-  memcpy(shared->key, key, shared->key_size = key_size);
+  shared->key_size = key_size;
+  memcpy(shared->key, key, key_size);
   if (sharing && (TN_PUSH(s, &sharing->slots, shared) ||
                   tn_table_add(s, &sharing->table, hash, (uint32_t)sharing->slots.count - 1)))
     return NULL;
@@ -182,7 +211,9 @@ static tn_plan *make_plan(tn_scope *s, tn_lowering *lowering, const tn_graph *gr
   tn_plan *plan = tn_object_new(s, &plan_class, sizeof *plan);
   if (!plan) return NULL;
   plan->watchers = tn_watchers_retain(lowering->watchers);
-  if ((plan->graph = tn_graph_lower(s, lowering, graph, path, inputs)) && !build(s, lowering, plan)) return plan;
+  tn_lowering_options options = {path, lowering->freezer, lowering->watchers ? wanting_as_written : NULL, lowering};
+  plan->graph = tn_graph_lower(s, graph, inputs, &options);
+  if (plan->graph && !build(s, lowering, plan)) return plan;
   tn_release(plan);
   return NULL;
 }
@@ -192,8 +223,8 @@ static tn_plan *make_settled_plan(tn_scope *s, tn_lowering *lowering, const tn_g
     uint64_t epoch = atomic_load(&s->context->variable_epoch);
     tn_plan *plan = make_plan(s, lowering, graph, "", specs);
     if (!plan) return NULL;
-    if (tn_freezer_settle(&lowering->freezer, true)) {
-      plan->has_frozen_variables = lowering->freezer.frozen.count > 0;
+    if (tn_freezer_settle(lowering->freezer)) {
+      plan->has_frozen_variables = lowering->freezer->frozen.count > 0;
       plan->variable_epoch = epoch;
       return plan;
     }
@@ -212,7 +243,8 @@ static tn_tensor **specs_of(tn_scope *s, const tn_graph *graph, tn_list inputs) 
 }
 
 tn_plan *tn_plan_new(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watchers *watchers, uint64_t mask) {
-  tn_lowering lowering = {mask ? watchers : NULL, mask, {.sees_bodies = true, .runs_foreign_code = mask != 0}, NULL};
+  tn_freezer freezer = {.assignments.runs_foreign_code = mask != 0};
+  tn_lowering lowering = {mask ? watchers : NULL, mask, &freezer, NULL};
   char *mark = s->work->temporary.next;
   /* Checks and folds that fail on the way are no failure of the plan. */
   tn_saved_error error;
@@ -223,27 +255,37 @@ tn_plan *tn_plan_new(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watc
     tn_error_restore(s, &error);
   else
     tn_error_drop(&error);
-  tn_freezer_free(s->context, &lowering.freezer);
+  tn_freezer_free(s->context, &freezer);
   tn_arena_rewind(s->context, &s->work->temporary, mark);
   return plan;
 }
 
-/* For an op that is prepared as it runs: the callbacks are the scope's, and variables are left alone. */
-static tn_lowering lowering_for_now(const tn_scope *s) {
-  tn_watchers *watchers = s->work->watchers;
-  return (tn_lowering){watchers, tn_watchers_from(watchers, s->work->first_watcher), {.is_off = true}, NULL};
+/* The lowering that the bodies of a call are part of. */
+static tn_lowering lowering_of_bodies(const tn_call *call) {
+  const tn_workspace *work = call->scope->work;
+  tn_lowering lowering;
+  if (call->lowering) {
+    lowering = *call->lowering;
+  } else {
+    /* The op is prepared as it runs: the callbacks are the scope's, and variables are left alone. */
+    lowering = (tn_lowering){work->watchers, tn_watchers_from(work->watchers, work->first_watcher), NULL, NULL};
+  }
+  if (call->use->op->def.flags & TN_OP_CLOSED_BODIES) {
+    lowering.mask &= lowering.watchers ? lowering.watchers->opening_bodies : 0;
+    lowering.freezer = NULL;
+  }
+  return lowering;
 }
 
-tn_plan *tn_call_plan_body(tn_call *call, const tn_graph *body, const char *label, tn_list inputs) {
+tn_plan *tn_call_plan_body(tn_call *call, const char *attr_name, size_t item, tn_list inputs) {
   tn_scope *s = call->scope;
-  tn_lowering now = lowering_for_now(s);
-  const char *path = tn_body_path(s, call->arena, call->use->name, label);
-  tn_plan *plan = path ? make_plan(s, call->lowering ? call->lowering : &now, body, path, inputs) : NULL;
-  return tn_arena_adopt(s, call->arena, plan);
+  const tn_attr *attr = tn_call_attr(call, attr_name);
+  const tn_graph *body = ((tn_graph *const *)tn_attr_values(attr))[item];
+  const char *label = tn_body_label(s, call->arena, call->use->op, attr, item);
+  const char *path = label ? tn_body_path(s, call->arena, call->use->name, label) : NULL;
+  if (!path) return NULL;
+  tn_lowering lowering = lowering_of_bodies(call);
+  return tn_arena_adopt(s, call->arena, make_plan(s, &lowering, body, path, inputs));
 }
 
-bool tn_call_opens_engines(const tn_call *call) {
-  tn_lowering now = lowering_for_now(call->scope);
-  const tn_lowering *lowering = call->lowering ? call->lowering : &now;
-  return lowering->watchers && lowering->mask & lowering->watchers->opening_engines;
-}
+bool tn_call_opens_bodies(const tn_call *call) { return lowering_of_bodies(call).mask != 0; }

@@ -8,18 +8,13 @@
 typedef struct tn_plan tn_plan;
 typedef struct tn_frame tn_frame;
 
-/* For `prepare` of an op with TN_OP_ANY_SHAPES: lowers one of its bodies, for the same callbacks. `inputs` are specs,
- * or concrete tensors for values that are the same on every run. The body's nodes are named "node/label/name", or
- * "node/name" if `label` is NULL. The plan lasts as long as the call's params. */
-tn_plan *tn_call_plan_body(tn_call *call, const tn_graph *body, const char *label, tn_list inputs);
+/* For `prepare` of an op with TN_OP_ANY_SHAPES: lowers the body in one of its attrs, or that `item` of a list, for the
+ * same callbacks. `inputs` are specs, or concrete tensors for values that are the same on every run. The body's nodes
+ * are named as executor/op/label.h says. The plan lasts as long as the call's params. */
+tn_plan *tn_call_plan_body(tn_call *call, const char *attr_name, size_t item, tn_list inputs);
 
-/* For the same `prepare`: whether a callback has asked to open engines. */
-bool tn_call_opens_engines(const tn_call *call);
-
-/* A copy of `graph` for `inputs` (as above) with its calls inlined, constants folded, duplicates merged and dead nodes
- * marked, but nothing fused. The caller owns it; it borrows from `graph`. With `freeze_variables`, reads of variables
- * that the graph cannot assign become constants. */
-tn_graph *tn_graph_specialize(tn_scope *s, const tn_graph *graph, tn_list inputs, bool freeze_variables);
+/* For the same `prepare`, of an op with TN_OP_CLOSED_BODIES: whether a callback has asked to see into them. */
+bool tn_call_opens_bodies(const tn_call *call);
 
 /* A frame from the plan's pool, for any number of runs on one thread; and its return. */
 tn_frame *tn_frame_take(tn_scope *s, tn_plan *plan);

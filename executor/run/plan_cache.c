@@ -125,7 +125,7 @@ static uint64_t key_of(const tn_watchers *watchers, uint64_t mask) {
 tn_recent_plan *tn_recent_plan_for(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watchers *watchers,
                                    uint64_t mask) {
   tn_workspace *work = s->work;
-  if (mask) mask &= watchers->seeing_runs | watchers->having[TN_TRACED] | watchers->opening_engines;
+  if (mask) mask &= watchers->seeing_runs | watchers->having[TN_TRACED] | watchers->opening_bodies;
   uint64_t watch_key = key_of(watchers, mask);
   for (size_t at = 0; at < TN_RECENT_PLANS && work->recent_plans[at]; at++) {
     tn_recent_plan *recent = work->recent_plans[at];

@@ -78,13 +78,12 @@ static tn_graph *import_function(importer *shared, tn_sheet *sheet) {
 }
 
 /* The graph lasts until the calling node has been added. */
-static tn_status import_callee(sheet_import *im, const tn_callee *callee, tn_graph **graph) {
+static tn_status import_callee(sheet_import *im, const tn_op *op, const tn_callee *callee, tn_graph **graph) {
   importer *shared = im->shared;
   tn_sheet *sheet = tn_source_function(im->s, im->reading.source, callee->function);
   if (!sheet) return tn_failure(im->s);
   size_t path_length = shared->path.length;
-  tn_append_callee_label(&shared->path, callee);
-  TN_TRY(tn_text_status(im->s, &shared->path));
+  TN_TRY(tn_append_callee_label(im->s, &shared->path, op, callee));
   bool is_special = tn_bindings_reach_into(shared->bindings, tn_text_string(&shared->path));
   *graph = is_special ? NULL : shared->functions[sheet->number];
   if (!*graph) *graph = import_function(shared, sheet);
@@ -100,14 +99,14 @@ static size_t count_functions(const TnPb__AttrValue *value) {
   return value && value->value_case == TN_PB__ATTR_VALUE__VALUE_FUNC;
 }
 
-static tn_status import_function_attr(sheet_import *im, const TnPb__Attr *proto, tn_attr *attr) {
+static tn_status import_function_attr(sheet_import *im, const tn_op *op, const TnPb__Attr *proto, tn_attr *attr) {
   bool is_list = proto->value->value_case == TN_PB__ATTR_VALUE__VALUE_LIST;
   size_t count = count_functions(proto->value);
   tn_graph **graphs = tn_arena_zeroed(im->s, &im->arena, count, sizeof *graphs);
   if (!graphs) return tn_failure(im->s);
   for (size_t i = 0; i < count; i++) {
     const TnPb__FunctionName *function = is_list ? proto->value->list->func[i] : proto->value->func;
-    TN_TRY(import_callee(im, &(tn_callee){function->name, proto->key, is_list, i}, &graphs[i]));
+    TN_TRY(import_callee(im, op, &(tn_callee){function->name, proto->key, is_list, i}, &graphs[i]));
   }
   *attr = is_list ? tn_attr_list(proto->key, TN_ATTR_GRAPH, count, graphs) : tn_attr_graph(proto->key, graphs[0]);
   return TN_OK;
@@ -126,7 +125,7 @@ static tn_status import_attrs(sheet_import *im, draft *d, bool is_bound) {
     }
     if (count_functions(proto->value)) {
       if (is_bound) continue;
-      TN_TRY(import_function_attr(im, proto, attr));
+      TN_TRY(import_function_attr(im, d->op, proto, attr));
     } else if (tn_source_is(d->node, "Const") && !strcmp(proto->key, "value")) {
       *attr = tn_attr_tensor(proto->key, tn_source_constant(im->s, im->reading.source, d->node));
       if (!attr->as.tensor) return tn_failure(im->s);
@@ -284,7 +283,7 @@ static tn_status import_reference_op(sheet_import *im, draft *d) {
 
 static tn_status import_direct_call(sheet_import *im, draft *d) {
   tn_graph *callee = NULL;
-  if (import_callee(im, &(tn_callee){.function = d->node->op_type, .attr = "f"}, &callee) != TN_OK)
+  if (import_callee(im, NULL, &(tn_callee){.function = d->node->op_type, .attr = "f"}, &callee) != TN_OK)
     return blame(im, d->node);
   tn_dtype *types = tn_arena_allocate(im->s, &im->arena, callee->outputs.count, sizeof *types);
   if (!types) return tn_failure(im->s);

@@ -127,8 +127,9 @@ typedef struct tn_callee {
 } tn_callee;
 bool tn_source_callee(const tn_source_node *node, tn_node_kind kind, size_t number, tn_callee *callee);
 
-/* Appends to the path of a calling node what goes before the names in its callee: "/" or "/then/". */
-void tn_append_callee_label(tn_text *path, const tn_callee *callee);
+/* Appends to the path of a calling node what goes before the names in its callee: "/" or "/then/". `op` is NULL for a
+ * node that calls a function by its name. */
+tn_status tn_append_callee_label(tn_scope *s, tn_text *path, const tn_op *op, const tn_callee *callee);
 
 /* The host for a node whose name, with those of its callers, is `path`; or NULL. */
 const tn_binding *tn_binding_for(const tn_binding *bindings, const tn_source_node *node, const char *path);

@@ -1,4 +1,5 @@
 /* Bindings, and the visit of every node under the name that they know it by. */
+#include "executor/op/label.h"
 #include "formats/model/model.h"
 #include <string.h>
 
@@ -17,7 +18,9 @@ const tn_binding *tn_binding_for(const tn_binding *bindings, const tn_source_nod
   const tn_binding *best = NULL;
   for (int best_match = 0; bindings; bindings = bindings->older) {
     int match = match_of(bindings->target, node, path);
-    if (match > best_match) best = bindings, best_match = match;
+    if (match <= best_match) continue;
+    best = bindings;
+    best_match = match;
   }
   return best;
 }
@@ -48,16 +51,15 @@ bool tn_source_callee(const tn_source_node *node, tn_node_kind kind, size_t numb
   return false;
 }
 
-void tn_append_callee_label(tn_text *path, const tn_callee *callee) {
-  const char *label = callee->attr;
-  if (!strcmp(label, "then_branch")) label = "then";
-  if (!strcmp(label, "else_branch")) label = "else";
-  if (callee->is_listed)
-    tn_text_printf(path, "/branch%zu/", callee->index);
-  else if (!strcmp(label, "f"))
-    tn_text_printf(path, "/");
-  else
-    tn_text_printf(path, "/%s/", label);
+tn_status tn_append_callee_label(tn_scope *s, tn_text *path, const tn_op *op, const tn_callee *callee) {
+  char *mark = s->work->temporary.next;
+  tn_attr attr = {.name = callee->attr, .is_list = callee->is_listed};
+  const char *label = tn_body_label(s, &s->work->temporary, op, &attr, callee->index);
+  /* The caller's name is in the path already. */
+  const char *rest = label ? tn_body_path(s, &s->work->temporary, "", label) : NULL;
+  if (rest) tn_text_printf(path, "/%s", rest);
+  tn_arena_rewind(s->context, &s->work->temporary, mark);
+  return rest ? tn_text_status(s, path) : tn_failure(s);
 }
 
 enum { WAS_SEEN = 1, IS_ENTERED = 2, HAS_SITES = 4 };
@@ -78,8 +80,6 @@ static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order,
 
 static tn_status survey_call(survey *v, const tn_sheet *caller, const tn_callee *callee) {
   tn_scope *s = v->s;
-  tn_append_callee_label(&v->path, callee);
-  TN_TRY(tn_text_status(s, &v->path));
   tn_sheet *sheet = tn_source_function(s, v->source, callee->function);
   if (!sheet) return tn_failure(s);
   uint8_t *mark = &v->marks[sheet->number];
@@ -107,7 +107,8 @@ static tn_status survey_call(survey *v, const tn_sheet *caller, const tn_callee 
 
 static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order, bool is_repeat) {
   tn_scope *s = v->s;
-  if ((v->visit_count += order->count) > s->context->options.max_nodes)
+  v->visit_count += order->count;
+  if (v->visit_count > s->context->options.max_nodes)
     return tn_fail(s, TN_LIMIT_EXCEEDED, "with its calls inlined, the graph has more than %zu nodes (max_nodes)",
                    s->context->options.max_nodes);
   size_t prefix_length = v->path.length;
@@ -116,9 +117,10 @@ static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order,
     v->path.length = prefix_length;
     tn_text_append(&v->path, node->name, strlen(node->name));
     TN_TRY(tn_text_status(s, &v->path));
+    const tn_op *op;
     tn_visit visit = {.reading = {s, v->source, sheet},
                       .node = order->items[i],
-                      .kind = tn_source_kind(s->context, v->source, node, NULL),
+                      .kind = tn_source_kind(s->context, v->source, node, &op),
                       .path = tn_text_string(&v->path),
                       .is_repeat = is_repeat};
     visit.binding = tn_binding_for(v->bindings, node, visit.path);
@@ -129,6 +131,7 @@ static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order,
     tn_callee callee;
     for (size_t k = 0; !visit.binding && tn_source_callee(node, visit.kind, k, &callee); k++) {
       v->path.length = path_length;
+      TN_TRY(tn_append_callee_label(s, &v->path, op, &callee));
       TN_TRY(survey_call(v, sheet, &callee));
     }
   }
@@ -200,7 +203,10 @@ static tn_status require_match(tn_scope *s, tn_model *model, const char *target)
   TN_TRY(TN_MAKE_ROOM(s, &all, model->source.graph.node_count));
   for (uint32_t i = 0; i < model->source.graph.node_count; i++) all.items[all.count++] = i;
   tn_status status = tn_survey(TN_MODEL_READING(s, model), &(tn_binding){.target = target}, &all, stop_at_match, NULL);
-  status = status == TN_CANCELLED ? TN_OK : status == TN_OK ? refuse_target(s, model, target, &all) : status;
+  if (status == TN_OK)
+    status = refuse_target(s, model, target, &all);
+  else if (status == TN_CANCELLED)
+    status = TN_OK; /* that is how the visitor stops at a match */
   tn_free(s->context, all.items);
   return status;
 }

@@ -1,7 +1,11 @@
 /* The ops that run one of their bodies once: calls, If and Case. */
+#include "executor/graph/lowering.h"
+#include "executor/op/label.h"
 #include "ops/control/control.h"
 
 typedef struct branch {
+  const char *attr_name;
+  size_t item; /* of a list */
   const tn_graph *body;
   const char *label;
   tn_plan *plan;
@@ -79,7 +83,18 @@ static tn_status check_branch(tn_call *call, const choice *c, const branch *b) {
   for (size_t i = 0; has_right_types && i < arguments.count; i++)
     has_right_types = arguments.items[i]->dtype == b->body->inputs.items[i].spec->dtype;
   if (!has_right_types || c->count == 1) TN_TRY(tn_graph_check_inputs(call->scope, b->body, arguments));
-  return tn_check_body_outputs(call, b->body, b->label ? b->label : b->body->name);
+  return tn_check_body_outputs(call, b->body, *b->label ? b->label : b->body->name);
+}
+
+static tn_status infer_from_branch(tn_call *call, const choice *c, size_t i) {
+  const branch *b = &c->branches[i];
+  /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a choice always has its branches */
+  if (!call->findings->is_lowering || !fits(call, c, b)) return relax_outputs(call, b->body, i == 0);
+  tn_graph *special = tn_graph_specialize(call->scope, b->body, arguments_of(call, c));
+  if (!special) return tn_call_status(call);
+  tn_status status = relax_outputs(call, special, i == 0);
+  tn_release(special);
+  return status;
 }
 
 static tn_status check_choice(tn_call *call, const choice *c) {
@@ -93,17 +108,7 @@ static tn_status check_choice(tn_call *call, const choice *c) {
     findings->body_first_input = c->first_input;
     if (findings->may_inline && tn_graph_covers_inputs(only->body, arguments_of(call, c))) return TN_OK;
   }
-  for (size_t i = 0; i < c->count; i++) {
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `only` is never a NULL pointer into the branches */
-    const tn_graph *body = c->branches[i].body;
-    tn_graph *special = NULL;
-    if (findings->is_lowering && fits(call, c, &c->branches[i]) &&
-        !(body = special = tn_graph_specialize(call->scope, body, arguments_of(call, c), false)))
-      return tn_call_status(call);
-    tn_status status = relax_outputs(call, body, i == 0);
-    tn_release(special);
-    TN_TRY(status);
-  }
+  for (size_t i = 0; i < c->count; i++) TN_TRY(infer_from_branch(call, c, i));
   return TN_OK;
 }
 
@@ -113,18 +118,27 @@ static choice *new_choice(tn_call *call, size_t count, size_t first_input) {
   return c;
 }
 
+static tn_status find_branch(tn_call *call, const char *attr_name, size_t item, branch *b) {
+  const tn_attr *attr = tn_call_attr(call, attr_name);
+  *b = (branch){.attr_name = attr_name,
+                .item = item,
+                .body = ((tn_graph *const *)tn_attr_values(attr))[item],
+                .label = tn_body_label(call->scope, call->arena, call->use->op, attr, item)};
+  return b->label ? TN_OK : tn_call_status(call);
+}
+
 static tn_status check_call(tn_call *call) {
   choice *c = new_choice(call, 1, 0);
   if (!c) return tn_call_status(call);
-  c->branches[0].body = tn_call_attr(call, "f")->as.graph;
+  TN_TRY(find_branch(call, "f", 0, &c->branches[0]));
   return check_choice(call, c);
 }
 
 static tn_status check_if(tn_call *call) {
   choice *c = new_choice(call, 2, 1);
   if (!c) return tn_call_status(call);
-  c->branches[0] = (branch){.body = tn_call_attr(call, "then_branch")->as.graph, .label = "then"};
-  c->branches[1] = (branch){.body = tn_call_attr(call, "else_branch")->as.graph, .label = "else"};
+  TN_TRY(find_branch(call, "then_branch", 0, &c->branches[0]));
+  TN_TRY(find_branch(call, "else_branch", 0, &c->branches[1]));
   return check_choice(call, c);
 }
 
@@ -137,11 +151,7 @@ static tn_status check_case(tn_call *call) {
   choice *c = new_choice(call, bodies->count, 1);
   if (!c) return tn_call_status(call);
   c->is_case = true;
-  for (size_t i = 0; i < c->count; i++) {
-    c->branches[i] =
-        (branch){.body = bodies->as.graphs[i], .label = tn_arena_printf(call->scope, call->arena, "branch%zu", i)};
-    if (!c->branches[i].label) return tn_call_status(call);
-  }
+  for (size_t i = 0; i < c->count; i++) TN_TRY(find_branch(call, "branches", i, &c->branches[i]));
   return check_choice(call, c);
 }
 
@@ -149,8 +159,9 @@ static tn_status prepare_choice(tn_call *call) {
   const choice *c = call->params;
   for (branch *b = c->branches; b < c->branches + c->count; b++) {
     b->checks_shapes = !tn_graph_covers_inputs(b->body, arguments_of(call, c));
-    if (fits(call, c, b) && !(b->plan = tn_call_plan_body(call, b->body, b->label, arguments_of(call, c))))
-      return tn_call_status(call);
+    if (!fits(call, c, b)) continue;
+    b->plan = tn_call_plan_body(call, b->attr_name, b->item, arguments_of(call, c));
+    if (!b->plan) return tn_call_status(call);
   }
   return TN_OK;
 }

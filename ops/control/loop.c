@@ -1,5 +1,6 @@
 /* While. Its bodies are planned for what holds on every turn: a value that the body only passes on stays a constant,
  * and a shape keeps the dimensions that no turn changes. */
+#include "executor/graph/lowering.h"
 #include "executor/tensor/small.h"
 #include "ops/control/control.h"
 #include <string.h>
@@ -24,8 +25,8 @@ static tn_status hold_spec(tn_call *call, tn_tensor **state, tn_shape shape, con
 }
 
 static tn_status guess_states(tn_call *call, const loop *l, tn_tensor ***states) {
-  if (!(*states = tn_arena_copy(call->scope, call->arena, call->inputs, call->input_count, sizeof **states)))
-    return tn_call_status(call);
+  *states = tn_arena_copy(call->scope, call->arena, call->inputs, call->input_count, sizeof **states);
+  if (!*states) return tn_call_status(call);
   for (size_t i = 0; i < call->input_count; i++) {
     const tn_tensor *input = call->inputs[i];
     if (input->data && !passes_on(call->scope, l->body, i))
@@ -67,7 +68,7 @@ static tn_status infer_outputs(tn_call *call, const loop *l) {
   tn_tensor **states;
   TN_TRY(guess_states(call, l, &states));
   for (bool changed = true; changed;) {
-    tn_graph *lowered = tn_graph_specialize(call->scope, l->body, (tn_list){call->input_count, states}, false);
+    tn_graph *lowered = tn_graph_specialize(call->scope, l->body, (tn_list){call->input_count, states});
     tn_status status = lowered ? relax_states(call, lowered, states, &changed) : tn_call_status(call);
     tn_release(lowered);
     TN_TRY(status);
@@ -96,10 +97,12 @@ static tn_status prepare_while(tn_call *call) {
   TN_TRY(guess_states(call, l, &states));
   tn_list inputs = {call->input_count, states};
   for (bool changed = true; changed;) {
-    if (!(l->body_plan = tn_call_plan_body(call, l->body, "body", inputs))) return tn_call_status(call);
+    l->body_plan = tn_call_plan_body(call, "body", 0, inputs);
+    if (!l->body_plan) return tn_call_status(call);
     TN_TRY(relax_states(call, tn_plan_graph(l->body_plan), states, &changed));
   }
-  return (l->cond_plan = tn_call_plan_body(call, l->cond, "cond", inputs)) ? TN_OK : tn_call_status(call);
+  l->cond_plan = tn_call_plan_body(call, "cond", 0, inputs);
+  return l->cond_plan ? TN_OK : tn_call_status(call);
 }
 
 /* The values live in the call's outputs, so the executor releases them if a turn fails. */
@@ -129,7 +132,8 @@ static tn_status run_while(tn_call *call) {
   tn_scope *s = call->scope;
   int64_t outer_turn = s->work->turn;
   tn_tensor **next = tn_call_memory(call, call->input_count, sizeof *next);
-  tn_frame *cond = next ? tn_frame_take(s, l->cond_plan) : NULL, *body = cond ? tn_frame_take(s, l->body_plan) : NULL;
+  tn_frame *cond = next ? tn_frame_take(s, l->cond_plan) : NULL;
+  tn_frame *body = cond ? tn_frame_take(s, l->body_plan) : NULL;
   tn_status status = body ? run_turns(call, cond, body, next) : tn_call_status(call);
   tn_frame_return(cond);
   tn_frame_return(body);

@@ -100,7 +100,10 @@ static tn_status take_turn(tn_scope *s, const race *r, bool is_engine, double *b
     tn_status status = is_engine ? tn_build_run(s, r->build, r->inputs, r->outputs)
                                  : tn_frame_run(s, r->fallback, r->inputs.items, r->outputs);
     double time = now() - start;
-    for (size_t k = 0; k < r->build->output_count; k++) tn_recycle(s, r->outputs[k]), r->outputs[k] = NULL;
+    for (size_t k = 0; k < r->build->output_count; k++) {
+      tn_recycle(s, r->outputs[k]);
+      r->outputs[k] = NULL;
+    }
     TN_TRY(status);
     *best = fmin(*best, time);
     if (time > LONGEST_RACE) break;

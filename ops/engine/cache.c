@@ -61,7 +61,7 @@ static tn_status find_cache(tn_scope *s, tn_engine_cache *like, bool adds, tn_en
 tn_engine_cache *tn_engine_cache_of(tn_scope *s, const tn_engine *engine, tn_attrs attrs) {
   tn_engine_cache key = {.commons = engine->commons, .fallback = engine->fallback}, *found = NULL;
   for (size_t i = 0; i < attrs.count; i++) key.attr_hash += tn_attr_hash(&attrs.items[i]);
-  find_cache(s, &key, false, &found);
+  find_cache(s, &key, false, &found); /* only adding can fail */
   if (found) return found;
   tn_engine_cache *cache = tn_allocate(s, 1, sizeof *cache);
   if (!cache) return NULL;
@@ -117,7 +117,8 @@ static entry *add_entry(tn_scope *s, const tn_engine *engine, tn_engine_cache *c
   }
   cache->family_count += !find_entry(engine, cache, inputs, true);
   e->next = cache->entries;
-  return cache->entries = e;
+  cache->entries = e;
+  return e;
 }
 
 static void warn_of_fallback(tn_scope *s, const tn_engine *engine, tn_list inputs, const char *reason) {
@@ -141,7 +142,10 @@ static tn_status attempt(tn_scope *s, const tn_engine *engine, const tn_backend 
     const char *reason = status ? tn_error_message(s) : "the engine is no faster than its fallback";
     memcpy(e->reason, reason, TN_MIN(strlen(reason) + 1, sizeof e->reason - 1));
   }
-  if (tn_stops_lowering(status)) return tn_error_drop(&error), status;
+  if (tn_stops_lowering(status)) {
+    tn_error_drop(&error);
+    return status;
+  }
   tn_error_restore(s, &error);
   if (status) warn_of_fallback(s, engine, inputs, e->reason);
   return TN_OK;
@@ -155,7 +159,10 @@ static tn_status claim(tn_scope *s, const tn_engine *engine, tn_engine_cache *ca
   if (!e && !(e = add_entry(s, engine, cache, inputs))) return tn_failure(s);
   while (e->state == ENTRY_BUILDING) pthread_cond_wait(&cache->commons->build_ended, &cache->commons->lock);
   *build = &e->build;
-  if (e->state == ENTRY_UNTRIED) (*claimed = e)->state = ENTRY_BUILDING;
+  if (e->state == ENTRY_UNTRIED) {
+    e->state = ENTRY_BUILDING;
+    *claimed = e;
+  }
   return TN_OK;
 }
 
@@ -173,7 +180,10 @@ tn_status tn_engine_acquire(tn_scope *s, const tn_engine *engine, tn_engine_cach
   tn_engine_commons *commons = engine->commons;
   const tn_backend *backend = tn_backend_find(s->context, engine->backend);
   *build = &no_backend;
-  if (!backend) return warn_of_no_backend(s, engine), TN_OK;
+  if (!backend) {
+    warn_of_no_backend(s, engine);
+    return TN_OK;
+  }
 
   entry *claimed = NULL;
   pthread_mutex_lock(&commons->lock);

@@ -47,7 +47,10 @@ static tn_status convert(tn_converter *c, const tn_graph *graph, tn_graph *conve
 tn_graph *tn_graph_convert(tn_scope *s, const tn_graph *graph, const tn_convert_options *options,
                            const tn_convert_report **report) {
   if (report) *report = NULL;
-  if (!s || !tn_object_as(graph, &tn_graph_class)) return tn_fail_null(s, "the graph"), NULL;
+  if (!s || !tn_object_as(graph, &tn_graph_class)) {
+    tn_fail_null(s, "the graph");
+    return NULL;
+  }
   tn_converter c = {.s = s};
   tn_graph *converted = read_options(s, options, &c.options) ? NULL : tn_graph_new(s, graph->name);
   if (!converted) return NULL;
@@ -57,10 +60,13 @@ tn_graph *tn_graph_convert(tn_scope *s, const tn_graph *graph, const tn_convert_
   tn_convert_report *made = tn_arena_zeroed(s, &converted->arena, 1, sizeof *made);
   tn_status status = made ? convert(&c, graph, converted, made) : tn_failure(s);
   s->work->first_watcher = first_watcher;
-  tn_free(s->context, c.assigned.items);
+  tn_assignments_free(s->context, &c.assigned);
   tn_free(s->context, c.segments.items);
   tn_arena_free(s->context, &c.arena);
-  if (status) return tn_release(converted), NULL;
+  if (status) {
+    tn_release(converted);
+    return NULL;
+  }
   if (!tn_scope_adopt(s, converted)) return NULL;
   if (report) *report = made;
   return converted;

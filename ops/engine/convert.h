@@ -2,9 +2,9 @@
 #ifndef TENON_OPS_ENGINE_CONVERT_H
 #define TENON_OPS_ENGINE_CONVERT_H
 
+#include "executor/graph/copy.h"
+#include "executor/graph/freeze.h"
 #include "ops/engine/layers.h"
-
-#define TN_NOWHERE UINT32_MAX
 
 /* What is known of a node of the flat graph. */
 typedef struct tn_candidate {
@@ -46,7 +46,7 @@ typedef struct tn_converter {
   tn_convert_options options;
   tn_arena arena;
   tn_graph *flat;
-  TN_VECTOR(struct tn_variable *) assigned; /* by the graph or its peers */
+  tn_assignments assigned; /* by the graph or its peers */
   tn_candidate *nodes;
   tn_observed *values;
   size_t value_count;
@@ -85,9 +85,5 @@ tn_status tn_converter_observe(tn_converter *c);
 
 /* Fills the empty `graph`, and a report in its arena. */
 tn_status tn_converter_emit(tn_converter *c, tn_graph *graph, tn_convert_report *report);
-
-/* Appends a copy of a node under `name`, with these inputs and control edges. */
-tn_status tn_copy_node(tn_scope *s, tn_graph *graph, const tn_node *node, const char *name, const tn_edge *inputs,
-                       const uint32_t *controls, size_t control_count, uint32_t *index);
 
 #endif

@@ -43,7 +43,9 @@ static tn_status copy_value(emitter *e, tn_graph *fallback, tn_edge edge, tn_edg
       TN_TRY(tn_graph_add_constant(e->s, fallback, name, tn_graph_value(e->c->flat, edge), &made));
     } else {
       for (size_t i = 0; i < node->input_count; i++) TN_TRY(copy_value(e, fallback, node->inputs[i], &inputs[i]));
-      TN_TRY(tn_copy_node(e->s, fallback, node, name, inputs, NULL, 0, &made.node));
+      tn_node_def def = {node->use, inputs, node->input_count, NULL, 0};
+      def.use.name = name;
+      TN_TRY(tn_graph_add(e->s, fallback, &def, &made.node));
     }
     e->copied[number] = made;
     e->copied_for[number] = fallback;
@@ -99,6 +101,12 @@ static tn_status list_ranges(const emitter *e, const tn_segment *segment, const 
   return TN_OK;
 }
 
+static bool are_same_shapes(const tn_shape *a, const tn_shape *b, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (!tn_shape_equal(a[i], b[i])) return false;
+  return true;
+}
+
 /* The shapes of a static engine: the samples', else the graph's own with the largest batch. */
 static tn_status list_shapes(const emitter *e, const tn_segment *segment, tn_attr *attr) {
   const tn_converter *c = e->c;
@@ -116,8 +124,8 @@ static tn_status list_shapes(const emitter *e, const tn_segment *segment, tn_att
     for (size_t i = 0; i < width; i++)
       shapes[count + i] = tn_tensor_shape(tn_observed_at(c, segment->inputs[i])->samples[sample]);
     bool is_new = true;
-    for (size_t earlier = 0, same; is_new && earlier < count; earlier += width, is_new = same < width)
-      for (same = 0; same < width && tn_shape_equal(shapes[earlier + same], shapes[count + same]);) same++;
+    for (size_t earlier = 0; is_new && earlier < count; earlier += width)
+      is_new = !are_same_shapes(shapes + earlier, shapes + count, width);
     if (is_new) count += width;
   }
   *attr = tn_attr_list("shapes", TN_ATTR_SHAPE, count, shapes);
@@ -164,17 +172,26 @@ static tn_status measure(const emitter *e, const tn_segment *segment, const tn_n
   TN_TRY(tn_engine_read(e->s, &node->use, &engine));
   if (e->c->sample_note && !(summary->note = keep_text(e, e->c->sample_note))) return tn_failure(e->s);
   if (!e->c->options.sample_count) return TN_OK;
-  if (!tn_backend_find(e->s->context, engine.backend)) return summary->note = "no back end is loaded", TN_OK;
+  if (!tn_backend_find(e->s->context, engine.backend)) {
+    summary->note = "no back end is loaded";
+    return TN_OK;
+  }
   tn_saved_error saved;
   tn_error_save(e->s, &saved);
   tn_status status = TN_OK;
   double error = 0;
   for (size_t i = 0; !status && i < e->c->options.sample_count; i++)
     status = measure_sample(e, segment, &engine, i, &error);
-  if (!status)
+  if (!status) {
     summary->error = error;
-  else if (tn_stops_lowering(status) || !(summary->note = keep_text(e, tn_error_message(e->s))))
-    return tn_error_drop(&saved), tn_failure(e->s);
+  } else {
+    /* An engine that cannot be built still has its fallback, so the failure is only a note in the report. */
+    summary->note = tn_stops_lowering(status) ? NULL : keep_text(e, tn_error_message(e->s));
+    if (!summary->note) {
+      tn_error_drop(&saved);
+      return tn_failure(e->s);
+    }
+  }
   tn_error_restore(e->s, &saved);
   return TN_OK;
 }
@@ -199,7 +216,9 @@ static tn_status link_engine(const emitter *e, uint32_t number, tn_node_def *def
     most_controls += tn_flat_node(c, i)->control_count;
   tn_edge *inputs = take(e, segment->input_count, sizeof *inputs);
   uint32_t *controls = take(e, most_controls, sizeof *controls);
-  if (!(def->inputs = inputs) || !(def->controls = controls)) return tn_failure(e->s);
+  if (!inputs || !controls) return tn_failure(e->s);
+  def->inputs = inputs;
+  def->controls = controls;
   for (; def->input_count < segment->input_count; def->input_count++)
     inputs[def->input_count] = e->moved[number_of(e, segment->inputs[def->input_count])];
   for (uint32_t i = segment->first; i != TN_NOWHERE; i = c->nodes[i].next_member) {
@@ -215,11 +234,10 @@ static tn_status link_engine(const emitter *e, uint32_t number, tn_node_def *def
 }
 
 static const char *engine_name(const emitter *e, uint32_t number) {
-  const char *name;
-  size_t suffix = number;
-  do name = tn_arena_printf(e->s, &e->c->arena, "engine_%zu", suffix);
-  while (suffix += e->c->segments.count, name && tn_graph_find(e->c->flat, name));
-  return name;
+  for (size_t suffix = number;; suffix += e->c->segments.count) {
+    const char *name = tn_arena_printf(e->s, &e->c->arena, "engine_%zu", suffix);
+    if (!name || !tn_graph_find(e->c->flat, name)) return name;
+  }
 }
 
 static tn_status emit_engine(emitter *e, uint32_t number) {
@@ -263,7 +281,8 @@ static tn_status emit_node(emitter *e, uint32_t index) {
   if (!inputs || !controls) return tn_failure(e->s);
   for (size_t i = 0; i < node->input_count; i++) inputs[i] = e->moved[number_of(e, node->inputs[i])];
   for (size_t i = 0; i < node->control_count; i++) controls[i] = e->placed[node->controls[i]];
-  TN_TRY(tn_copy_node(e->s, e->graph, node, node->use.name, inputs, controls, node->control_count, &e->placed[index]));
+  tn_node_def def = {node->use, inputs, node->input_count, controls, node->control_count};
+  TN_TRY(tn_graph_add(e->s, e->graph, &def, &e->placed[index]));
   for (uint32_t i = 0; i < node->output_count; i++)
     e->moved[e->c->nodes[index].first_value + i] = (tn_edge){e->placed[index], i};
   return TN_OK;
@@ -340,12 +359,12 @@ static tn_status list_left_out(const emitter *e, tn_convert_report *report) {
 tn_status tn_converter_emit(tn_converter *c, tn_graph *graph, tn_convert_report *report) {
   const tn_graph *flat = c->flat;
   emitter e = {.c = c, .s = c->s, .graph = graph};
-  if (!(e.summaries = tn_arena_zeroed(c->s, &graph->arena, c->segments.count, sizeof *e.summaries)) ||
-      !(e.placed = take(&e, flat->nodes.count, sizeof *e.placed)) ||
-      !(e.moved = take(&e, c->value_count, sizeof *e.moved)) ||
-      !(e.copied = take(&e, c->value_count, sizeof *e.copied)) ||
-      !(e.copied_for = take(&e, c->value_count, sizeof *e.copied_for)))
-    return tn_failure(c->s);
+  e.summaries = tn_arena_zeroed(c->s, &graph->arena, c->segments.count, sizeof *e.summaries);
+  e.placed = take(&e, flat->nodes.count, sizeof *e.placed);
+  e.moved = take(&e, c->value_count, sizeof *e.moved);
+  e.copied = take(&e, c->value_count, sizeof *e.copied);
+  e.copied_for = take(&e, c->value_count, sizeof *e.copied_for);
+  if (!e.summaries || !e.placed || !e.moved || !e.copied || !e.copied_for) return tn_failure(c->s);
   for (uint32_t i = 0; i < flat->nodes.count; i++) e.placed[i] = i < flat->inputs.count ? i : TN_NOWHERE;
   for (uint32_t i = 0; i < flat->inputs.count; i++) {
     const tn_port *port = &flat->inputs.items[i];

@@ -9,8 +9,11 @@ enum { DEEPEST_SHAPE_ARITHMETIC = 16 };
 tn_status tn_converter_find(tn_converter *c, const char *option, const char *name, uint32_t *index) {
   if (!name) return tn_fail(c->s, TN_INVALID_ARGUMENT, "a name in %s is NULL", option);
   tn_near near = {.wrong = name};
-  for (size_t i = 0; i < c->flat->inputs.count; i++)
-    if (!strcmp(c->flat->inputs.items[i].name, name)) return *index = c->flat->inputs.items[i].edge.node, TN_OK;
+  for (size_t i = 0; i < c->flat->inputs.count; i++) {
+    if (strcmp(c->flat->inputs.items[i].name, name) != 0) continue;
+    *index = c->flat->inputs.items[i].edge.node;
+    return TN_OK;
+  }
   for (size_t cursor = 0; tn_table_next(&c->flat->names, tn_hash_text(name), &cursor, index);)
     if (!strcmp(tn_flat_node(c, *index)->use.name, name)) return TN_OK;
   for (uint32_t i = 0; i < c->flat->nodes.count; i++) tn_near_offer(&near, tn_flat_node(c, i)->use.name);
@@ -114,7 +117,10 @@ static const char *fault_of_op(const tn_node *node, const tn_layer_rule *rule) {
 static tn_status judge_node(tn_converter *c, uint32_t index) {
   const tn_node *node = tn_flat_node(c, index);
   tn_candidate *self = &c->nodes[index];
-  if (!is_worth_reporting(c, index)) return self->reason = NULL, TN_OK;
+  if (!is_worth_reporting(c, index)) {
+    self->reason = NULL;
+    return TN_OK;
+  }
   follow_shapes(c, node, self);
   const tn_layer_rule *rule = tn_layer_rule_for(node);
   if (!self->reason) self->reason = fault_of_op(node, rule);
@@ -149,11 +155,12 @@ static tn_status set_limit(tn_converter *c, uint32_t index, int64_t max_batch) {
 }
 
 static tn_status set_batch_limits(tn_converter *c) {
-  int64_t fixed = static_batch(c->flat);
+  int64_t usual = static_batch(c->flat);
+  if (!usual) usual = c->options.max_batch;
   for (uint32_t i = 0; i < c->flat->nodes.count; i++) {
     const tn_attr *own = tn_node_attr(tn_flat_node(c, i), TN_ATTR_MAX_BATCH);
     bool has_own = own && own->kind == TN_ATTR_INT && !own->is_list;
-    TN_TRY(set_limit(c, i, has_own ? own->as.integer : fixed ? fixed : c->options.max_batch));
+    TN_TRY(set_limit(c, i, has_own ? own->as.integer : usual));
   }
   for (size_t i = 0; i < c->options.limit_count; i++) {
     uint32_t index = 0;
@@ -175,7 +182,8 @@ tn_status tn_converter_judge(tn_converter *c) {
   for (uint32_t i = 0; i < flat->nodes.count; i++) {
     const tn_node *node = flat->nodes.items[i];
     c->nodes[i].first_value = (uint32_t)c->value_count;
-    if ((c->value_count += node->output_count) > INT32_MAX)
+    c->value_count += node->output_count;
+    if (c->value_count > INT32_MAX)
       return tn_fail(c->s, TN_LIMIT_EXCEEDED, "the graph has more than %d values", INT32_MAX);
     for (size_t k = 0; k < node->input_count; k++) refuse_other_output(c, node->inputs[k]);
   }

@@ -306,8 +306,7 @@ tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine,
   for (size_t i = 0; i < inputs.count; i++)
     if (!specs || !(specs[i] = tn_arena_adopt(s, arena, tn_spec_like(s, inputs.items[i], inputs.items[i]->shape))))
       return tn_failure(s);
-  tn_graph *graph =
-      tn_arena_adopt(s, arena, tn_graph_specialize(s, engine->fallback, (tn_list){inputs.count, specs}, false));
+  tn_graph *graph = tn_arena_adopt(s, arena, tn_graph_specialize(s, engine->fallback, (tn_list){inputs.count, specs}));
   if (!(*special = graph)) return tn_failure(s);
   TN_TRY(tn_fuse_products(s, graph));
   tn_prune(graph);

@@ -106,14 +106,14 @@ static tn_status run_all(tn_converter *c, tn_scope *own) {
 }
 
 static tn_status run_and_restore(tn_converter *c) {
-  tn_tensor **before = tn_arena_zeroed(c->s, &c->arena, c->assigned.count, sizeof *before);
+  tn_tensor **before = tn_arena_zeroed(c->s, &c->arena, c->assigned.variables.count, sizeof *before);
   if (!before) return tn_failure(c->s);
-  for (size_t i = 0; i < c->assigned.count; i++) before[i] = tn_variable_load(c->assigned.items[i]);
+  for (size_t i = 0; i < c->assigned.variables.count; i++) before[i] = tn_variable_load(c->assigned.variables.items[i]);
   tn_scope *own = tn_scope_new(c->s->context);
   tn_status status = own ? run_all(c, own) : tn_fail_memory(c->s, sizeof *own);
   tn_scope_free(own);
-  for (size_t i = 0; i < c->assigned.count; i++) {
-    tn_status restored = before[i] ? tn_variable_store(c->s, c->assigned.items[i], before[i]) : TN_OK;
+  for (size_t i = 0; i < c->assigned.variables.count; i++) {
+    tn_status restored = before[i] ? tn_variable_store(c->s, c->assigned.variables.items[i], before[i]) : TN_OK;
     if (!status) status = restored;
     tn_release(before[i]);
   }
@@ -140,7 +140,9 @@ static tn_status take_given_ranges(tn_converter *c) {
     if (!tn_flat_node(c, index)->output_count)
       return tn_fail(c->s, TN_INVALID_ARGUMENT, "'%s' has a range, but no output", range->name);
     tn_observed *observed = tn_observed_at(c, (tn_edge){index, 0});
-    observed->low = range->low, observed->high = range->high, observed->is_given = true;
+    observed->low = range->low;
+    observed->high = range->high;
+    observed->is_given = true;
   }
   return TN_OK;
 }
@@ -155,7 +157,10 @@ static bool keeps_range(const tn_node *node) {
 
 static void lend_range(const tn_observed *from, tn_observed *to) {
   if (!has_range(from) || to->is_given || (has_range(to) && !from->is_given)) return;
-  to->low = from->low, to->high = from->high, to->is_given = from->is_given, to->is_not_finite = from->is_not_finite;
+  to->low = from->low;
+  to->high = from->high;
+  to->is_given = from->is_given;
+  to->is_not_finite = from->is_not_finite;
 }
 
 /* A range holds on both sides of the ops that only move elements, so it can be given for either. */

@@ -77,9 +77,13 @@ static bool has_known_shapes(const tn_call *call) {
   return true;
 }
 
+static tn_status find_cache(tn_call *call, engine_params *params) {
+  if (!params->cache) params->cache = tn_engine_cache_of(call->scope, &params->engine, call->use->attrs);
+  return params->cache ? TN_OK : tn_call_status(call);
+}
+
 static tn_status acquire(tn_call *call, engine_params *params, tn_list inputs, const tn_build **build) {
-  if (!params->cache && !(params->cache = tn_engine_cache_of(call->scope, &params->engine, call->use->attrs)))
-    return tn_call_status(call);
+  TN_TRY(find_cache(call, params));
   return tn_engine_acquire(call->scope, &params->engine, params->cache, inputs, build);
 }
 
@@ -88,10 +92,11 @@ static tn_status build_listed_shapes(tn_call *call, engine_params *params) {
   const tn_attr *shapes = params->engine.shapes;
   if (!shapes->count || !tn_backend_find(s->context, params->engine.backend)) return TN_OK;
   tn_tensor **specs = tn_call_memory(call, shapes->count, sizeof *specs);
-  for (size_t i = 0; i < shapes->count; i++)
-    if (!specs ||
-        !(specs[i] = tn_arena_adopt(s, call->arena, tn_spec_new(s, TN_FLOAT32, shapes->as.shapes[i], NULL, NULL))))
-      return tn_call_status(call);
+  if (!specs) return tn_call_status(call);
+  for (size_t i = 0; i < shapes->count; i++) {
+    specs[i] = tn_arena_adopt(s, call->arena, tn_spec_new(s, TN_FLOAT32, shapes->as.shapes[i], NULL, NULL));
+    if (!specs[i]) return tn_call_status(call);
+  }
   const tn_build *build;
   for (size_t i = 0; i < shapes->count; i += call->input_count)
     TN_TRY(acquire(call, params, (tn_list){call->input_count, specs + i}, &build));
@@ -131,40 +136,29 @@ static tn_status check_engine(tn_call *call) {
   } else {
     TN_TRY(offer_fallback(call, params));
   }
-  tn_graph *special = tn_graph_specialize(call->scope, fallback, tn_call_inputs(call), false);
+  tn_graph *special = tn_graph_specialize(call->scope, fallback, tn_call_inputs(call));
   tn_status status = special ? set_outputs(call, special) : tn_call_status(call);
   tn_release(special);
   return status;
 }
 
-/* Only the callbacks that open engines see a fallback's nodes. */
-static tn_plan *plan_fallback(tn_call *call, const tn_graph *fallback) {
-  tn_lowering *outer = call->lowering;
-  tn_watchers *watchers = outer ? outer->watchers : call->scope->work->watchers;
-  uint64_t mask = outer ? outer->mask : tn_watchers_from(watchers, call->scope->work->first_watcher);
-  tn_lowering inner = {watchers, watchers ? mask & watchers->opening_engines : 0, {.is_off = true}, NULL};
-  call->lowering = &inner;
-  tn_plan *plan = tn_call_plan_body(call, fallback, NULL, tn_call_inputs(call));
-  call->lowering = outer;
-  return plan;
-}
+static tn_plan *plan_fallback(tn_call *call) { return tn_call_plan_body(call, "fallback", 0, tn_call_inputs(call)); }
 
 static tn_status prepare_engine(tn_call *call) {
   engine_params *params = call->params;
-  if (!(params->is_opened = tn_call_opens_engines(call))) {
-    if (has_known_shapes(call))
-      TN_TRY(acquire(call, params, tn_call_inputs(call), &params->build));
-    else if (!(params->cache = tn_engine_cache_of(call->scope, &params->engine, call->use->attrs)))
-      return tn_call_status(call);
+  params->is_opened = tn_call_opens_bodies(call);
+  if (!params->is_opened) {
+    TN_TRY(find_cache(call, params));
+    if (has_known_shapes(call)) TN_TRY(acquire(call, params, tn_call_inputs(call), &params->build));
   }
   if (params->build && params->build->executable) return TN_OK;
-  params->fallback = plan_fallback(call, params->engine.fallback);
+  params->fallback = plan_fallback(call);
   return params->fallback ? TN_OK : tn_call_status(call);
 }
 
 static tn_status run_fallback(tn_call *call, const engine_params *params) {
   TN_TRY(tn_graph_check_inputs(call->scope, params->engine.fallback, tn_call_inputs(call)));
-  tn_plan *plan = params->fallback ? params->fallback : plan_fallback(call, params->engine.fallback);
+  tn_plan *plan = params->fallback ? params->fallback : plan_fallback(call);
   tn_frame *frame = plan ? tn_frame_take(call->scope, plan) : NULL;
   if (!frame) return tn_call_status(call);
   tn_status status = tn_frame_run_body(call->scope, frame, call->inputs, call->outputs);
@@ -189,7 +183,10 @@ static tn_status run_engine(tn_call *call) {
   const engine_params *params = call->params;
   const tn_build *build = params->build;
   /* Outside a plan, `check` has left specs there. */
-  for (size_t i = 0; i < call->output_count; i++) tn_recycle(call->scope, call->outputs[i]), call->outputs[i] = NULL;
+  for (size_t i = 0; i < call->output_count; i++) {
+    tn_recycle(call->scope, call->outputs[i]);
+    call->outputs[i] = NULL;
+  }
   if (params->is_opened) return run_fallback(call, params);
   if (!build) TN_TRY(tn_engine_acquire(call->scope, &params->engine, params->cache, tn_call_inputs(call), &build));
   bool is_required = atomic_load(&params->engine.commons->are_required);

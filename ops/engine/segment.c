@@ -53,8 +53,10 @@ static void mark_live(tn_converter *c, bool has_segments) {
 }
 
 static uint32_t root_of(const cutter *u, uint32_t node) {
-  while (u->clusters[node].parent != node)
-    node = u->clusters[node].parent = u->clusters[u->clusters[node].parent].parent;
+  while (u->clusters[node].parent != node) {
+    u->clusters[node].parent = u->clusters[u->clusters[node].parent].parent;
+    node = u->clusters[node].parent;
+  }
   return node;
 }
 
@@ -113,7 +115,7 @@ static tn_status judge_cluster(const cutter *u, uint32_t root, const char **reas
     for (size_t i = 0; i < node->data_need_count; i++) {
       if (root_of(u, node->needs[i].node) == root) continue;
       tn_shape shape = tn_graph_value(c->flat, node->needs[i])->shape;
-      if (c->options.has_implicit_batch && shape.rank > 0) shape.rank--, shape.dims++;
+      if (c->options.has_implicit_batch && shape.rank > 0) shape = (tn_shape){shape.rank - 1, shape.dims + 1};
       has_input = true;
       has_shapes &= tn_shape_is_known(shape);
     }
