@@ -21,7 +21,7 @@ typedef struct tn_cparser {
   int nesting;
 } tn_cparser;
 
-#define TN_SYNTAX_ERROR(parser, at, ...) (tn_prototype_fail((parser)->s, (parser)->text, at, __VA_ARGS__), false)
+#define TN_SYNTAX_ERROR(parser, at, ...) tn_prototype_fail((parser)->s, (parser)->text, at, __VA_ARGS__)
 
 /* Splits the text into tokens, without comments and the words of headers that mean nothing here. */
 bool tn_cparser_scan(tn_cparser *parser);

@@ -8,7 +8,7 @@ typedef struct resolver {
   tn_prototype *prototype;
 } resolver;
 
-#define REFUSE(r, at, ...) (tn_prototype_fail((r)->s, (r)->prototype->text, at, __VA_ARGS__), false)
+#define REFUSE(r, at, ...) tn_prototype_fail((r)->s, (r)->prototype->text, at, __VA_ARGS__)
 
 /* The result answers to "return". */
 static tn_param *find_param(const tn_prototype *prototype, const char *name) {

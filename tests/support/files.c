@@ -33,7 +33,9 @@ static TN_PRINTF(1) char *text(const char *format, ...) {
 }
 
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) {
-  (void)info, (void)kind, (void)walk;
+  (void)info;
+  (void)kind;
+  (void)walk;
   return remove(path);
 }
 
