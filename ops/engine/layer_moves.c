@@ -27,7 +27,8 @@ static box box_of(tn_shape shape) {
 static tn_status add_copy(tn_layering *l, size_t input, const box *b, size_t count, size_t *output) {
   tn_layer *layer = tn_layering_add(l, TN_LAYER_COPY, input, count);
   if (!layer) return tn_failure(l->s);
-  *output = layer->output = count ? layer->output : *output;
+  if (!count) layer->output = *output;
+  *output = layer->output;
   layer->input_offset = b->from_offset;
   layer->output_offset = b->to_offset;
   for (int axis = 0; axis < b->rank; axis++) {
@@ -37,7 +38,8 @@ static tn_status add_copy(tn_layering *l, size_t input, const box *b, size_t cou
     if (last < 0 || layer->input_strides[last] != b->from[axis] * length ||
         layer->output_strides[last] != b->to[axis] * length) {
       if (layer->rank == TN_LAYER_RANK) return tn_fail(l->s, TN_UNSUPPORTED, "it moves along too many axes");
-      layer->dims[last = layer->rank++] = 1;
+      last = layer->rank++;
+      layer->dims[last] = 1;
     }
     layer->dims[last] *= length;
     layer->input_strides[last] = b->from[axis];
@@ -155,7 +157,10 @@ tn_status tn_add_batch_layers(tn_layering *l, int is_to_space, size_t *output) {
     return tn_layering_permute(l, (tn_operand){*output, {rank, split}}, order, output);
   }
   int64_t dims[MOST_AXES] = {0}, inverse[MOST_AXES] = {0};
-  for (int axis = 0; axis < rank; axis++) dims[axis] = split[order[axis]], inverse[order[axis]] = axis;
+  for (int axis = 0; axis < rank; axis++) {
+    dims[axis] = split[order[axis]];
+    inverse[order[axis]] = axis;
+  }
   TN_TRY(tn_layering_permute(l, (tn_operand){x.value, {rank, dims}}, inverse, output));
   return add_margins(l, space, outer, margins, 1, false, output);
 }

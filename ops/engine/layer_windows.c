@@ -12,14 +12,9 @@ typedef struct product {
   const float *scale, *bias, *slope; /* all or none */
 } product;
 
-bool tn_node_transposes(const tn_node *node, size_t input) {
-  const tn_attr *attr = tn_node_attr(node, input ? "transpose_b" : "transpose_a");
-  if (!attr) attr = tn_node_attr(node, input ? "adj_y" : "adj_x");
-  return attr && attr->as.boolean;
-}
-
 float tn_largest_weight(tn_precision precision) {
-  return precision == TN_PRECISION_FP16 ? 65504 : precision == TN_PRECISION_BF16 ? 0x1.fep127f : FLT_MAX;
+  if (precision == TN_PRECISION_FP16) return 65504;
+  return precision == TN_PRECISION_BF16 ? 0x1.fep127f : FLT_MAX;
 }
 
 static tn_status read_window(const tn_layering *l, tn_shape images, int64_t height, int64_t width, tn_window *window) {
@@ -157,7 +152,8 @@ static tn_status fill_weights(tn_layering *l, const product *p, tn_layer *layer)
   size_t outputs = (size_t)p->outputs, rows = given->count / outputs;
   float *weights = tn_arena_allocate(l->s, l->arena, given->count, sizeof *weights);
   layer->bias = p->bias ? p->bias : tn_arena_zeroed(l->s, l->arena, outputs, sizeof *layer->bias);
-  if (!(layer->weights = weights) || !layer->bias) return tn_failure(l->s);
+  layer->weights = weights;
+  if (!weights || !layer->bias) return tn_failure(l->s);
   const float *from = given->data;
   float largest = tn_largest_weight(l->engine->precision);
   bool fits = true;
@@ -207,7 +203,8 @@ static tn_status add_activation(tn_layering *l, product *p, tn_layer *layer, siz
                                                (float)tn_node_attr(l->node, "high")->as.real};
   if (activation <= TN_ACTIVATION_CLAMP) return TN_OK;
   float *slopes = tn_arena_copy(l->s, l->arena, p->slope, (size_t)p->outputs, sizeof *slopes);
-  if (!(p->slope = slopes)) return tn_failure(l->s);
+  if (!slopes) return tn_failure(l->s);
+  p->slope = slopes;
   bool are_equal = true;
   for (int64_t i = 0; i < p->outputs; i++) {
     if (activation == TN_ACTIVATION_ABS_SLOPE) slopes[i] *= 2;

@@ -60,12 +60,15 @@ tn_status tn_layering_combine(tn_layering *l, tn_layer_kind kind, tn_operand a, 
   int64_t dims[TN_MAX_RANK];
   tn_shape shape = {TN_MAX(a.shape.rank, b.shape.rank), dims};
   size_t count = 1;
-  for (int back = 1; back <= shape.rank; back++)
-    count *= (size_t)(dims[shape.rank - back] = TN_MAX(dim_from_end(a.shape, back), dim_from_end(b.shape, back)));
+  for (int back = 1; back <= shape.rank; back++) {
+    dims[shape.rank - back] = TN_MAX(dim_from_end(a.shape, back), dim_from_end(b.shape, back));
+    count *= (size_t)dims[shape.rank - back];
+  }
   bool commutes = kind != TN_LAYER_SUBTRACT && kind != TN_LAYER_DIVIDE;
   if (commutes && l->values.items[a.value].count < l->values.items[b.value].count) {
     tn_operand larger = b;
-    b = a, a = larger;
+    b = a;
+    a = larger;
   }
   if (l->values.items[a.value].count != count) TN_TRY(tn_layering_expand(l, a, shape, &a.value));
   tn_layer *layer = tn_layering_add(l, kind, a.value, count);
@@ -89,41 +92,40 @@ tn_status tn_layering_combine(tn_layering *l, tn_layer_kind kind, tn_operand a, 
   return TN_OK;
 }
 
-enum { UNARY_RELU = TN_MAP_SQRT + 1, UNARY_RELU6, UNARY_NEGATE };
-
-static tn_status add_unary(tn_layering *l, int variant, size_t *output) {
-  tn_map map = {0};
-  switch (variant) {
-  case UNARY_RELU: map = (tn_map){TN_MAP_CLAMP, 0, INFINITY}; break;
-  case UNARY_RELU6: map = (tn_map){TN_MAP_CLAMP, 0, 6}; break;
-  case UNARY_NEGATE: map = (tn_map){TN_MAP_LINEAR, -1, 0}; break;
-  case TN_MAP_LEAKY: map = (tn_map){TN_MAP_LEAKY, (float)tn_node_attr(l->node, "alpha")->as.real, 0}; break;
-  default: map.kind = (tn_map_kind)variant;
-  }
-  return map_input(l, 0, map, output);
+static bool is_one_finite_float(const tn_tensor *value) {
+  return value->data && value->dtype == TN_FLOAT32 && value->count == 1 && isfinite(tn_at_channel(value, 0));
 }
 
-/* What combining x with the constant `c`, which is input number `side`, does to x; false if no map does. */
-static bool as_map(tn_layer_kind kind, size_t side, float c, tn_map *map) {
-  switch (kind) {
-  case TN_LAYER_ADD: *map = (tn_map){TN_MAP_LINEAR, 1, c}; break;
-  case TN_LAYER_SUBTRACT: *map = side ? (tn_map){TN_MAP_LINEAR, 1, -c} : (tn_map){TN_MAP_LINEAR, -1, c}; break;
-  case TN_LAYER_MULTIPLY: *map = (tn_map){TN_MAP_LINEAR, c, 0}; break;
-  case TN_LAYER_MAXIMUM: *map = (tn_map){TN_MAP_CLAMP, c, INFINITY}; break;
-  case TN_LAYER_MINIMUM: *map = (tn_map){TN_MAP_CLAMP, -INFINITY, c}; break;
-  default:
-    if (!side || !isnormal(c) || !isnormal(1 / c)) return false;
-    *map = (tn_map){TN_MAP_LINEAR, 1 / c, 0};
-  }
-  return isfinite(c);
+static bool as_linear_map(const tn_pointwise *step, tn_map *map) {
+  if (!tn_pointwise_is_affine(step) || (step->operand_count && !is_one_finite_float(step->operands[0]))) return false;
+  tn_affine affine = tn_pointwise_affine(step, 0);
+  *map = (tn_map){TN_MAP_LINEAR, (float)affine.factor, (float)affine.shift};
+  return step->kind != TN_POINTWISE_DIVIDE ||
+         (isnormal((float)tn_at_channel(step->operands[0], 0)) && isnormal(map->a));
 }
 
-static tn_status add_binary(tn_layering *l, int kind, size_t *output) {
-  tn_map map;
-  for (size_t side = 0; side < 2; side++) {
-    const tn_tensor *value = tn_layering_tensor(l, side);
-    if (value->data && value->count == 1 && as_map(kind, side, *(const float *)value->data, &map))
-      return map_input(l, 1 - side, map, output);
+/* False if no map does what the step does. */
+static bool as_map(const tn_pointwise *step, tn_map *map) {
+  switch (step->kind) {
+  case TN_POINTWISE_CLAMP: *map = (tn_map){TN_MAP_CLAMP, step->low, step->high}; break;
+  case TN_POINTWISE_LEAKY: *map = (tn_map){TN_MAP_LEAKY, step->slope, 0}; break;
+  case TN_POINTWISE_ELU: *map = (tn_map){.kind = TN_MAP_ELU}; break;
+  case TN_POINTWISE_SIGMOID: *map = (tn_map){.kind = TN_MAP_SIGMOID}; break;
+  case TN_POINTWISE_TANH: *map = (tn_map){.kind = TN_MAP_TANH}; break;
+  case TN_POINTWISE_ABS: *map = (tn_map){.kind = TN_MAP_ABS}; break;
+  case TN_POINTWISE_SQUARE: *map = (tn_map){.kind = TN_MAP_SQUARE}; break;
+  case TN_POINTWISE_SQRT: *map = (tn_map){.kind = TN_MAP_SQRT}; break;
+  default: return as_linear_map(step, map);
+  }
+  return true;
+}
+
+/* A map of one input, as a node with only one always is; or else a layer of that kind. */
+static tn_status add_pointwise(tn_layering *l, int kind, size_t *output) {
+  for (size_t side = l->node->input_count; side--;) {
+    tn_pointwise step = tn_pointwise_of(l->graph, l->node, side);
+    tn_map map;
+    if (as_map(&step, &map)) return map_input(l, side, map, output);
   }
   tn_operand a, b;
   TN_TRY(tn_layering_input(l, 0, &a));
@@ -150,19 +152,17 @@ static tn_status add_bias(tn_layering *l, int variant, size_t *output) {
 
 static tn_status add_batch_norm(tn_layering *l, int variant, size_t *output) {
   (void)variant;
-  if (tn_node_attr(l->node, "is_training")->as.boolean) return tn_fail(l->s, TN_UNSUPPORTED, "it is training");
-  const tn_tensor *scale = tn_layering_tensor(l, 1), *variance = tn_layering_tensor(l, 4);
-  float *factors = tn_arena_allocate(l->s, l->arena, scale->count, sizeof *factors);
-  if (!factors) return tn_failure(l->s);
-  float epsilon = (float)tn_node_attr(l->node, "epsilon")->as.real;
-  for (size_t i = 0; i < scale->count; i++)
-    factors[i] = (float)(tn_tensor_number(scale, i) / sqrt(tn_tensor_number(variance, i) + epsilon));
+  tn_pointwise step = tn_pointwise_of(l->graph, l->node, 0);
+  if (step.is_training) return tn_fail(l->s, TN_UNSUPPORTED, "it is training");
   tn_operand x, offset, mean;
-  size_t factor = 0;
   TN_TRY(tn_layering_input(l, 0, &x));
   TN_TRY(tn_layering_input(l, 2, &offset));
   TN_TRY(tn_layering_input(l, 3, &mean));
-  TN_TRY(tn_layering_value(l, scale->count, factors, &factor));
+  size_t channels = step.operands[0]->count, factor = 0;
+  float *factors = tn_arena_allocate(l->s, l->arena, channels, sizeof *factors);
+  if (!factors) return tn_failure(l->s);
+  for (size_t i = 0; i < channels; i++) factors[i] = (float)tn_pointwise_affine(&step, i).factor;
+  TN_TRY(tn_layering_value(l, channels, factors, &factor));
   TN_TRY(combine_channels(l, TN_LAYER_SUBTRACT, x.value, mean.value, output));
   TN_TRY(combine_channels(l, TN_LAYER_MULTIPLY, *output, factor, output));
   return combine_channels(l, TN_LAYER_ADD, *output, offset.value, output);
@@ -191,56 +191,56 @@ static tn_status add_nothing(tn_layering *l, int variant, size_t *output) {
   return TN_OK;
 }
 
-static const tn_layer_rule rules[] = {
-    {"Conv2D", TN_FAMILY_PRODUCT, 1, tn_add_product_layers, TN_PRODUCT_CONVOLUTION},
-    {"DepthwiseConv2dNative", TN_FAMILY_PRODUCT, 1, tn_add_product_layers, TN_PRODUCT_DEPTHWISE},
-    {"MatMul", TN_FAMILY_PRODUCT, 1, tn_add_product_layers, TN_PRODUCT_MATRIX},
-    {"BatchMatMul", TN_FAMILY_PRODUCT, 1, tn_add_product_layers, TN_PRODUCT_MATRIX},
-    {"BatchMatMulV2", TN_FAMILY_PRODUCT, 1, tn_add_product_layers, TN_PRODUCT_MATRIX},
-    {"BatchMatMulV3", TN_FAMILY_PRODUCT, 1, tn_add_product_layers, TN_PRODUCT_MATRIX},
-    {"MaxPool", TN_FAMILY_POOL, 1, tn_add_pool_layers, TN_LAYER_MAX_POOL},
-    {"AvgPool", TN_FAMILY_POOL, 1, tn_add_pool_layers, TN_LAYER_AVERAGE_POOL},
-    {"Mean", TN_FAMILY_POOL, 1, tn_add_mean_layers, 0},
-    {"Relu", TN_FAMILY_ELEMENTWISE, 1, add_unary, UNARY_RELU},
-    {"Relu6", TN_FAMILY_ELEMENTWISE, 1, add_unary, UNARY_RELU6},
-    {"Neg", TN_FAMILY_ELEMENTWISE, 1, add_unary, UNARY_NEGATE},
-    {"LeakyRelu", TN_FAMILY_ELEMENTWISE, 1, add_unary, TN_MAP_LEAKY},
-    {"Elu", TN_FAMILY_ELEMENTWISE, 1, add_unary, TN_MAP_ELU},
-    {"Sigmoid", TN_FAMILY_ELEMENTWISE, 1, add_unary, TN_MAP_SIGMOID},
-    {"Tanh", TN_FAMILY_ELEMENTWISE, 1, add_unary, TN_MAP_TANH},
-    {"Abs", TN_FAMILY_ELEMENTWISE, 1, add_unary, TN_MAP_ABS},
-    {"Square", TN_FAMILY_ELEMENTWISE, 1, add_unary, TN_MAP_SQUARE},
-    {"Sqrt", TN_FAMILY_ELEMENTWISE, 1, add_unary, TN_MAP_SQRT},
-    {"Add", TN_FAMILY_ELEMENTWISE, 2, add_binary, TN_LAYER_ADD},
-    {"AddV2", TN_FAMILY_ELEMENTWISE, 2, add_binary, TN_LAYER_ADD},
-    {"Sub", TN_FAMILY_ELEMENTWISE, 2, add_binary, TN_LAYER_SUBTRACT},
-    {"Mul", TN_FAMILY_ELEMENTWISE, 2, add_binary, TN_LAYER_MULTIPLY},
-    {"RealDiv", TN_FAMILY_ELEMENTWISE, 2, add_binary, TN_LAYER_DIVIDE},
-    {"Maximum", TN_FAMILY_ELEMENTWISE, 2, add_binary, TN_LAYER_MAXIMUM},
-    {"Minimum", TN_FAMILY_ELEMENTWISE, 2, add_binary, TN_LAYER_MINIMUM},
-    {"BiasAdd", TN_FAMILY_ELEMENTWISE, 2, add_bias, 0},
-    {"FusedBatchNorm", TN_FAMILY_ELEMENTWISE, 1, add_batch_norm, 0},
-    {"FusedBatchNormV2", TN_FAMILY_ELEMENTWISE, 1, add_batch_norm, 0},
-    {"FusedBatchNormV3", TN_FAMILY_ELEMENTWISE, 1, add_batch_norm, 0},
-    {"Softmax", TN_FAMILY_OTHER, 1, add_softmax, 0},
-    {"Identity", TN_FAMILY_IDENTITY, 1, add_nothing, 0},
-    {"StopGradient", TN_FAMILY_IDENTITY, 1, add_nothing, 0},
-    {"EnsureShape", TN_FAMILY_IDENTITY, 1, add_nothing, 0},
-    {"Reshape", TN_FAMILY_RESHAPE, 1, add_nothing, 0},
-    {"Squeeze", TN_FAMILY_RESHAPE, 1, add_nothing, 0},
-    {"ExpandDims", TN_FAMILY_RESHAPE, 1, add_nothing, 0},
-    {"Transpose", TN_FAMILY_MOVE, 1, tn_add_transpose_layers, 0},
-    {"DepthToSpace", TN_FAMILY_MOVE, 1, tn_add_depth_layers, true},
-    {"SpaceToDepth", TN_FAMILY_MOVE, 1, tn_add_depth_layers, false},
-    {"BatchToSpaceND", TN_FAMILY_MOVE, 1, tn_add_batch_layers, true},
-    {"SpaceToBatchND", TN_FAMILY_MOVE, 1, tn_add_batch_layers, false},
-    {"Pad", TN_FAMILY_MOVE, 1, tn_add_pad_layers, 0},
-    {"ConcatV2", TN_FAMILY_OTHER, 0, tn_add_concat_layers, 0},
+static const tn_layer_rule product_rules[] = {
+    [TN_PRODUCT_CONVOLUTION] = {TN_FAMILY_PRODUCT, 1, tn_add_product_layers, TN_PRODUCT_CONVOLUTION},
+    [TN_PRODUCT_DEPTHWISE] = {TN_FAMILY_PRODUCT, 1, tn_add_product_layers, TN_PRODUCT_DEPTHWISE},
+    [TN_PRODUCT_MATRIX] = {TN_FAMILY_PRODUCT, 1, tn_add_product_layers, TN_PRODUCT_MATRIX},
+};
+
+static const tn_layer_rule map_rule = {TN_FAMILY_ELEMENTWISE, 1, add_pointwise, TN_LAYER_MAP};
+
+/* For the kinds that are more than a function of one input. */
+static const tn_layer_rule pointwise_rules[TN_POINTWISE_KIND_COUNT] = {
+    [TN_POINTWISE_ADD] = {TN_FAMILY_ELEMENTWISE, 2, add_pointwise, TN_LAYER_ADD},
+    [TN_POINTWISE_SUBTRACT] = {TN_FAMILY_ELEMENTWISE, 2, add_pointwise, TN_LAYER_SUBTRACT},
+    [TN_POINTWISE_MULTIPLY] = {TN_FAMILY_ELEMENTWISE, 2, add_pointwise, TN_LAYER_MULTIPLY},
+    [TN_POINTWISE_DIVIDE] = {TN_FAMILY_ELEMENTWISE, 2, add_pointwise, TN_LAYER_DIVIDE},
+    [TN_POINTWISE_MAXIMUM] = {TN_FAMILY_ELEMENTWISE, 2, add_pointwise, TN_LAYER_MAXIMUM},
+    [TN_POINTWISE_MINIMUM] = {TN_FAMILY_ELEMENTWISE, 2, add_pointwise, TN_LAYER_MINIMUM},
+    [TN_POINTWISE_BIAS] = {TN_FAMILY_ELEMENTWISE, 2, add_bias, 0},
+    [TN_POINTWISE_NORMALIZE] = {TN_FAMILY_ELEMENTWISE, 1, add_batch_norm, 0},
+};
+
+static const tn_layer_rule identity_rule = {TN_FAMILY_IDENTITY, 1, add_nothing, 0};
+static const tn_layer_rule reshape_rule = {TN_FAMILY_RESHAPE, 1, add_nothing, 0};
+
+/* The ops that are each turned in a way of their own. */
+static const struct {
+  const char *op_name;
+  tn_layer_rule rule;
+} own_rules[] = {
+    {"MaxPool", {TN_FAMILY_POOL, 1, tn_add_pool_layers, TN_LAYER_MAX_POOL}},
+    {"AvgPool", {TN_FAMILY_POOL, 1, tn_add_pool_layers, TN_LAYER_AVERAGE_POOL}},
+    {"Mean", {TN_FAMILY_POOL, 1, tn_add_mean_layers, 0}},
+    {"Softmax", {TN_FAMILY_OTHER, 1, add_softmax, 0}},
+    {"Transpose", {TN_FAMILY_MOVE, 1, tn_add_transpose_layers, 0}},
+    {"DepthToSpace", {TN_FAMILY_MOVE, 1, tn_add_depth_layers, true}},
+    {"SpaceToDepth", {TN_FAMILY_MOVE, 1, tn_add_depth_layers, false}},
+    {"BatchToSpaceND", {TN_FAMILY_MOVE, 1, tn_add_batch_layers, true}},
+    {"SpaceToBatchND", {TN_FAMILY_MOVE, 1, tn_add_batch_layers, false}},
+    {"Pad", {TN_FAMILY_MOVE, 1, tn_add_pad_layers, 0}},
+    {"ConcatV2", {TN_FAMILY_OTHER, 0, tn_add_concat_layers, 0}},
 };
 
 const tn_layer_rule *tn_layer_rule_for(const tn_node *node) {
-  for (size_t i = 0; i < TN_COUNT_OF(rules); i++)
-    if (tn_node_is(node, rules[i].op_name)) return &rules[i];
+  if (tn_op_has(node->use.op, TN_OP_IDENTITY)) return &identity_rule;
+  if (tn_op_has(node->use.op, TN_OP_RESHAPES)) return &reshape_rule;
+  tn_pointwise_kind pointwise = tn_pointwise_kind_of(node);
+  if (pointwise) return node->input_count == 1 ? &map_rule : &pointwise_rules[pointwise];
+  tn_product_kind product = tn_product_kind_of(node);
+  if (product) return &product_rules[product];
+  for (size_t i = 0; i < TN_COUNT_OF(own_rules); i++)
+    if (tn_node_is(node, own_rules[i].op_name)) return &own_rules[i].rule;
   return NULL;
 }
 
@@ -279,8 +279,8 @@ static tn_status add_layers(tn_layering *l, tn_network *network) {
   size_t *outputs = tn_arena_zeroed(s, l->arena, graph->outputs.count, sizeof *outputs);
   l->value_of = tn_arena_zeroed(s, l->arena, graph->nodes.count, sizeof *l->value_of);
   l->open_product = tn_arena_zeroed(s, l->arena, graph->nodes.count, sizeof *l->open_product);
-  if (!outputs || !l->value_of || !l->open_product || !(l->readers = tn_rewrite_count_readers(s, graph)))
-    return tn_failure(s);
+  l->readers = tn_rewrite_count_readers(s, graph);
+  if (!outputs || !l->value_of || !l->open_product || !l->readers) return tn_failure(s);
   for (l->index = 0; l->index < graph->nodes.count; l->index++) {
     l->node = graph->nodes.items[l->index];
     if (l->index < graph->inputs.count)
@@ -303,11 +303,14 @@ static tn_status add_layers(tn_layering *l, tn_network *network) {
 tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine, tn_list inputs, tn_network *network,
                           const tn_graph **special) {
   tn_tensor **specs = tn_arena_allocate(s, arena, inputs.count, sizeof *specs);
-  for (size_t i = 0; i < inputs.count; i++)
-    if (!specs || !(specs[i] = tn_arena_adopt(s, arena, tn_spec_like(s, inputs.items[i], inputs.items[i]->shape))))
-      return tn_failure(s);
+  if (!specs) return tn_failure(s);
+  for (size_t i = 0; i < inputs.count; i++) {
+    specs[i] = tn_arena_adopt(s, arena, tn_spec_like(s, inputs.items[i], inputs.items[i]->shape));
+    if (!specs[i]) return tn_failure(s);
+  }
   tn_graph *graph = tn_arena_adopt(s, arena, tn_graph_specialize(s, engine->fallback, (tn_list){inputs.count, specs}));
-  if (!(*special = graph)) return tn_failure(s);
+  *special = graph;
+  if (!graph) return tn_failure(s);
   TN_TRY(tn_fuse_products(s, graph));
   tn_prune(graph);
   tn_layering l = {.s = s, .arena = arena, .engine = engine, .graph = graph};

@@ -3,6 +3,7 @@
 #define TENON_OPS_ENGINE_LAYERS_H
 
 #include "ops/engine/engine.h"
+#include "ops/nn/describe.h"
 
 typedef struct tn_layering {
   tn_scope *s;
@@ -34,7 +35,6 @@ typedef enum tn_op_family {
 
 /* An op that engines take. Its first `data_inputs` are float32 and the others constant; 0 means all but the last. */
 typedef struct tn_layer_rule {
-  const char *op_name;
   tn_op_family family;
   unsigned data_inputs;
   tn_status (*add)(tn_layering *l, int variant, size_t *output);
@@ -55,12 +55,7 @@ typedef struct tn_operand {
 } tn_operand;
 
 static inline const tn_tensor *tn_layering_tensor(const tn_layering *l, size_t input) {
-  return tn_graph_value(l->graph, l->node->inputs[input]);
-}
-
-static inline bool tn_node_has_channels_first(const tn_node *node) {
-  const tn_attr *format = tn_node_attr(node, "data_format");
-  return format && format->as.string.bytes[1] == 'C';
+  return tn_node_input(l->graph, l->node, input);
 }
 
 /* An input of the node. */
@@ -88,11 +83,6 @@ tn_status tn_add_depth_layers(tn_layering *l, int is_to_space, size_t *output);
 tn_status tn_add_batch_layers(tn_layering *l, int is_to_space, size_t *output);
 tn_status tn_add_concat_layers(tn_layering *l, int variant, size_t *output);
 tn_status tn_add_pad_layers(tn_layering *l, int variant, size_t *output);
-
-enum { TN_PRODUCT_CONVOLUTION, TN_PRODUCT_DEPTHWISE, TN_PRODUCT_MATRIX, TN_PRODUCT_FUSED };
-
-/* Whether a matrix product transposes its first or its second input. */
-bool tn_node_transposes(const tn_node *node, size_t input);
 
 /* The largest magnitude that a weight of that precision can have. */
 float tn_largest_weight(tn_precision precision);

@@ -50,8 +50,8 @@ size_t tn_program_apply(tn_program *program, tn_operation operation, const size_
     size_t quotient = tn_program_apply(program, TN_DIVIDE, operands, 0);
     return tn_program_apply(program, operation == TN_FLOOR_DIVIDE ? TN_FLOOR : TN_TRUNCATE, &quotient, 0);
   }
-  tn_loop loop;
-  while (!(loop = *tn_loop_entry(program->context, operation, wide, SIZE_MAX))) wide = tn_wider_dtype(wide);
+  while (!*tn_loop_entry(program->context, operation, wide, SIZE_MAX)) wide = tn_wider_dtype(wide);
+  tn_loop loop = *tn_loop_entry(program->context, operation, wide, SIZE_MAX);
   for (size_t i = 0; i < arity; i++)
     widened[i] = wide == dtype ? operands[i] : tn_program_cast(program, operands[i], wide);
   size_t result = tn_program_append(program, loop, tn_operation_result(operation, wide), arity, widened, constant);
@@ -111,8 +111,12 @@ tn_status tn_set_broadcast_shape(tn_call *call, const tn_shape *shapes, size_t c
   if (tn_broadcast_shapes(shapes, count, dims, shape)) return tn_call_set_shape(call, 0, *shape);
   /* Some two of them disagree. */
   size_t first = 0, second = 1;
-  while (tn_broadcast_shapes((const tn_shape[]){shapes[first], shapes[second]}, 2, dims, shape))
-    if (++first == second) first = 0, second++;
+  while (tn_broadcast_shapes((const tn_shape[]){shapes[first], shapes[second]}, 2, dims, shape)) {
+    first++;
+    if (first < second) continue;
+    first = 0;
+    second++;
+  }
   return tn_call_fail(call, TN_INVALID_ARGUMENT,
                       "shapes %s and %s do not broadcast: counted from the last, dimensions must be equal or 1",
                       TN_SHAPE_TEXT(shapes[first]), TN_SHAPE_TEXT(shapes[second]));
@@ -139,9 +143,12 @@ static inline const tn_tensor *dominant_input(const tn_call *call) {
   if (y->count == 1 && y->shape.rank <= x->shape.rank) return x;
   if (x->count == 1 && x->shape.rank <= y->shape.rank) return y;
   if (x->count != y->count || !x->count) return NULL;
-  if (x->shape.rank < y->shape.rank) y = x, x = call->inputs[1];
-  return tn_shape_equal((tn_shape){y->shape.rank, x->shape.dims + (x->shape.rank - y->shape.rank)}, y->shape) ? x
-                                                                                                              : NULL;
+  if (x->shape.rank < y->shape.rank) {
+    y = x;
+    x = call->inputs[1];
+  }
+  tn_shape last_axes = {y->shape.rank, x->shape.dims + (x->shape.rank - y->shape.rank)};
+  return tn_shape_equal(last_axes, y->shape) ? x : NULL;
 }
 
 static tn_status check_binary(tn_call *call) {
@@ -269,8 +276,9 @@ static tn_status check_select(tn_call *call) {
   if (condition.rank == 1 && values.rank != TN_UNKNOWN) {
     fits = values.rank > 0 && require_dim(&shape, 0, condition.dims[0], dims);
     shapes[0] = along_axis(condition.dims[0], 0, values.rank, condition_dims);
-  } else if (condition.rank > 1 && (fits = tn_shape_compatible(condition, values))) {
-    shape = tn_shape_merge(condition, values, dims);
+  } else if (condition.rank > 1) {
+    fits = tn_shape_compatible(condition, values);
+    if (fits) shape = tn_shape_merge(condition, values, dims);
   }
   if (!fits)
     return tn_call_fail(call, TN_INVALID_ARGUMENT,
@@ -315,12 +323,14 @@ static tn_status check_add_n(tn_call *call) {
   return plan_operation(call, (const tn_shape[]){shape, shape}, shape, 0);
 }
 
+tn_operation tn_op_operation(const tn_op *op) {
+  bool is_from_here = op->def.kernel == run_program || op->def.kernel == run_add_n;
+  return is_from_here && tn_op_has(op, TN_OP_ELEMENTWISE) ? *(const tn_operation *)op->def.user : TN_OPERATION_COUNT;
+}
+
 tn_operation tn_elementwise_operation(const tn_op_use *use) {
-  const tn_op_def *def = &use->op->def;
-  if (def->kernel != run_program && def->kernel != run_add_n) return TN_OPERATION_COUNT;
-  if (!tn_op_has(use->op, TN_OP_ELEMENTWISE) || (def->check == check_bias_add && has_channels_first(use)))
-    return TN_OPERATION_COUNT;
-  return *(const tn_operation *)def->user;
+  if (use->op->def.check == check_bias_add && has_channels_first(use)) return TN_OPERATION_COUNT;
+  return tn_op_operation(use->op);
 }
 
 #define OTHER_TYPE (TN_OP_BORROWS | TN_OP_ELEMENTWISE)

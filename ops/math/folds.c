@@ -13,7 +13,10 @@
       size_t j = 1;                                                                                                    \
       if (length >= 4) { /* two chains hide half the latency */                                                        \
         type odd = row[1];                                                                                             \
-        for (j = 2; j + 2 <= length; j += 2) even = COMBINE(even, row[j]), odd = COMBINE(odd, row[j + 1]);             \
+        for (j = 2; j + 2 <= length; j += 2) {                                                                         \
+          even = COMBINE(even, row[j]);                                                                                \
+          odd = COMBINE(odd, row[j + 1]);                                                                              \
+        }                                                                                                              \
         even = COMBINE(even, odd);                                                                                     \
       }                                                                                                                \
       for (; j < length; j++) even = COMBINE(even, row[j]);                                                            \

@@ -13,14 +13,18 @@
 /* Exchanges the lanes that are `distance`, a power of two, apart. */
 TN_INLINE tn_floats exchange(tn_floats x, int distance) {
 #if TN_LANES == 16
-  return distance == 1   ? _mm512_permute_ps(x, 0xb1)
-         : distance == 2 ? _mm512_permute_ps(x, 0x4e)
-         : distance == 4 ? _mm512_shuffle_f32x4(x, x, 0xb1)
-                         : _mm512_shuffle_f32x4(x, x, 0x4e);
+  switch (distance) {
+  case 1: return _mm512_permute_ps(x, 0xb1);
+  case 2: return _mm512_permute_ps(x, 0x4e);
+  case 4: return _mm512_shuffle_f32x4(x, x, 0xb1);
+  default: return _mm512_shuffle_f32x4(x, x, 0x4e);
+  }
 #elif TN_LANES == 8
-  return distance == 1   ? _mm256_permute_ps(x, 0xb1)
-         : distance == 2 ? _mm256_permute_ps(x, 0x4e)
-                         : _mm256_permute2f128_ps(x, x, 1);
+  switch (distance) {
+  case 1: return _mm256_permute_ps(x, 0xb1);
+  case 2: return _mm256_permute_ps(x, 0x4e);
+  default: return _mm256_permute2f128_ps(x, x, 1);
+  }
 #else
   return distance == 1 ? (tn_floats){x[1], x[0], x[3], x[2]} : (tn_floats){x[2], x[3], x[0], x[1]};
 #endif
@@ -30,10 +34,9 @@ TN_INLINE tn_floats exchange(tn_floats x, int distance) {
 enum { LAX_MAX = TN_FOLD_COUNT, LAX_MIN };
 
 TN_INLINE float neutral(int fold) {
-  return fold == TN_FOLD_SUM                      ? 0
-         : fold == TN_FOLD_PRODUCT                ? 1
-         : fold == TN_FOLD_MAX || fold == LAX_MAX ? -INFINITY
-                                                  : INFINITY;
+  if (fold == TN_FOLD_SUM) return 0;
+  if (fold == TN_FOLD_PRODUCT) return 1;
+  return fold == TN_FOLD_MAX || fold == LAX_MAX ? -INFINITY : INFINITY;
 }
 
 TN_INLINE tn_floats combine(int fold, tn_floats total, tn_floats x) {
@@ -88,17 +91,20 @@ TN_INLINE float fold_row(int fold, size_t length, const float *row) {
   return fold_lanes(fold, fold_vectors(fold, length, row));
 }
 
+TN_INLINE float combine_one(int fold, float total, float x) {
+  switch (fold) {
+  case TN_FOLD_SUM: return total + x;
+  case TN_FOLD_PRODUCT: return total * x;
+  case TN_FOLD_MAX: return LARGER(total, x);
+  default: return SMALLER(total, x);
+  }
+}
+
 /* With a constant `length`, the compiler gives each row a lane. */
 TN_INLINE void fold_tiny_rows(int fold, size_t count, size_t length, const float *restrict in, float *restrict out) {
   for (size_t i = 0; i < count; i++) {
     float total = in[i * length];
-    for (size_t j = 1; j < length; j++) {
-      float x = in[i * length + j];
-      total = fold == TN_FOLD_SUM       ? total + x
-              : fold == TN_FOLD_PRODUCT ? total * x
-              : fold == TN_FOLD_MAX     ? LARGER(total, x)
-                                        : SMALLER(total, x);
-    }
+    for (size_t j = 1; j < length; j++) total = combine_one(fold, total, in[i * length + j]);
     out[i] = total;
   }
 }
@@ -221,7 +227,8 @@ static void short_softmax(size_t count, size_t length, bool logarithm, const flo
     loops[logarithm ? TN_LOG : TN_RECIPROCAL](rows, per_row, per_row, NULL, NULL, 0);
     vector->spread(rows, length, per_row, per_element);
     loops[logarithm ? TN_SUBTRACT : TN_MULTIPLY](elements, out, out, per_element, NULL, 0);
-    in += elements, out += elements;
+    in += elements;
+    out += elements;
   }
 }
 

@@ -65,7 +65,10 @@ static tn_status check_fused(tn_call *call) {
   tn_shape shapes[TN_PROGRAM_INPUTS] = {0}, shape;
   int64_t dims[TN_MAX_RANK];
   bool is_known = true;
-  for (size_t i = 0; i < input_count; i++) is_known &= tn_shape_is_known(shapes[i] = call->inputs[i]->shape);
+  for (size_t i = 0; i < input_count; i++) {
+    shapes[i] = call->inputs[i]->shape;
+    is_known &= tn_shape_is_known(shapes[i]);
+  }
   TN_TRY(tn_set_broadcast_shape(call, shapes, input_count, dims, &shape));
   return is_known ? tn_program_finish(call, program, shapes, shape) : TN_OK;
 }
@@ -102,7 +105,7 @@ static size_t count_steps(const tn_context *context, const tn_graph *graph, cons
   if (node->input_count < arity) return 0;
   tn_dtype dtypes[3] = {0};
   for (size_t i = 0; i < node->input_count; i++) {
-    const tn_tensor *input = tn_graph_value(graph, node->inputs[i]);
+    const tn_tensor *input = tn_node_input(graph, node, i);
     if (!tn_shape_is_known(input->shape)) return 0; /* the op must still check it, by its own rule */
     if (i < arity) dtypes[i] = input->dtype;
   }
@@ -111,7 +114,7 @@ static size_t count_steps(const tn_context *context, const tn_graph *graph, cons
 
 static size_t find_input(const group *fused, tn_edge edge) {
   size_t i = 0;
-  while (i < fused->input_count && (fused->inputs[i].node != edge.node || fused->inputs[i].output != edge.output)) i++;
+  while (i < fused->input_count && !tn_edge_equal(fused->inputs[i], edge)) i++;
   return i;
 }
 
@@ -173,7 +176,7 @@ static tn_status rewrite(tn_scope *s, tn_graph *graph, const group *fused) {
       steps[step][++operand] =
           source < fused->node_count ? results[source] : (int64_t)find_input(fused, node->inputs[i]);
       if (operand < tn_operation_arity(operation)) continue;
-      if (operation == TN_LEAKY_RELU) constants[step] = tn_attrs_find(node->use.attrs, "alpha")->as.real;
+      if (operation == TN_LEAKY_RELU) constants[step] = tn_node_attr(node, "alpha")->as.real;
       steps[step][0] = operation;
       results[member] = (int64_t)(fused->input_count + step++);
       operand = 0;

@@ -26,8 +26,12 @@ typedef enum tn_operation {
 // clang-format on
 
 static inline size_t tn_operation_arity(tn_operation operation) {
-  return operation < TN_ADD ? 1 : operation < TN_CLIP ? 2 : 3;
+  if (operation < TN_ADD) return 1;
+  return operation < TN_CLIP ? 2 : 3;
 }
+
+/* The operation in the row of a built-in elementwise op, or TN_OPERATION_COUNT for any other op. */
+tn_operation tn_op_operation(const struct tn_op *op);
 
 /* Computes `count` elements; `out` may be one of the operands. Bit i of `repeats` says that operand i is one element
  * for them all; with a count above 1, some operand is not. The pointers past the last operand lead to a double, which

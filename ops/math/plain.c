@@ -24,14 +24,14 @@ static uint64_t integer_power(uint64_t base, uint64_t exponent) {
   DEFINE(maximum_##suffix, type, type, TN_MAX(x, y))                                                                   \
   DEFINE(minimum_##suffix, type, type, TN_MIN(x, y))                                                                   \
   UNARY(relu_##suffix, type, type, x > 0 ? x : 0)                                                                      \
-  UNARY(relu6_##suffix, type, type, x > 6 ? 6 : x > 0 ? x : 0)                                                         \
+  UNARY(relu6_##suffix, type, type, TN_MIN(TN_MAX(x, (type)0), (type)6))                                               \
   TERNARY(clip_##suffix, type, type, TN_MAX(TN_MIN(x, z), y))                                                          \
   BINARY(shift_right_##suffix, type, type, x >> SHIFT_COUNT(y))                                                        \
   BINARY(shift_left_##suffix, type, twin, (twin)x << SHIFT_COUNT(y))                                                   \
   CHECKED_BINARY(divide_##suffix, type, twin, y, IS_MINUS_ONE(type, y) ? -(twin)x : (twin)(x / y))                     \
   CHECKED_BINARY(floor_divide_##suffix, type, twin, y,                                                                 \
                  IS_MINUS_ONE(type, y) ? -(twin)x : (twin)(x / y - ROUNDS_UP(x, y)))                                   \
-  CHECKED_BINARY(floor_mod_##suffix, type, type, y, IS_MINUS_ONE(type, y) ? 0 : x % y + (ROUNDS_UP(x, y) ? y : 0))
+  CHECKED_BINARY(floor_mod_##suffix, type, type, y, IS_MINUS_ONE(type, y) ? 0 : x % y + ROUNDS_UP(x, y) * y)
 
 #define SIGNED_LOOPS(suffix, type, twin)                                                                               \
   UNARY(abs_##suffix, type, twin, x < 0 ? -(twin)x : (twin)x)                                                          \
@@ -106,7 +106,7 @@ UNARY(erf_f64, double, double, erf(x))
 UNARY(erfc_f64, double, double, erfc(x))
 UNARY(lgamma_f64, double, double, log_gamma(x))
 UNARY(relu_f64, double, double, x < 0 ? 0 : x)
-UNARY(relu6_f64, double, double, x<0 ? 0 : x> 6 ? 6 : x)
+UNARY(relu6_f64, double, double, clip(x, 0, 6))
 UNARY(leaky_relu_f64, double, double, x > 0 ? x : *(const double *)b * x)
 UNARY(elu_f64, double, double, x < 0 ? expm1(x) : x)
 UNARY(selu_f64, double, double, x < 0 ? expm1(x) * SELU_SCALED_ALPHA : SELU_SCALE * x)
@@ -232,8 +232,8 @@ SELECT(16)
 #define INTEGERS(name) SIGNED(name), [TN_UINT64] = name##_u64
 #define BITS(name) [TN_INT32] = name##_32, [TN_UINT32] = name##_32, [TN_INT64] = name##_64, [TN_UINT64] = name##_64
 #define EQUALITY(name) FLOATS(name), INTEGERS(name), C128(name), [TN_BOOL] = name##_bool, [TN_STRING] = name##_string
-#define SELECT_POINTERS(count)                                                                                         \
-  (sizeof(void *) * (count) == 4 ? select_4 : sizeof(void *) * (count) == 8 ? select_8 : select_16)
+#define SELECT_POINTER (sizeof(void *) == 4 ? select_4 : select_8)
+#define SELECT_STRING (sizeof(tn_string) == 8 ? select_8 : select_16)
 
 const tn_loop tn_plain_loops[TN_OPERATION_COUNT][TN_DTYPE_LIMIT] = {
     [TN_ABS] = {F64(abs), SIGNED(abs)},
@@ -324,6 +324,6 @@ const tn_loop tn_plain_loops[TN_OPERATION_COUNT][TN_DTYPE_LIMIT] = {
         [TN_INT32] = select_4, [TN_UINT32] = select_4, [TN_FLOAT32] = select_4,
         [TN_INT64] = select_8, [TN_UINT64] = select_8, [TN_FLOAT64] = select_8, [TN_COMPLEX64] = select_8,
         [TN_COMPLEX128] = select_16,
-        [TN_RESOURCE] = SELECT_POINTERS(1), [TN_VARIANT] = SELECT_POINTERS(1), [TN_STRING] = SELECT_POINTERS(2)},
+        [TN_RESOURCE] = SELECT_POINTER, [TN_VARIANT] = SELECT_POINTER, [TN_STRING] = SELECT_STRING},
     // clang-format on
 };

@@ -66,12 +66,17 @@ static tn_status merge_axes(tn_call *call, tn_program *program, const tn_shape *
     uint32_t inputs = 0;
     for (size_t i = 0; i < program->input_count; i++)
       if (back <= shapes[i].rank && shapes[i].dims[shapes[i].rank - back] != 1) inputs |= 1u << i;
-    if (rank && varying[rank - 1] == inputs)
+    if (rank && varying[rank - 1] == inputs) {
       dims[rank - 1] *= dim;
-    else
-      dims[rank] = dim, varying[rank++] = inputs;
+    } else {
+      dims[rank] = dim;
+      varying[rank++] = inputs;
+    }
   }
-  if (!rank) dims[0] = 1, varying[rank++] = UINT32_MAX;
+  if (!rank) {
+    dims[0] = 1;
+    varying[rank++] = UINT32_MAX;
+  }
 
   program->rank = rank;
   program->dims = tn_call_memory(call, rank * (1 + program->input_count), sizeof(size_t));
@@ -143,7 +148,9 @@ static void choose_blocks(tn_program *program, size_t buffer_count) {
     program->block_count = (dims[split] - 1) / chunk + 1;
   }
   for (size_t axis = split + 1; axis < program->rank; axis++) program->block_count *= dims[axis];
-  program->split = split, program->tile = tile, program->chunk = chunk;
+  program->split = split;
+  program->tile = tile;
+  program->chunk = chunk;
 }
 
 tn_status tn_program_finish(tn_call *call, tn_program *program, const tn_shape *shapes, tn_shape shape) {
@@ -256,7 +263,8 @@ static void run_blocks(size_t begin, size_t end, size_t thread, void *user) {
       at[i] = buffer;
       if (held[i].offset == offset && held[i].chunk >= chunk) continue;
       expand(program, i, split, chunk, program->tile, from, buffer);
-      held[i].offset = offset, held[i].chunk = chunk;
+      held[i].offset = offset;
+      held[i].chunk = chunk;
     }
     if (!run_steps(program, chunk * program->tile, at, scratch, out)) {
       atomic_store_explicit(&job->has_failed, true, memory_order_relaxed);
@@ -264,8 +272,10 @@ static void run_blocks(size_t begin, size_t end, size_t thread, void *user) {
     }
     out += chunk * program->tile * out_size;
     position[split] += chunk;
-    for (size_t axis = split + 1; axis < rank && position[axis - 1] == dims[axis - 1]; axis++)
-      position[axis - 1] = 0, position[axis]++;
+    for (size_t axis = split + 1; axis < rank && position[axis - 1] == dims[axis - 1]; axis++) {
+      position[axis - 1] = 0;
+      position[axis]++;
+    }
   }
 }
 

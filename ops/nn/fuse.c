@@ -19,23 +19,22 @@ static bool start_convolution(const tn_fusion *fusion, const tn_node *node, bool
   return !chain->window.channels_first;
 }
 
-static bool start_matmul(const tn_fusion *fusion, const tn_node *node, const char *transpose_a, const char *transpose_b,
-                         tn_chain *chain) {
+static bool start_matmul(const tn_fusion *fusion, const tn_node *node, tn_chain *chain) {
   const tn_tensor *a = tn_fusion_input(fusion, node, 0), *b = tn_fusion_input(fusion, node, 1);
   int64_t depth = tn_shape_dim(a->shape, -1);
-  if (tn_attrs_find(node->use.attrs, transpose_a)->as.boolean || b->count != (size_t)depth * chain->channels)
-    return false;
+  if (tn_node_transposes(node, 0) || b->count != (size_t)depth * chain->channels) return false;
   chain->window = (tn_window){.batch = 1,
                               .channels = depth,
                               .y = tn_window_axis_plain(1),
                               .x = tn_window_axis_plain((int64_t)a->count / depth)};
   chain->filter_inputs = depth;
-  chain->is_transposed = tn_attrs_find(node->use.attrs, transpose_b)->as.boolean;
+  chain->is_transposed = tn_node_transposes(node, 1);
   return true;
 }
 
 static bool start(const tn_fusion *fusion, const tn_node *node, tn_chain *chain) {
-  if (node->input_count != 2 || node->outputs[0]->shape.rank < 2) return false;
+  tn_product_kind kind = tn_product_kind_of(node);
+  if (!kind || node->outputs[0]->shape.rank < 2) return false;
   for (size_t i = 0; i < 2; i++)
     if (tn_fusion_input(fusion, node, i)->dtype != TN_FLOAT32 || !tn_fusion_input(fusion, node, i)->count) return false;
   *chain = (tn_chain){.input = node->inputs[0],
@@ -43,37 +42,30 @@ static bool start(const tn_fusion *fusion, const tn_node *node, tn_chain *chain)
                       .channels = (size_t)tn_shape_dim(node->outputs[0]->shape, -1),
                       .low = -INFINITY,
                       .high = INFINITY};
-  if (tn_node_is(node, "Conv2D")) return start_convolution(fusion, node, false, chain);
-  if (tn_node_is(node, "DepthwiseConv2dNative")) return start_convolution(fusion, node, true, chain);
-  if (tn_node_is(node, "MatMul")) return start_matmul(fusion, node, "transpose_a", "transpose_b", chain);
-  if (tn_node_is(node, "BatchMatMul") || tn_node_is(node, "BatchMatMulV2") || tn_node_is(node, "BatchMatMulV3"))
-    return start_matmul(fusion, node, "adj_x", "adj_y", chain);
-  return false;
+  if (kind == TN_PRODUCT_MATRIX) return start_matmul(fusion, node, chain);
+  return start_convolution(fusion, node, kind == TN_PRODUCT_DEPTHWISE, chain);
 }
 
 static tn_status add_chain(tn_fusion *fusion, uint32_t index, const tn_chain *started) {
   tn_chain *chain = tn_arena_copy(fusion->s, &fusion->arena, started, 1, sizeof *chain);
-  if (!chain || !(chain->scale = tn_arena_zeroed(fusion->s, &fusion->arena, chain->channels, 3 * sizeof(double))))
-    return tn_failure(fusion->s);
+  if (!chain) return tn_failure(fusion->s);
+  chain->scale = tn_arena_zeroed(fusion->s, &fusion->arena, chain->channels, 3 * sizeof(double));
+  if (!chain->scale) return tn_failure(fusion->s);
   chain->bias = chain->scale + chain->channels;
   chain->slope = chain->bias + chain->channels;
   for (size_t i = 0; i < chain->channels; i++) chain->scale[i] = 1;
   fusion->chains[index] = chain;
-  return TN_OK;
+  return fusion->slopes.patterns ? TN_OK : tn_fuse_start_slopes(fusion);
 }
 
 static tn_status find_chains(tn_fusion *fusion) {
   for (uint32_t index = 0; index < fusion->graph->nodes.count; index++) {
     if (!is_fusable(fusion, index)) continue;
-    const tn_node *node = tn_fusion_node(fusion, index);
     tn_chain started;
-    uint32_t tail;
-    if (start(fusion, node, &started)) {
+    if (start(fusion, tn_fusion_node(fusion, index), &started))
       TN_TRY(add_chain(fusion, index, &started));
-    } else if (tn_fuse_reshuffle(fusion, node, &tail) || tn_fuse_epilogue(fusion, node, &tail)) {
-      fusion->chains[index] = fusion->chains[tail];
-      fusion->chains[tail] = NULL;
-    }
+    else if (fusion->slopes.patterns && !tn_fuse_reshuffle(fusion, index) && !tn_fuse_epilogue(fusion, index))
+      TN_TRY(tn_matcher_apply(&fusion->slopes, index));
   }
   return TN_OK;
 }
@@ -124,10 +116,10 @@ static bool can_be_written(const tn_window_axis *axis) { return TN_MAX(axis->bef
 
 static tn_status fuse(tn_fusion *fusion) {
   size_t count = fusion->graph->nodes.count;
-  if (!(fusion->readers = tn_rewrite_count_readers(fusion->s, fusion->graph)) ||
-      !(fusion->chains = tn_arena_zeroed(fusion->s, &fusion->arena, count, sizeof *fusion->chains)) ||
-      !(fusion->has_other_readers = tn_arena_zeroed(fusion->s, &fusion->arena, count, sizeof(bool))))
-    return tn_failure(fusion->s);
+  fusion->readers = tn_rewrite_count_readers(fusion->s, fusion->graph);
+  fusion->chains = tn_arena_zeroed(fusion->s, &fusion->arena, count, sizeof *fusion->chains);
+  fusion->has_other_readers = tn_arena_zeroed(fusion->s, &fusion->arena, count, sizeof(bool));
+  if (!fusion->readers || !fusion->chains || !fusion->has_other_readers) return tn_failure(fusion->s);
   mark_other_readers(fusion);
   TN_TRY(find_chains(fusion));
   /* Every chain is complete before any node changes. */

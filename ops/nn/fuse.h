@@ -3,8 +3,11 @@
 #ifndef TENON_OPS_NN_FUSE_H
 #define TENON_OPS_NN_FUSE_H
 
-#include "executor/graph/rewrite.h"
+#include "executor/graph/match.h"
+#include "ops/nn/describe.h"
 #include "ops/nn/kernels.h"
+#include <float.h>
+#include <math.h>
 
 typedef struct tn_chain {
   tn_edge input, filter, residual;
@@ -27,6 +30,7 @@ typedef struct tn_fusion {
   uint32_t *readers;
   tn_chain **chains;       /* for each node, the chain that ends in it, or NULL */
   bool *has_other_readers; /* for each node, whether an output other than the first is read */
+  tn_matcher slopes;       /* without rules until there is a chain */
 } tn_fusion;
 
 static inline tn_node *tn_fusion_node(const tn_fusion *fusion, uint32_t index) {
@@ -34,19 +38,35 @@ static inline tn_node *tn_fusion_node(const tn_fusion *fusion, uint32_t index) {
 }
 
 static inline const tn_tensor *tn_fusion_input(const tn_fusion *fusion, const tn_node *node, size_t input) {
-  return tn_graph_value(fusion->graph, node->inputs[input]);
+  return tn_node_input(fusion->graph, node, input);
 }
 
-/* Each tries to extend a chain by `node`, and on success stores the node that the chain ended in before. */
-bool tn_fuse_epilogue(const tn_fusion *fusion, const tn_node *node, uint32_t *tail);
-bool tn_fuse_reshuffle(const tn_fusion *fusion, const tn_node *node, uint32_t *tail);
+/* The chain that ends in a value, if that has only one reader; else NULL. */
+static inline tn_chain *tn_fusion_open_chain(const tn_fusion *fusion, tn_edge edge) {
+  return fusion->readers[edge.node] == 1 ? fusion->chains[edge.node] : NULL;
+}
+
+/* Has the chain that ends in node `tail` end in a later one. */
+static inline void tn_fusion_extend(const tn_fusion *fusion, uint32_t tail, uint32_t index) {
+  fusion->chains[index] = fusion->chains[tail];
+  fusion->chains[tail] = NULL;
+}
+
+/* Each extends a chain by node `index` if it can, and says whether it did. */
+bool tn_fuse_epilogue(const tn_fusion *fusion, uint32_t index);
+bool tn_fuse_reshuffle(const tn_fusion *fusion, uint32_t index);
+
+/* Gives `fusion->slopes` its rules, which extend chains too. */
+tn_status tn_fuse_start_slopes(tn_fusion *fusion);
 
 /* Moves the zero Pads before a chain into its window. */
 void tn_fuse_pads(const tn_fusion *fusion, tn_chain *chain);
 
-/* The chain that ends in a value and has `readers` readers, or NULL. */
-static inline tn_chain *tn_fusion_chain(const tn_fusion *fusion, tn_edge edge, uint32_t readers) {
-  return fusion->readers[edge.node] == readers ? fusion->chains[edge.node] : NULL;
+/* Whether a value is constant and finite, and, where `node` broadcasts it, the same in each of the chain's channels. */
+bool tn_is_per_channel(const tn_tensor *value, const tn_node *node, const tn_chain *chain);
+
+static inline bool tn_is_normal_float(double value) {
+  return value == 0 || (fabs(value) >= FLT_MIN && fabs(value) <= FLT_MAX);
 }
 
 #endif

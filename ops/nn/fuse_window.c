@@ -8,16 +8,17 @@ static bool has_constant_arguments(const tn_fusion *fusion, const tn_node *node)
   return true;
 }
 
-static bool is_free_and_runs(const tn_fusion *fusion, const tn_node *node, const char *op_name) {
-  return tn_node_is_free(node) && tn_node_is(node, op_name) && has_constant_arguments(fusion, node) &&
-         tn_fusion_input(fusion, node, 0)->count && node->outputs[0]->count;
+static bool can_be_skipped(const tn_fusion *fusion, const tn_node *node) {
+  return tn_node_is_free(node) && has_constant_arguments(fusion, node) && tn_fusion_input(fusion, node, 0)->count &&
+         node->outputs[0]->count;
+}
+
+static bool is_move(const tn_fusion *fusion, const tn_node *node, const char *op_name) {
+  return tn_node_is(node, op_name) && can_be_skipped(fusion, node);
 }
 
 static bool is_reshape(const tn_fusion *fusion, const tn_node *node) {
-  static const char *const names[] = {"Reshape", "Squeeze", "ExpandDims", "Identity", "StopGradient", "Snapshot"};
-  for (size_t i = 0; i < TN_COUNT_OF(names); i++)
-    if (is_free_and_runs(fusion, node, names[i])) return true;
-  return false;
+  return tn_op_has(node->use.op, TN_OP_RESHAPES) && can_be_skipped(fusion, node);
 }
 
 /* The node that made a value's elements. Few reshapes are looked through, so that many readers of a long row of them
@@ -59,8 +60,8 @@ static bool match_input_axes(const tn_window *window, const tn_node *node, int f
 }
 
 static bool is_zero_pad(const tn_fusion *fusion, const tn_node *node) {
-  return is_free_and_runs(fusion, node, "Pad") ||
-         (is_free_and_runs(fusion, node, "PadV2") && tn_tensor_number(tn_fusion_input(fusion, node, 2), 0) == 0);
+  return is_move(fusion, node, "Pad") ||
+         (is_move(fusion, node, "PadV2") && tn_tensor_number(tn_fusion_input(fusion, node, 2), 0) == 0);
 }
 
 void tn_fuse_pads(const tn_fusion *fusion, tn_chain *chain) {
@@ -101,7 +102,7 @@ static bool fuse_dilation(const tn_fusion *fusion, const tn_node *join, tn_chain
   tn_window window = chain->window;
   const int64_t outputs[] = {window.y.output, window.x.output};
   axis_change splits[2], joins[2];
-  if (!chain->is_convolution || chain->has_residual || !is_free_and_runs(fusion, split, "SpaceToBatchND") ||
+  if (!chain->is_convolution || chain->has_residual || !is_move(fusion, split, "SpaceToBatchND") ||
       !match_input_axes(&window, split, 1, tn_fusion_input(fusion, split, 1), tn_fusion_input(fusion, split, 2),
                         splits) ||
       !match_axes(tn_fusion_input(fusion, join, 0)->shape, 1, tn_fusion_input(fusion, join, 1),
@@ -115,10 +116,12 @@ static bool fuse_dilation(const tn_fusion *fusion, const tn_node *join, tn_chain
   return true;
 }
 
-bool tn_fuse_reshuffle(const tn_fusion *fusion, const tn_node *node, uint32_t *tail) {
-  tn_chain *chain = tn_fusion_chain(fusion, node->inputs[0], 1);
-  *tail = node->inputs[0].node;
+bool tn_fuse_reshuffle(const tn_fusion *fusion, uint32_t index) {
+  const tn_node *node = tn_fusion_node(fusion, index);
+  tn_chain *chain = tn_fusion_open_chain(fusion, node->inputs[0]);
   if (!chain) return false;
-  return is_reshape(fusion, node) ||
-         (is_free_and_runs(fusion, node, "BatchToSpaceND") && fuse_dilation(fusion, node, chain));
+  bool joins =
+      is_reshape(fusion, node) || (is_move(fusion, node, "BatchToSpaceND") && fuse_dilation(fusion, node, chain));
+  if (joins) tn_fusion_extend(fusion, node->inputs[0].node, index);
+  return joins;
 }

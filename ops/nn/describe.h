@@ -1,0 +1,78 @@
+/* Which nodes are products, and what those that may follow one do. Fusion and engines both go by this. */
+#ifndef TENON_OPS_NN_DESCRIBE_H
+#define TENON_OPS_NN_DESCRIBE_H
+
+#include "executor/graph/rewrite.h"
+
+typedef enum tn_product_kind {
+  TN_PRODUCT_NONE,
+  TN_PRODUCT_CONVOLUTION,
+  TN_PRODUCT_DEPTHWISE,
+  TN_PRODUCT_MATRIX,
+  TN_PRODUCT_FUSED /* what fusion makes of the others; tn_product_kind_of does not know it */
+} tn_product_kind;
+
+tn_product_kind tn_product_kind_of(const tn_node *node);
+
+/* Whether a matrix product transposes its first or its second input. */
+bool tn_node_transposes(const tn_node *node, size_t input);
+
+bool tn_node_has_channels_first(const tn_node *node);
+
+/* What a node does to each element x of one input. Its other input, if it has two, is y. */
+typedef enum tn_pointwise_kind {
+  TN_POINTWISE_NONE,
+  /* Of x alone. */
+  TN_POINTWISE_NEGATE,
+  TN_POINTWISE_CLAMP,
+  TN_POINTWISE_LEAKY,
+  TN_POINTWISE_ELU,
+  TN_POINTWISE_SIGMOID,
+  TN_POINTWISE_TANH,
+  TN_POINTWISE_ABS,
+  TN_POINTWISE_SQUARE,
+  TN_POINTWISE_SQRT,
+  /* Of x and y, which broadcast. */
+  TN_POINTWISE_ADD,
+  TN_POINTWISE_SUBTRACT,
+  TN_POINTWISE_MULTIPLY,
+  TN_POINTWISE_DIVIDE,
+  TN_POINTWISE_MAXIMUM,
+  TN_POINTWISE_MINIMUM,
+  /* Of x and vectors along its channels. */
+  TN_POINTWISE_BIAS,
+  TN_POINTWISE_NORMALIZE,
+  TN_POINTWISE_KIND_COUNT
+} tn_pointwise_kind;
+
+typedef struct tn_pointwise {
+  tn_pointwise_kind kind;
+  bool is_reversed; /* y is the first operand */
+  bool has_channels_first, is_training;
+  size_t operand_count;
+  const tn_tensor *operands[4]; /* y; or the scale, offset, mean and variance of TN_POINTWISE_NORMALIZE */
+  float low, high;              /* of a clamp; either may be infinite */
+  float slope, epsilon;
+} tn_pointwise;
+
+/* The kind that the op alone tells. */
+tn_pointwise_kind tn_pointwise_kind_of(const tn_node *node);
+
+/* Describes a node, with input `side` as x. A maximum or a minimum with one finite float32 becomes a clamp. */
+tn_pointwise tn_pointwise_of(const tn_graph *graph, const tn_node *node, size_t side);
+
+/* Whether it is factor * x + shift once its operands are constant. */
+bool tn_pointwise_is_affine(const tn_pointwise *step);
+
+typedef struct tn_affine {
+  double factor, shift;
+} tn_affine;
+
+/* For such a one, whose operands are float32 constants with one element, or one for each channel. */
+tn_affine tn_pointwise_affine(const tn_pointwise *step, size_t channel);
+
+static inline double tn_at_channel(const tn_tensor *value, size_t channel) {
+  return ((const float *)value->data)[value->count == 1 ? 0 : channel];
+}
+
+#endif
