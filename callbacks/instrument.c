@@ -259,7 +259,7 @@ tn_instrumenter *tn_instrumenter_attach(tn_scope *s, bool (*wants)(const char *o
   self->destroy = destroy;
   if (!tn_scope_adopt(s, self)) return NULL;
   if (join_scope(s, self) == TN_OK) return self;
-  tn_scope_drop(s, self);
+  tn_scope_drop(s, self); /* cannot fail: it was just adopted */
   return NULL;
 }
 

@@ -25,16 +25,18 @@ static void describe_number(tn_text *text, const char *side, tn_list tensors, si
   tn_json_place(text, tensor->shape, element);
 }
 
+static const char *verb_of(const char *op_type) {
+  if (strcmp(op_type, "Placeholder") == 0) return "was fed";
+  return strcmp(op_type, "Const") == 0 ? "holds" : "made";
+}
+
 /* Fills in the report's account of the inputs, and words it all but for the op's name. */
 static void explain(const checker *c, tn_numerics_report *report, bool nan, size_t place, tn_text *text) {
   tn_list inputs = tn_event_inputs(report->event), outputs = tn_event_outputs(report->event);
   const char *what = nan ? "a NaN" : "an infinity", *op_type = tn_event_op_type(report->event);
   size_t input, input_place;
   report->was_handed = find_in(c, inputs, nan, &input, &input_place);
-  const char *verb = report->was_handed                    ? "was handed"
-                     : strcmp(op_type, "Placeholder") == 0 ? "was fed"
-                     : strcmp(op_type, "Const") == 0       ? "holds"
-                                                           : "made";
+  const char *verb = report->was_handed ? "was handed" : verb_of(op_type);
   tn_text_printf(text, "%s %s: ", verb, what);
   describe_number(text, "output", outputs, report->output, place);
   if (tn_event_turn(report->event) >= 0) tn_text_printf(text, ", in turn %" PRId64, tn_event_turn(report->event));

@@ -29,7 +29,8 @@ static bool replayer_wants(const char *op_type, const char *name, void *user) {
 }
 
 static const char *vectors_name(tn_vectors vectors) {
-  return vectors == TN_VECTORS_AVX512 ? "AVX-512" : vectors == TN_VECTORS_AVX2 ? "AVX2" : "portable";
+  if (vectors == TN_VECTORS_AVX512) return "AVX-512";
+  return vectors == TN_VECTORS_AVX2 ? "AVX2" : "portable";
 }
 
 static tn_status refuse_elements(tn_scope *s, const replayer *r, size_t input, const tn_tensor *given,
@@ -99,14 +100,17 @@ static tn_status supply_outputs(tn_scope *s, replayer *r, const tn_event *event,
   return tn_event_set_outputs(event, (tn_list){op->output_count, r->outputs.items});
 }
 
+static const char *early_end_of(const tn_recording_info *info) {
+  if (info->is_cut) return ", and was cut short";
+  return info->is_full ? ", and stopped at its size limit" : "";
+}
+
 static tn_status answer(tn_scope *s, replayer *r, const tn_event *event, const tn_series *calls) {
   size_t recorded = calls ? calls->positions.count : 0;
   if (!calls || calls->taken >= recorded) {
     const tn_recording_info *info = &r->reader.recording->info;
     return tn_fail(s, TN_CHECK_FAILED, "the recording has %zu such call%s%s", recorded, recorded == 1 ? "" : "s",
-                   info->is_cut    ? ", and was cut short"
-                   : info->is_full ? ", and stopped at its size limit"
-                                   : "");
+                   early_end_of(info));
   }
   const tn_recorded_op *op = tn_reader_op(s, &r->reader, calls->positions.items[calls->taken], TN_KIND_OP);
   if (!op) return tn_failure(s);

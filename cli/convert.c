@@ -82,7 +82,10 @@ static tn_status append_batches(tn_scope *s, tensors *list, tn_tensor *value, co
   tn_dtype dtype = tn_tensor_dtype(value);
   bool splits = shape.rank > 0 && shape.rank == wanted.rank && wanted.dims[0] > 0 && shape.dims[0] > wanted.dims[0] &&
                 shape.dims[0] % wanted.dims[0] == 0 && tn_tensor_count(value);
-  if (!splits) return append(list, value), TN_OK;
+  if (!splits) {
+    append(list, value);
+    return TN_OK;
+  }
   int64_t dims[TN_MAX_RANK];
   memcpy(dims, shape.dims, (size_t)shape.rank * sizeof *dims);
   dims[0] = wanted.dims[0];
@@ -153,7 +156,8 @@ static tn_status read_data(const cli_session *session, size_t own_inputs, tn_con
 }
 
 static void show_progress(size_t done, size_t total, void *user) {
-  (void)total, (void)user;
+  (void)total;
+  (void)user;
   progress_set(done);
 }
 
@@ -249,7 +253,10 @@ static tn_graph *convert_other(tn_scope *s, const signatures *all, size_t index,
   fputs("Signature ", stdout);
   print_escaped(stdout, all->keys[index], false);
   fputs(converted ? ":\n" : " is kept as it is: ", stdout);
-  if (converted) return engines_print_report(s, made, &asked), converted;
+  if (converted) {
+    engines_print_report(s, made, &asked);
+    return converted;
+  }
   print_escaped(stdout, tn_error_message(s), false);
   putchar('\n');
   return all->graphs[index];

@@ -33,7 +33,10 @@ static void print_engine(const tn_engine_summary *engine) {
   printf("  %s: %zu nodes in %s", engine->name, engine->nodes.count, tn_precision_name(engine->precision));
   if (engine->max_batch) printf(", batches up to %" PRId64, engine->max_batch);
   if (!isnan(engine->error)) printf(", error %.2g", engine->error);
-  if (*engine->note) fputs(", error not measured: ", stdout), print_escaped(stdout, engine->note, false);
+  if (*engine->note) {
+    fputs(", error not measured: ", stdout);
+    print_escaped(stdout, engine->note, false);
+  }
   for (size_t i = 0, column = WIDTH; i < engine->nodes.count; i++) {
     if (column + printed_width(engine->nodes.items[i]) >= WIDTH) column = (size_t)printf("\n   ");
     putchar(' ');

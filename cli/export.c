@@ -7,9 +7,9 @@ static const cli_option export_options[] = {
 
 static int run_export(tn_scope *s, cli_words operands) {
   if (!options.to) return usage_error(&export_command, "'export' needs --to perfetto, --to tensorboard or --to npy");
-  tn_export_format format = strcmp(options.to, "perfetto") == 0 ? TN_EXPORT_PERFETTO
-                            : strcmp(options.to, "npy") == 0    ? TN_EXPORT_NPY
-                                                                : TN_EXPORT_TENSORBOARD;
+  tn_export_format format = TN_EXPORT_TENSORBOARD;
+  if (strcmp(options.to, "perfetto") == 0) format = TN_EXPORT_PERFETTO;
+  if (strcmp(options.to, "npy") == 0) format = TN_EXPORT_NPY;
   progress_start("exporting", 0);
   tn_recording *recording = tn_recording_open(s, operands.items[0]);
   tn_status status = tn_recording_export(s, recording, format, operands.items[1]);

@@ -64,11 +64,20 @@ static int run_in_context(const cli_command *command, cli_words operands) {
 }
 
 static int dispatch(int count, char **arguments) {
-  if (count == 0) return print_overview(stderr), EXIT_USAGE;
+  if (count == 0) {
+    print_overview(stderr);
+    return EXIT_USAGE;
+  }
   const char *name = arguments[0];
-  if (strcmp(name, "--version") == 0) return printf("tenon %s\n", tn_version()), EXIT_SUCCESS;
+  if (strcmp(name, "--version") == 0) {
+    printf("tenon %s\n", tn_version());
+    return EXIT_SUCCESS;
+  }
   bool wants_help = strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0;
-  if (wants_help && count == 1) return print_overview(stdout), EXIT_SUCCESS;
+  if (wants_help && count == 1) {
+    print_overview(stdout);
+    return EXIT_SUCCESS;
+  }
   const cli_command *command = find_command(arguments[wants_help]);
   if (!command) return EXIT_USAGE;
 

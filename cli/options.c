@@ -136,12 +136,14 @@ cli_parsed options_parse(const cli_command *command, int count, char **arguments
   option_set set = options_of(command);
   bool has_options = true;
   while (*arguments) {
-    if (has_options && strcmp(*arguments, "--") == 0)
-      has_options = false, arguments++;
-    else if (!has_options || !is_option(*arguments))
+    if (has_options && strcmp(*arguments, "--") == 0) {
+      has_options = false;
+      arguments++;
+    } else if (!has_options || !is_option(*arguments)) {
       append(operands, *arguments++);
-    else if (read_option(command, &set, &arguments) != 0)
+    } else if (read_option(command, &set, &arguments) != 0) {
       return CLI_MISUSED;
+    }
   }
   if (operands->count < command->least_operands)
     usage_error(command, "'%s' needs %s, as in:\n  %s", command->name, command->operands, command->example);
@@ -171,7 +173,10 @@ void options_print_help(const cli_command *command) {
     const cli_option *option = set.items[i];
     int width = printf("  %s", option->name);
     if (option->value) width += printf(option->implied ? "[=%s]" : " %s", option->value);
-    if (width + 2 > HELP_COLUMN) width = 0, putchar('\n');
+    if (width + 2 > HELP_COLUMN) {
+      putchar('\n');
+      width = 0;
+    }
     printf("%*s%s%s\n", HELP_COLUMN - width, "", option->help, is_list(option) ? " (may be repeated)" : "");
   }
   printf("%-*sprint this\n\nExample:\n  %s\n", HELP_COLUMN, "  --help", command->example);

@@ -46,7 +46,7 @@ typedef struct server {
 static void keep_graph(server *self, kept_graph graph) {
   while (self->graph_count == KEPT_GRAPHS ||
          (self->graph_count && self->graph_bytes + graph.bytes > KEPT_GRAPH_BYTES)) {
-    tn_scope_drop(self->lookup, self->graphs[0].model);
+    tn_scope_drop(self->lookup, self->graphs[0].model); /* cannot fail: the scope holds it */
     self->graph_bytes -= self->graphs[0].bytes;
     memmove(self->graphs, self->graphs + 1, --self->graph_count * sizeof *self->graphs);
   }
@@ -62,7 +62,7 @@ static const char *op_type_of(server *self, const tn_received_value *value) {
     for (size_t i = self->graph_count; i-- > 0;) {
       if ((self->graphs[i].sender == value->origin->sender) != is_own) continue;
       const char *op_type = tn_model_node_type(self->lookup, self->graphs[i].model, value->name);
-      if (op_type) return op_type;
+      if (op_type) return op_type; /* else the error says only that this graph lacks the node */
     }
   return "Unknown";
 }
@@ -80,6 +80,7 @@ static tn_status on_graph(tn_scope *s, const tn_received_graph *graph, void *use
     report("warning: cannot read the graph from %s: %s", graph->origin->address, tn_error_message(self->lookup));
   if (given.quiet) return TN_OK;
   print_origin(graph->origin);
+  /* A graph that cannot be described is announced without its count of nodes. */
   const tn_model_info *info = model ? tn_model_describe(self->lookup, model) : NULL;
   printf("graph of ");
   if (info) printf("%zu node%s, ", info->node_count, info->node_count == 1 ? "" : "s");
@@ -95,7 +96,8 @@ static void print_names(const char *label, tn_names names) {
 }
 
 static tn_status on_run(tn_scope *s, const tn_received_run *run, void *user) {
-  (void)s, (void)user;
+  (void)s;
+  (void)user;
   if (given.quiet) return TN_OK;
   print_origin(run->origin);
   printf("from sender %" PRIu64, run->origin->sender);
@@ -129,8 +131,15 @@ static void print_value(tn_scope *s, const tn_received_value *value, const char 
   /* Shortening leaves several elements of each dimension, so it does not bound a tensor of a high rank. */
   bool is_shown = tensor && tn_tensor_data(tensor) && tn_tensor_shape(tensor).rank <= 5;
   const char *elements = is_shown ? tn_tensor_format(s, tensor, SHOWN_ELEMENTS) : NULL;
-  if (elements) fputs("  ", stdout), print_elements(elements);
-  puts(!tensor ? "(an unknown type)" : !tn_tensor_data(tensor) ? "  (no value)" : "");
+  if (elements) { /* else memory ran out, which is no reason to hang up on the sender */
+    fputs("  ", stdout);
+    print_elements(elements);
+  }
+  if (!tensor)
+    fputs("(an unknown type)", stdout);
+  else if (!tn_tensor_data(tensor))
+    fputs("  (no value)", stdout);
+  putchar('\n');
 }
 
 /* A value is recorded as an op with that one output known. */
@@ -160,7 +169,9 @@ static tn_status on_value(tn_scope *s, const tn_received_value *value, void *use
 
 /* A sender learns that its run has arrived only after this. */
 static tn_status on_end(tn_scope *s, const tn_origin *origin, void *user) {
-  (void)s, (void)origin, (void)user;
+  (void)s;
+  (void)origin;
+  (void)user;
   fflush(stdout);
   return TN_OK;
 }
@@ -184,9 +195,12 @@ static tn_receiver *listen_for(tn_scope *s, server *self) {
 static tn_status serve(tn_scope *s, server *self, tn_receiver *receiver) {
   if (options.record && !(self->recorder = tn_recorder_new(s, options.record, NULL))) return failure(s);
   printf("listening on %s\n", tn_receiver_address(receiver));
+  fflush(stdout);
   /* With no one to print for, only a recording is a reason to go on. */
-  while (fflush(stdout), !is_interrupted() && (self->recorder || !ferror(stdout)))
+  while (!is_interrupted() && (self->recorder || !ferror(stdout))) {
     TRY(tn_receiver_poll(s, receiver, poll_seconds));
+    fflush(stdout);
+  }
   if (is_interrupted()) clearerr(stdout); /* the signal may have cut a write short */
   return self->recorder ? tn_recorder_close(s, self->recorder) : TN_OK;
 }

@@ -55,7 +55,8 @@ static int by_thread(const void *a, const void *b) {
 
 static int by_time(const void *a, const void *b) {
   const profile_row *x = *(profile_row *const *)a, *y = *(profile_row *const *)b;
-  return x->nanoseconds == y->nanoseconds ? by_key(x, y) : x->nanoseconds > y->nanoseconds ? -1 : 1;
+  if (x->nanoseconds == y->nanoseconds) return by_key(x, y);
+  return x->nanoseconds > y->nanoseconds ? -1 : 1;
 }
 
 static void profile_add(profile *p, const char *key, uint64_t nanoseconds) {

@@ -60,7 +60,10 @@ static void say_blamed(void) {
   say("tenon: ");
   say(blamed.kind ? blamed.kind : "the process, which has run code from other libraries,");
   if (blamed.kind) say_name(blamed.name);
-  if (blamed.kind && *blamed.node) say(" at node"), say_name(blamed.node);
+  if (blamed.kind && *blamed.node) {
+    say(" at node");
+    say_name(blamed.node);
+  }
 }
 
 static void on_crash(int number) {
@@ -122,7 +125,8 @@ static tn_status before_op(const tn_event *event, void *user) {
 }
 
 static tn_status after_op(const tn_event *event, void *user) {
-  (void)event, (void)user;
+  (void)event;
+  (void)user;
   crash_blame_nothing();
   return TN_OK;
 }

@@ -12,7 +12,9 @@ enum { LEAST_MAPPED = 1 << 16, READ_STEP = 1 << 16 };
 
 tn_status tn_file_fail(tn_scope *s, const char *verb, const char *path) {
   int error = errno;
-  tn_status code = error == ENOENT ? TN_NOT_FOUND : error == ENOMEM ? TN_OUT_OF_MEMORY : TN_IO_ERROR;
+  tn_status code = TN_IO_ERROR;
+  if (error == ENOENT) code = TN_NOT_FOUND;
+  if (error == ENOMEM) code = TN_OUT_OF_MEMORY;
   return tn_fail(s, code, "cannot %s '%s': %s", verb, path, strerror_l(error, s->context->c_locale));
 }
 

@@ -86,7 +86,10 @@ static void *allocate_for_message(void *user, size_t size) {
   return block;
 }
 
-static void leave_to_arena(void *user, void *block) { (void)user, (void)block; }
+static void leave_to_arena(void *user, void *block) {
+  (void)user;
+  (void)block;
+}
 
 void *tn_proto_unpack(tn_scope *s, tn_arena *arena, const ProtobufCMessageDescriptor *type, tn_bytes bytes) {
   size_t length = tn_bytes_left(bytes);

@@ -60,7 +60,8 @@ static tn_status abandon_because(tn_channel *channel, const char *reason) {
 }
 
 static ssize_t send_bytes(nghttp2_session *session, const uint8_t *bytes, size_t length, int flags, void *user) {
-  (void)session, (void)flags;
+  (void)session;
+  (void)flags;
   tn_channel *channel = user;
   ssize_t sent = tn_http_send(channel->now.socket, bytes, length);
   return sent == NGHTTP2_ERR_CALLBACK_FAILURE ? fail_by_errno(channel) : sent;
@@ -68,14 +69,22 @@ static ssize_t send_bytes(nghttp2_session *session, const uint8_t *bytes, size_t
 
 static ssize_t choose_frame_length(nghttp2_session *session, uint8_t type, int32_t stream, int32_t connection_window,
                                    int32_t stream_window, uint32_t most, void *user) {
-  (void)session, (void)type, (void)stream, (void)connection_window, (void)stream_window, (void)user;
+  (void)session;
+  (void)type;
+  (void)stream;
+  (void)connection_window;
+  (void)stream_window;
+  (void)user;
   return LESSER(most, TN_FRAME_BYTES); /* nghttp2 lowers it to the windows */
 }
 
 /* Says how much the next frame holds; send_frame then takes it from where it lies. */
 static ssize_t offer_frame(nghttp2_session *session, int32_t stream, uint8_t *buffer, size_t length, uint32_t *flags,
                            nghttp2_data_source *source, void *user) {
-  (void)session, (void)stream, (void)buffer, (void)source;
+  (void)session;
+  (void)stream;
+  (void)buffer;
+  (void)source;
   tn_channel *channel = user;
   tn_connection_state *now = &channel->now;
   if (now->is_ending) {
@@ -107,7 +116,9 @@ static void narrow(struct iovec *parts, size_t count, size_t skip, size_t length
 /* nghttp2 asks for the same frame again until all of it is sent. */
 static int send_frame(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *header, size_t length,
                       nghttp2_data_source *source, void *user) {
-  (void)session, (void)frame, (void)source;
+  (void)session;
+  (void)frame;
+  (void)source;
   tn_channel *channel = user;
   tn_connection_state *now = &channel->now;
   const tn_packed *message = &now->message;
@@ -154,7 +165,8 @@ static void append_verdict(tn_connection_state *now, const char *label, const ui
 
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name, size_t name_length,
                      const uint8_t *value, size_t length, uint8_t flags, void *user) {
-  (void)session, (void)flags;
+  (void)session;
+  (void)flags;
   tn_connection_state *now = &((tn_channel *)user)->now;
   tn_sent_run *run = find_run(now, frame->hd.stream_id);
   if (!run) return 0;
@@ -306,10 +318,11 @@ tn_status tn_channel_read(tn_channel *channel) {
       tn_channel_close(channel);
     else if (length < 0)
       return abandon_because(channel, TN_ERRNO_TEXT(error));
+    else if (is_over && now->is_greeted)
+      return abandon_because(channel, "the receiver closed the connection");
     else if (is_over)
-      return abandon_because(channel, now->is_greeted ? "the receiver closed the connection"
-                                      : length        ? "it does not speak gRPC"
-                                                      : "it closed the connection without a word of gRPC");
+      return abandon_because(channel,
+                             length ? "it does not speak gRPC" : "it closed the connection without a word of gRPC");
   }
   return TN_OK;
 }
@@ -347,7 +360,10 @@ tn_status tn_channel_reach(tn_channel *channel, tn_goal goal, size_t bytes, bool
 
     int64_t progress = progress_of(now);
     double time = tn_stream_clock();
-    if (!deadline || progress - mark >= LEAST_PROGRESS) mark = progress, deadline = time + channel->timeout;
+    if (!deadline || progress - mark >= LEAST_PROGRESS) {
+      mark = progress;
+      deadline = time + channel->timeout;
+    }
     if (time >= deadline)
       return tn_fail(channel->s, TN_DEADLINE_EXCEEDED, "cannot stream to %s: the receiver has %s for %g s",
                      channel->address, now->is_greeted ? "stalled" : "not answered", channel->timeout);

@@ -80,7 +80,10 @@ char *tn_held_extend(tn_intake *intake, tn_held *held, size_t length, size_t mos
            capacity = GREATER(held->length + length, LESSER(wished, allowed));
     const tn_context *context = tn_scope_context(intake->s);
     block *grown = tn_stream_reallocate(context, held->block, sizeof *grown + capacity);
-    if (!grown) return tn_stream_fail_memory(intake->s), NULL;
+    if (!grown) {
+      tn_stream_fail_memory(intake->s);
+      return NULL;
+    }
     atomic_init(&grown->references, 1);
     grown->context = context;
     grown->capacity = capacity;

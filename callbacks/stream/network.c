@@ -133,7 +133,10 @@ static bool split_address(const char *address, char host[MOST_HOST_BYTES + 1], i
   const char *digits = colon + 1;
   if (!tn_stream_take_integer(&digits, end, port) || digits != end || *port < 1 || *port > MOST_PORT) return false;
   size_t length = (size_t)(colon - address);
-  if (length > 2 && address[0] == '[' && colon[-1] == ']') address++, length -= 2;
+  if (length > 2 && address[0] == '[' && colon[-1] == ']') {
+    address++;
+    length -= 2;
+  }
   if (length == 0 || length > MOST_HOST_BYTES) return false;
   memcpy(host, address, length);
   host[length] = '\0';
@@ -164,7 +167,8 @@ int tn_socket_connect(tn_scope *s, const char *address, double timeout, tn_endpo
 
 ssize_t tn_http_send(int socket, const void *bytes, size_t length) {
   ssize_t sent = send(socket, bytes, length, MSG_NOSIGNAL);
-  return sent >= 0 ? sent : tn_socket_is_busy(errno) ? NGHTTP2_ERR_WOULDBLOCK : NGHTTP2_ERR_CALLBACK_FAILURE;
+  if (sent >= 0) return sent;
+  return tn_socket_is_busy(errno) ? NGHTTP2_ERR_WOULDBLOCK : NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
 /* It comes before the bytes, and keeps their alignment. */

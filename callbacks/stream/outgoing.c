@@ -215,9 +215,12 @@ tn_status tn_outgoing_pack(tn_outgoing *event, tn_packed *message) {
   message->rest.length = message->split = 0;
   message->bulk = (tn_string){0};
   tn_stream_buffer text = {.s = message->rest.s};
-  tn_status status = event->kind == TN_OUTGOING_RUN     ? pack_run(event, message)
-                     : event->kind == TN_OUTGOING_GRAPH ? pack_graph(event, &text, message)
-                                                        : pack_value(event, &text, message);
+  tn_status status;
+  switch (event->kind) {
+  case TN_OUTGOING_RUN: status = pack_run(event, message); break;
+  case TN_OUTGOING_GRAPH: status = pack_graph(event, &text, message); break;
+  default: status = pack_value(event, &text, message);
+  }
   tn_stream_buffer_free(&text);
   event->next_piece++;
   return status;

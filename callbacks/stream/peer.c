@@ -42,7 +42,8 @@ static int check(tn_peer *peer, ssize_t result) {
 static void allow_time(tn_peer *peer, double seconds) { peer->deadline = tn_stream_clock() + seconds; }
 
 static ssize_t send_bytes(nghttp2_session *session, const uint8_t *bytes, size_t length, int flags, void *user) {
-  (void)session, (void)flags;
+  (void)session;
+  (void)flags;
   tn_peer *peer = user;
   ssize_t sent = tn_http_send(peer->socket, bytes, length);
   peer->has_hung_up |= sent == NGHTTP2_ERR_CALLBACK_FAILURE;
@@ -86,7 +87,8 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
 
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name, size_t name_length,
                      const uint8_t *value, size_t length, uint8_t flags, void *user) {
-  (void)flags, (void)user;
+  (void)flags;
+  (void)user;
   request *r = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
   if (!r || !tn_http_is(name, name_length, ":path")) return 0;
   if (tn_http_is(value, length, TN_SERVICE_PATH "SendEvents")) r->method = METHOD_EVENTS;
@@ -196,7 +198,10 @@ static int start_session(tn_peer *peer) {
 
 tn_peer *tn_peer_new(tn_intake *intake, int socket, const tn_endpoint *endpoint, uint64_t number, uint64_t *runs) {
   tn_peer *peer = tn_stream_allocate(intake->s, sizeof *peer);
-  if (!peer) return close(socket), NULL;
+  if (!peer) {
+    close(socket);
+    return NULL;
+  }
   *peer = (tn_peer){.intake = intake, .number = number, .runs = runs, .socket = socket};
   tn_endpoint_format(endpoint, peer->address);
   allow_time(peer, LESSER(intake->options.idle_timeout, GREETING_SECONDS));

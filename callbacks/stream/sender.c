@@ -165,7 +165,10 @@ static tn_status on_begin(const tn_event *event, void *user) {
   const tn_graph *graph = tn_event_graph(event);
   if (!sender->depth && sender->options.choose) TRY(choose_watch(sender, event));
   TRY(tn_event_set_filter(event, sender->current.skip ? UINT64_MAX : sender->current.matcher->number));
-  if (!sender->depth) sender->graph = graph, sender->runs++;
+  if (!sender->depth) {
+    sender->graph = graph;
+    sender->runs++;
+  }
   tn_status status = sender->depth ? resume_run(sender) : start_run(sender);
   if (status == TN_OK && sender->depth && !sender->current.skip) status = send_graph(sender, graph);
   if (status == TN_OK) sender->depth++;
@@ -204,9 +207,11 @@ static tn_tensor *variable_of(const tn_event *event) {
   static const char variables[][12] = {"VarHandleOp", "VariableV2", "Variable"};
   static const char assignments[][12] = {"Assign", "AssignAdd", "AssignSub"};
   const char *op_type = tn_event_op_type(event);
-  tn_list list = is_among(op_type, COUNT_OF(variables), variables)       ? tn_event_outputs(event)
-                 : is_among(op_type, COUNT_OF(assignments), assignments) ? tn_event_inputs(event)
-                                                                         : TN_NO_TENSORS;
+  tn_list list = TN_NO_TENSORS;
+  if (is_among(op_type, COUNT_OF(variables), variables))
+    list = tn_event_outputs(event);
+  else if (is_among(op_type, COUNT_OF(assignments), assignments))
+    list = tn_event_inputs(event);
   return list.count && tn_tensor_dtype(list.items[0]) == TN_RESOURCE ? list.items[0] : NULL;
 }
 
@@ -294,7 +299,10 @@ static tn_status start(tn_sender *sender) {
 }
 
 static tn_sender *new_sender(tn_scope *s, const char *address, const tn_sender_options *options) {
-  if (!s || !address) return tn_stream_fail_null(s, "the address"), NULL;
+  if (!s || !address) {
+    tn_stream_fail_null(s, "the address");
+    return NULL;
+  }
   size_t address_size = strlen(address) + 1;
   tn_sender *sender = tn_stream_allocate(s, sizeof *sender + address_size);
   if (sender && (sender->s = tn_scope_new(tn_scope_context(s)))) {
@@ -303,7 +311,8 @@ static tn_sender *new_sender(tn_scope *s, const char *address, const tn_sender_o
     return sender;
   }
   tn_stream_free(s, sender);
-  return tn_stream_fail_memory(s), NULL;
+  tn_stream_fail_memory(s);
+  return NULL;
 }
 
 tn_sender *tn_sender_attach(tn_scope *s, const char *address, const tn_sender_options *given) {

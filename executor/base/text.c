@@ -17,12 +17,17 @@ double tn_parse_double(const tn_context *context, const char *text, char **end) 
 
 static bool make_room(tn_text *text, size_t more) {
   size_t needed;
-  if (text->failed || !tn_size_add(text->length + 1, more, &needed) || needed > SIZE_MAX / 2)
-    return !(text->failed = true);
+  if (text->failed || !tn_size_add(text->length + 1, more, &needed) || needed > SIZE_MAX / 2) {
+    text->failed = true;
+    return false;
+  }
   if (needed <= text->capacity) return true;
   size_t capacity = TN_MAX(needed, TN_MAX(2 * text->capacity, (size_t)128));
   char *bytes = tn_reallocate(text->context, text->bytes, capacity);
-  if (!bytes) return !(text->failed = true);
+  if (!bytes) {
+    text->failed = true;
+    return false;
+  }
   text->bytes = bytes;
   text->capacity = capacity;
   return true;
@@ -70,8 +75,14 @@ static char lower(char c) { return c >= 'A' && c <= 'Z' ? (char)(c - 'A' + 'a') 
 
 /* Edits that turn one into the other, ignoring case. Of long names only the ends count: that is where paths differ. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length) {
-  if (a_length > LONGEST_COMPARED) a += a_length - LONGEST_COMPARED, a_length = LONGEST_COMPARED;
-  if (b_length > LONGEST_COMPARED) b += b_length - LONGEST_COMPARED, b_length = LONGEST_COMPARED;
+  if (a_length > LONGEST_COMPARED) {
+    a += a_length - LONGEST_COMPARED;
+    a_length = LONGEST_COMPARED;
+  }
+  if (b_length > LONGEST_COMPARED) {
+    b += b_length - LONGEST_COMPARED;
+    b_length = LONGEST_COMPARED;
+  }
   uint8_t row[LONGEST_COMPARED + 1];
   for (size_t j = 0; j <= b_length; j++) row[j] = (uint8_t)j;
   for (size_t i = 0; i < a_length; i++) {
@@ -111,7 +122,8 @@ void tn_near_offer(tn_near *near, const char *name) {
 const char *tn_near_text(tn_near *near) {
   size_t used = 0;
   for (size_t i = 0; i < near->count; i++) {
-    const char *lead = !i ? "; did you mean " : i + 1 < near->count ? ", " : " or ";
+    const char *joint = i + 1 < near->count ? ", " : " or ";
+    const char *lead = i ? joint : "; did you mean ";
     if (used + strlen(lead) + strlen(near->names[i]) + sizeof "''?" > sizeof near->text) break;
     used += (size_t)snprintf(near->text + used, sizeof near->text - used, "%s'%s'", lead, near->names[i]);
   }

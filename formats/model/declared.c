@@ -37,7 +37,8 @@ tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, 
   const char *op_type = tn_source_is_placeholder(node) ? "Placeholder" : node->op_type;
   const tn_op *found = op_type[0] == '_' ? NULL : tn_registry_find(context, op_type);
   if (op) *op = found;
-  return found ? TN_NODE_REGISTERED : tn_source_has_function(source, op_type) ? TN_NODE_CALL : TN_NODE_MISSING;
+  if (found) return TN_NODE_REGISTERED;
+  return tn_source_has_function(source, op_type) ? TN_NODE_CALL : TN_NODE_MISSING;
 }
 
 static tn_dtype type_attr(const tn_source_node *node, const char *name) {
@@ -66,7 +67,8 @@ static side arg_types(const tn_reading *reading, const tn_source_node *node, con
   }
   if (arg->count_attr) {
     const TnPb__AttrValue *attr = TN_SOURCE_ATTR(node, arg->count_attr->value.name, I);
-    int64_t count = attr ? attr->i : arg->count_attr->has_default ? arg->count_attr->value.as.integer : 0;
+    int64_t by_default = arg->count_attr->has_default ? arg->count_attr->value.as.integer : 0;
+    int64_t count = attr ? attr->i : by_default;
     found.count = count < 0 ? 0 : TN_MIN((size_t)count, reading->s->context->options.max_nodes);
   }
   return found;
@@ -93,7 +95,8 @@ static const TnPb__FunctionSignature *callee(const tn_reading *reading, const tn
 }
 
 static side signature_types(const TnPb__FunctionSignature *signature, bool outputs, size_t index) {
-  size_t count = !signature ? 0 : outputs ? signature->n_output_arg : signature->n_input_arg;
+  if (!signature) return (side){0, TN_NO_DTYPE};
+  size_t count = outputs ? signature->n_output_arg : signature->n_input_arg;
   if (index >= count) return (side){count, TN_NO_DTYPE};
   return (side){count, tn_dtype_from_proto((int)(outputs ? signature->output_arg : signature->input_arg)[index]->type)};
 }

@@ -165,8 +165,10 @@ static tn_status reach_variable(sheet_export *x, uint32_t variable, const char *
     return TN_OK;
   }
   TN_TRY(wanted && !x->is_function ? tn_export_declare(e, variable, wanted) : declare_by_own_name(e, variable));
-  *name = x->is_function ? tn_export_handle(e, x->nodes, variable, wanted ? wanted : "Variable")
-                         : e->variables.items[variable].node;
+  if (x->is_function)
+    *name = tn_export_handle(e, x->nodes, variable, wanted ? wanted : "Variable");
+  else
+    *name = e->variables.items[variable].node;
   return *name ? TN_OK : tn_failure(e->s);
 }
 
@@ -523,7 +525,10 @@ static tn_status export_ports(sheet_export *x, const char **effects, size_t effe
 
 static tn_attr list_ports(tn_export *e, const char *attr_name, TnPb__NamedTensorInfo *const *ports, size_t count) {
   const char **texts = tn_arena_allocate(e->s, &e->arena, 2 * count, sizeof *texts);
-  for (size_t i = 0; texts && i < count; i++) texts[2 * i] = ports[i]->key, texts[2 * i + 1] = ports[i]->value->name;
+  for (size_t i = 0; texts && i < count; i++) {
+    texts[2 * i] = ports[i]->key;
+    texts[2 * i + 1] = ports[i]->value->name;
+  }
   return texts ? tn_export_strings(e, attr_name, (tn_names){2 * count, texts})
                : tn_attr_list(attr_name, TN_ATTR_STRING, 1, NULL);
 }

@@ -107,14 +107,38 @@ static bool store_value(tn_export *e, const tn_attr *attr, size_t i, void *to) {
 
 static void attach_list(TnPb__AttrList *list, tn_attr_kind kind, size_t count, void *items) {
   switch (kind) {
-  case TN_ATTR_INT: list->n_i = count, list->i = items; break;
-  case TN_ATTR_FLOAT: list->n_f = count, list->f = items; break;
-  case TN_ATTR_BOOL: list->n_b = count, list->b = items; break;
-  case TN_ATTR_TYPE: list->n_type = count, list->type = items; break;
-  case TN_ATTR_STRING: list->n_s = count, list->s = items; break;
-  case TN_ATTR_SHAPE: list->n_shape = count, list->shape = items; break;
-  case TN_ATTR_TENSOR: list->n_tensor = count, list->tensor = items; break;
-  default: list->n_func = count, list->func = items; break;
+  case TN_ATTR_INT:
+    list->n_i = count;
+    list->i = items;
+    break;
+  case TN_ATTR_FLOAT:
+    list->n_f = count;
+    list->f = items;
+    break;
+  case TN_ATTR_BOOL:
+    list->n_b = count;
+    list->b = items;
+    break;
+  case TN_ATTR_TYPE:
+    list->n_type = count;
+    list->type = items;
+    break;
+  case TN_ATTR_STRING:
+    list->n_s = count;
+    list->s = items;
+    break;
+  case TN_ATTR_SHAPE:
+    list->n_shape = count;
+    list->shape = items;
+    break;
+  case TN_ATTR_TENSOR:
+    list->n_tensor = count;
+    list->tensor = items;
+    break;
+  default:
+    list->n_func = count;
+    list->func = items;
+    break;
   }
 }
 

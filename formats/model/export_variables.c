@@ -63,8 +63,10 @@ static tn_status add_initializer(tn_export *e, tn_dtype dtype, bool assigns, con
   TnPb__NamePair **effects = TN_PROTO_NEW_LIST(s, &e->arena, name_pair, 1);
   const char *wanted = tn_arena_printf(s, &e->arena, "__%s_%s", assigns ? "initialize" : "keep", tn_dtype_name(dtype));
   if (!function || !signature || !args || !effects || !wanted) return tn_failure(s);
-  args[0]->name = "handle", args[0]->type = (TnPb__DataType)TN_RESOURCE;
-  args[1]->name = "value", args[1]->type = (TnPb__DataType)dtype;
+  args[0]->name = "handle";
+  args[0]->type = (TnPb__DataType)TN_RESOURCE;
+  args[1]->name = "value";
+  args[1]->type = (TnPb__DataType)dtype;
   effects[0]->key = effects[0]->value = "assign";
   function->signature = signature;
   signature->n_input_arg = 2;

@@ -41,7 +41,8 @@ static tn_status choose_signature(request *r, const tn_model_query *query) {
       r->signature = &model->signatures.items[i];
   if (!key && model->signatures.count == 1) r->signature = model->signatures.items;
   bool is_needed = key || (model->is_saved_model && !query->outputs.count && !query->targets.count);
-  return r->signature || !is_needed ? TN_OK : refuse_signature(r->s, model, key ? key : TN_DEFAULT_SIGNATURE);
+  if (r->signature || !is_needed) return TN_OK;
+  return refuse_signature(r->s, model, key ? key : TN_DEFAULT_SIGNATURE);
 }
 
 tn_status tn_model_ends(tn_scope *s, tn_model *model, tn_arena *arena, tn_taps *ends) {
@@ -67,8 +68,10 @@ tn_status tn_model_ends(tn_scope *s, tn_model *model, tn_arena *arena, tn_taps *
 typedef enum role { INPUT, OUTPUT, TARGET } role;
 
 static const tn_model_value *values_for(const request *r, role role, size_t *count) {
-  *count = !r->signature || role == TARGET ? 0 : role == INPUT ? r->signature->input_count : r->signature->output_count;
-  return !*count ? NULL : role == INPUT ? r->signature->inputs : r->signature->outputs;
+  *count = 0;
+  if (r->signature && role != TARGET) *count = role == INPUT ? r->signature->input_count : r->signature->output_count;
+  if (!*count) return NULL;
+  return role == INPUT ? r->signature->inputs : r->signature->outputs;
 }
 
 static tn_status refuse_name(const request *r, role role, const char *name) {
@@ -88,7 +91,8 @@ static tn_status refuse_name(const request *r, role role, const char *name) {
     bool is_real = role == INPUT ? tn_source_is_placeholder(node) : role == OUTPUT && !node->readers;
     if (!r->signature && is_real) append_listed(&real, &listed, node->name);
   }
-  const char *what = role == INPUT ? "input" : role == OUTPUT ? "output" : "node";
+  static const char *const nouns[] = {[INPUT] = "input", [OUTPUT] = "output", [TARGET] = "node"};
+  const char *what = nouns[role];
   const char *suggestion = tn_near_text(&near);
   tn_status status = tn_text_status(s, &real);
   if (status == TN_OK && listed)
@@ -130,11 +134,8 @@ static tn_status tap_name(const request *r, role role, const char *name, tn_tap 
   bool is_missing = tn_source_kind(r->s->context, r->reading.source, node, NULL) == TN_NODE_MISSING;
   size_t outputs = is_missing ? r->s->context->options.max_nodes : tn_source_output_count(&r->reading, tap->node);
   if (role == TARGET || tap->output < outputs) return TN_OK;
-  return tn_fail(r->s, TN_NOT_FOUND, "there is no tensor '%s': node '%s' (%s) has %zu output%s", name, node->name,
-                 node->op_type, outputs,
-                 outputs == 0   ? "s, so make it a target"
-                 : outputs == 1 ? ""
-                                : "s");
+  return tn_fail(r->s, TN_NOT_FOUND, "there is no tensor '%s': node '%s' (%s) has %zu output%s%s", name, node->name,
+                 node->op_type, outputs, outputs == 1 ? "" : "s", outputs ? "" : ", so make it a target");
 }
 
 static tn_status tap_names(const request *r, role role, tn_names names, tn_taps *taps) {
@@ -310,7 +311,8 @@ static tn_status require_bindings(const tn_reading *reading, tn_model *model, co
 }
 
 static tn_status visit_nothing(const tn_visit *visit, void *user) {
-  (void)visit, (void)user;
+  (void)visit;
+  (void)user;
   return TN_OK;
 }
 

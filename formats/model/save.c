@@ -81,7 +81,9 @@ static tn_status check_replaceable(tn_scope *s, const char *path, bool *exists) 
 }
 
 static int remove_entry(const char *path, const struct stat *facts, int type, struct FTW *place) {
-  (void)facts, (void)type, (void)place;
+  (void)facts;
+  (void)type;
+  (void)place;
   remove(path);
   return 0;
 }
@@ -89,7 +91,8 @@ static int remove_entry(const char *path, const struct stat *facts, int type, st
 static void remove_tree(const char *path) { nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS); }
 
 static int flush_entry(const char *path, const struct stat *facts, int type, struct FTW *place) {
-  (void)facts, (void)place;
+  (void)facts;
+  (void)place;
   int descriptor = open(path, O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return -1;
   int result = fsync(descriptor), error = errno;
@@ -205,7 +208,10 @@ static tn_status list_lasting_steps(tn_scope *s, tn_model *model, const char **n
     status = tn_walk(TN_MODEL_READING(s, model), &(tn_cut){.targets = {&step, 1, 1}}, &order);
     if (status == TN_OK) status = tn_survey(TN_MODEL_READING(s, model), NULL, &order, tn_stop_at_site, NULL);
     tn_free(s->context, order.items);
-    if (status == TN_CANCELLED) names[(*count)++] = model->source.graph.nodes[step.node].name, status = TN_OK;
+    if (status == TN_CANCELLED) { /* the survey stopped at a node that needs a binding, which is no error */
+      names[(*count)++] = model->source.graph.nodes[step.node].name;
+      status = TN_OK;
+    }
   }
   return status;
 }
@@ -252,11 +258,14 @@ static tn_status save_with_init_op(tn_scope *s, tn_model *model, tn_names keys, 
   all.keys = tn_allocate(s, most + model->init_steps.count, sizeof *all.keys);
   all.graphs = all.keys ? tn_allocate(s, most, sizeof *all.graphs) : NULL;
   tn_status status = all.graphs ? TN_OK : tn_failure(s);
-  for (; all.graphs && all.count < keys.count; all.count++)
-    all.keys[all.count] = keys.items[all.count], all.graphs[all.count] = graphs[all.count];
+  for (; all.graphs && all.count < keys.count; all.count++) {
+    all.keys[all.count] = keys.items[all.count];
+    all.graphs[all.count] = graphs[all.count];
+  }
   if (all.graphs && !keys.count) status = take_signatures(s, model, is_graph_def_path(path), &all);
   if (status == TN_OK && !is_graph_def_path(path) && model->signatures.count) status = take_init_op(s, model, &all);
   if (status == TN_OK) status = tn_graphs_save(s, (tn_names){all.count, all.keys}, all.graphs, path);
+  /* These graphs were made here, so dropping them cannot fail. */
   for (size_t i = keys.count; i < all.count; i++) tn_scope_drop(s, all.graphs[i]);
   tn_free(s->context, all.keys);
   tn_free(s->context, all.graphs);

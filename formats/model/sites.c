@@ -41,7 +41,8 @@ static void suggest_prototype(tn_text *text, const tn_model_site *site) {
 
 static const char *suggest_binding(tn_scope *s, tn_arena *arena, const tn_model_site *site) {
   tn_text text = {.context = s->context};
-  const char *target = site->is_missing_op ? site->op_type : *site->token ? site->token : site->name;
+  const char *target = *site->token ? site->token : site->name;
+  if (site->is_missing_op) target = site->op_type;
   tn_text_printf(&text, "%s=LIBRARY:%s", target, site->prototype);
   if (!*site->prototype) suggest_prototype(&text, site);
   const char *kept = tn_text_status(s, &text) == TN_OK ? tn_arena_text(s, arena, text.bytes, text.length) : NULL;

@@ -54,7 +54,10 @@ static tn_tensor *find_variable(const tn_model *model, const char *key) {
 }
 
 tn_tensor *tn_model_variable_of(tn_scope *s, tn_model *model, const tn_sheet *sheet, const tn_source_node *node) {
-  if (node->original) sheet = node->original_sheet, node = node->original;
+  if (node->original) {
+    sheet = node->original_sheet;
+    node = node->original;
+  }
   const TnPb__AttrValue *type = TN_SOURCE_ATTR(node, "dtype", TYPE);
   tn_dtype dtype = type ? tn_dtype_from_proto((int)type->type) : TN_NO_DTYPE;
   if (!dtype) {

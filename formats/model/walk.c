@@ -159,7 +159,8 @@ tn_status tn_walk(const tn_reading *reading, const tn_cut *cut, tn_order *order)
   walk w = {.reading = reading, .cut = cut, .order = order};
   w.marks = tn_allocate_zeroed(s, reading->sheet->node_count, sizeof *w.marks);
   w.stack = w.marks ? tn_allocate(s, reading->sheet->node_count, sizeof *w.stack) : NULL;
-  tn_status status = !w.stack ? tn_failure(s) : cut ? walk_cut(&w) : walk_function(&w);
+  tn_status status = w.stack ? TN_OK : tn_failure(s);
+  if (status == TN_OK) status = cut ? walk_cut(&w) : walk_function(&w);
   tn_free(s->context, w.marks);
   tn_free(s->context, w.stack);
   return status == TN_OK || cut ? status : tn_fail_within(s, "function '%s'", reading->sheet->name);

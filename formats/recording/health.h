@@ -23,7 +23,8 @@ TN_SIMD_DECLARE(const tn_scans, tn_health_scans);
 
 /* The type of an element's numbers, and how many it has. */
 static inline tn_dtype tn_part_dtype(tn_dtype dtype) {
-  return dtype == TN_COMPLEX64 ? TN_FLOAT32 : dtype == TN_COMPLEX128 ? TN_FLOAT64 : dtype;
+  if (dtype == TN_COMPLEX64) return TN_FLOAT32;
+  return dtype == TN_COMPLEX128 ? TN_FLOAT64 : dtype;
 }
 static inline size_t tn_part_count(tn_dtype dtype) { return tn_dtype_in(dtype, TN_COMPLEXES) ? 2 : 1; }
 

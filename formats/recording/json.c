@@ -18,7 +18,8 @@ void tn_json_text(tn_text *text, const char *string) { tn_json_string(text, stri
 /* With the fewest digits that read back as the same double, or float. */
 static void put_real(tn_text *text, double value, bool is_float, bool is_bare) {
   if (!isfinite(value)) {
-    tn_text_printf(text, is_bare ? "%s" : "\"%s\"", isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+    const char *infinity = value < 0 ? "-inf" : "inf";
+    tn_text_printf(text, is_bare ? "%s" : "\"%s\"", isnan(value) ? "nan" : infinity);
     return;
   }
   size_t start = text->length;

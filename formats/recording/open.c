@@ -323,8 +323,8 @@ tn_tensor *tn_recording_tensor(tn_scope *s, tn_recording *recording, const tn_re
 }
 
 tn_status tn_recording_health(tn_scope *s, tn_recording *recording, const tn_recorded_value *value, tn_health *health) {
-  if (!s || !recording || !value || !health)
-    return tn_fail_null(s, !recording ? "recording" : value ? "health" : "value");
+  if (!s || !recording) return tn_fail_null(s, "recording");
+  if (!value || !health) return tn_fail_null(s, value ? "health" : "value");
   return tn_reader_health(s, &recording->reader, value, health);
 }
 

@@ -94,7 +94,8 @@ static __attribute__((noinline)) tn_status write_node(tn_scope *s, tn_writer *wr
   const tn_graph *graph = event ? tn_event_graph(event) : NULL;
   const char *op_type = event ? tn_event_op_type(event) : note->report->op_type;
   const char *name = event ? tn_event_name(event) : note->report->name;
-  const char *graph_name = graph ? tn_graph_name(graph) : event ? NULL : note->report->graph_name;
+  const char *graph_name = event ? NULL : note->report->graph_name;
+  if (graph) graph_name = tn_graph_name(graph);
   uint64_t serial = s->work->error_serial;
   tn_attrs attrs = event ? tn_event_attrs(event) : note->report->attrs;
   if (s->work->error_serial != serial) return tn_failure(s);

@@ -29,7 +29,8 @@ static int fitness_of(tn_bytes meta_graph) {
     tags += field.number == INFO_TAG;
     serving_tags += field.number == INFO_TAG && spells(field.bytes, "serve");
   }
-  return !serving_tags ? 0 : tags == serving_tags ? 2 : 1;
+  if (!serving_tags) return 0;
+  return tags == serving_tags ? 2 : 1;
 }
 
 static tn_status choose_meta_graph(tn_scope *s, tn_bytes bytes, tn_bytes *chosen) {
@@ -41,7 +42,10 @@ static tn_status choose_meta_graph(tn_scope *s, tn_bytes bytes, tn_bytes *chosen
     if (field.number != MODEL_META_GRAPH) continue;
     count++;
     int fitness = fitness_of(field.bytes);
-    if (fitness > best) best = fitness, *chosen = field.bytes;
+    if (fitness > best) {
+      best = fitness;
+      *chosen = field.bytes;
+    }
   }
   if (count == 0) return tn_fail(s, TN_DATA_LOSS, "the SavedModel holds no graph");
   if (count > 1 && best == 0)
@@ -193,7 +197,8 @@ tn_status tn_model_read_saved(tn_scope *s, tn_model *model, const tn_file *file,
   if (model->signatures.count)
     qsort(model->signatures.items, model->signatures.count, sizeof *model->signatures.items, compare_entries);
 
-  const char *init_op = l.init_op ? l.init_op : l.main_op ? l.main_op : l.legacy_init_op;
+  const char *init_op = l.init_op ? l.init_op : l.main_op;
+  if (!init_op) init_op = l.legacy_init_op;
   if (init_op) TN_TRY(list_init_steps(s, model, init_op));
   return l.restore_op ? tn_model_restore(s, model, l.restore_op, folder) : TN_OK;
 }

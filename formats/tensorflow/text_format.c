@@ -29,7 +29,10 @@ typedef struct parser {
 
 static tn_status refuse(const parser *p, const char *expected) {
   size_t line = 1, column = 1, shown = 0;
-  for (const char *at = p->start; at < p->at; at++) line += *at == '\n', column = *at == '\n' ? 1 : column + 1;
+  for (const char *at = p->start; at < p->at; at++) {
+    line += *at == '\n';
+    column = *at == '\n' ? 1 : column + 1;
+  }
   while (shown < 24 && p->at + shown < p->end && p->at[shown] >= ' ' && p->at[shown] < 127) shown++;
   if (p->at == p->end) return tn_fail(p->s, TN_DATA_LOSS, "line %zu: expected %s, but the text ends", line, expected);
   return tn_fail(p->s, TN_DATA_LOSS, "line %zu, column %zu: expected %s, not '%.*s'", line, column, expected,
@@ -80,13 +83,23 @@ static bool take_digits(parser *p, unsigned base, int most, uint32_t *value) {
   return p->at > first;
 }
 
+static int hex_digits_after(char letter) {
+  switch (letter) {
+  case 'x':
+  case 'X': return 2;
+  case 'u': return 4;
+  case 'U': return 8;
+  default: return 0;
+  }
+}
+
 static tn_status parse_escape(parser *p) {
   static const char letters[] = "abfnrtv\\'\"?", meanings[] = "\a\b\f\n\r\t\v\\'\"?";
   uint32_t code;
   if (!take_digits(p, 8, 3, &code)) {
     char letter = p->at < p->end ? *p->at : '\0';
     const char *simple = letter ? strchr(letters, letter) : NULL;
-    int digits = letter == 'x' || letter == 'X' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
+    int digits = hex_digits_after(letter);
     if (!simple && !digits) return refuse(p, "an escape");
     p->at++;
     if (simple) code = (uint32_t)meanings[simple - letters];
@@ -146,7 +159,8 @@ static bool read_enum(char *word, const ProtobufCEnumDescriptor *type, uint64_t 
   bool is_reference = length > 4 && !strcmp(word + length - 4, "_REF");
   if (is_reference) word[length - 4] = 0;
   const ProtobufCEnumValue *value = protobuf_c_enum_descriptor_get_value_by_name(type, word);
-  *bits = value ? (uint64_t)value->value + (is_reference ? REFERENCE_OFFSET : 0) : UNKNOWN_VALUE;
+  const uint64_t offset = is_reference ? REFERENCE_OFFSET : 0;
+  *bits = value ? (uint64_t)value->value + offset : UNKNOWN_VALUE;
   return true;
 }
 
@@ -180,8 +194,8 @@ static tn_status parse_scalar(parser *p, const ProtobufCFieldDescriptor *field) 
 static tn_status parse_fields(parser *p, const ProtobufCMessageDescriptor *type, int closer);
 
 static tn_status parse_message(parser *p, const ProtobufCMessageDescriptor *type) {
-  int closer = accept(p, '{') ? '}' : accept(p, '<') ? '>' : 0;
-  if (!closer) return refuse(p, "'{'");
+  int closer = accept(p, '{') ? '}' : '>';
+  if (closer == '>' && !accept(p, '<')) return refuse(p, "'{'");
   if (++p->depth > p->s->context->options.max_nesting)
     return tn_fail(p->s, TN_LIMIT_EXCEEDED, "messages nest deeper than the limit of %d (max_nesting)",
                    p->s->context->options.max_nesting);
@@ -213,9 +227,10 @@ static tn_status parse_value(parser *p, const ProtobufCFieldDescriptor *field) {
   }
   size_t length = p->out->length;
   int next = peek(p);
-  TN_TRY(next == '{' || next == '<' ? parse_message(p, NULL)
-         : is_quote(next)           ? parse_string(p)
-                                    : parse_scalar(p, NULL));
+  if (next == '{' || next == '<')
+    TN_TRY(parse_message(p, NULL));
+  else
+    TN_TRY(is_quote(next) ? parse_string(p) : parse_scalar(p, NULL));
   p->out->length = length;
   return TN_OK;
 }

@@ -293,12 +293,14 @@ static tn_status read_table(table *in, tn_string file) {
 static tn_status store_cells(const table *in, tn_tensor *tensor) {
   for (size_t i = 0; i < tensor->count; i++) {
     tn_string text = tn_cell_text(*cell_at(in, i));
+    tn_status status = TN_OK;
     if (tensor->dtype == TN_STRING)
       ((tn_string *)tensor->data)[i] = text;
     else if (text.length == 0)
-      return tn_fail(in->s, TN_INVALID_ARGUMENT, "a value is missing; write nan if there is none"), fail_at(in, i);
-    else if (tn_element_store(in->s, tensor, i, text) != TN_OK)
-      return fail_at(in, i);
+      status = tn_fail(in->s, TN_INVALID_ARGUMENT, "a value is missing; write nan if there is none");
+    else
+      status = tn_element_store(in->s, tensor, i, text);
+    if (status != TN_OK) return fail_at(in, i);
   }
   return TN_OK;
 }
@@ -319,11 +321,17 @@ static tn_tensor *make_tensor(const table *in) {
 }
 
 tn_tensor *tn_csv_parse(tn_scope *s, const void *bytes, size_t length, const tn_tensor *spec) {
-  if (!s || (!bytes && length)) return tn_fail_null(s, "the CSV text"), NULL;
+  if (!s || (!bytes && length)) {
+    tn_fail_null(s, "the CSV text");
+    return NULL;
+  }
   table in = {.s = s, .dtype = tn_tensor_dtype(spec), .wanted = spec ? spec->shape : TN_ANY_SHAPE};
-  if (tn_dtype_in(in.dtype, TN_OPAQUES))
-    return tn_fail(s, TN_INVALID_ARGUMENT, "a %s cannot be read from CSV", tn_dtype_name(in.dtype)), NULL;
-  tn_tensor *tensor = read_table(&in, (tn_string){length, length ? bytes : ""}) == TN_OK ? make_tensor(&in) : NULL;
+  if (tn_dtype_in(in.dtype, TN_OPAQUES)) {
+    tn_fail(s, TN_INVALID_ARGUMENT, "a %s cannot be read from CSV", tn_dtype_name(in.dtype));
+    return NULL;
+  }
+  const tn_string file = {length, length ? bytes : ""};
+  tn_tensor *tensor = read_table(&in, file) == TN_OK ? make_tensor(&in) : NULL;
   tn_grid_free(s->context, &in.grid);
   return tensor;
 }

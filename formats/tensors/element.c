@@ -32,7 +32,8 @@ static const char *scan_special(const char *at, const char *end, numeral *result
   for (size_t i = 0; i < TN_COUNT_OF(names); i++) {
     size_t length = strlen(names[i]);
     if ((size_t)(end - at) < length || !tn_word_is((tn_string){length, at}, names[i])) continue;
-    result->special = names[i][0] == 'n' ? NAN : result->negative ? -INFINITY : INFINITY;
+    const float infinity = result->negative ? -INFINITY : INFINITY;
+    result->special = names[i][0] == 'n' ? NAN : infinity;
     return at + length;
   }
   return NULL;
@@ -86,7 +87,10 @@ static bool scan_number(tn_string word, number *result) {
   if (word.length == 0) return false;
   const char *at = word.bytes, *end = at + word.length;
   bool in_brackets = *at == '(' && end[-1] == ')';
-  if (in_brackets) at++, end--;
+  if (in_brackets) {
+    at++;
+    end--;
+  }
   result->imaginary = (numeral){0};
   if (!(at = scan_numeral(at, end, &result->real))) return false;
   result->is_complex = at != end;

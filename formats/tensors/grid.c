@@ -119,7 +119,14 @@ static void find_number_separator(tn_grid *grid, const char *text) {
     all.has_other_than_integers |= line.has_other_than_integers || line.words != line.commas + 1;
     most_commas = TN_MAX(most_commas, line.commas);
   }
-  grid->separator = all.semicolons ? ';' : all.bars ? '|' : all.tabs ? '\t' : all.spaces && !most_commas ? ' ' : ',';
+  if (all.semicolons)
+    grid->separator = ';';
+  else if (all.bars)
+    grid->separator = '|';
+  else if (all.tabs)
+    grid->separator = '\t';
+  else
+    grid->separator = all.spaces && !most_commas ? ' ' : ',';
   grid->has_bare_commas = grid->separator == ',' && most_commas == 1 && !all.has_other_than_integers;
 }
 
@@ -178,7 +185,10 @@ static tn_status read_cell(splitter *in, tn_grid_cell *cell) {
 
 static void trim(tn_grid_cell *cell) {
   while (cell->length > 0 && tn_is_among(cell->bytes[cell->length - 1], " \t\n")) cell->length--;
-  while (cell->length > 0 && tn_is_among(cell->bytes[0], " \t\n")) cell->bytes++, cell->length--;
+  while (cell->length > 0 && tn_is_among(cell->bytes[0], " \t\n")) {
+    cell->bytes++;
+    cell->length--;
+  }
 }
 
 /* A formula's error, such as #N/A or #DIV/0!, is a value and no comment. */

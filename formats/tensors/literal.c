@@ -184,7 +184,10 @@ static void extend_empty(literal_reader *reader, tn_shape wanted) {
 }
 
 tn_tensor *tn_literal_parse(tn_scope *s, const void *bytes, size_t length, const tn_tensor *spec) {
-  if (!s || (!bytes && length)) return tn_fail_null(s, "the literal"), NULL;
+  if (!s || (!bytes && length)) {
+    tn_fail_null(s, "the literal");
+    return NULL;
+  }
   const char *text = length ? bytes : "";
   literal_reader reader = {.s = s, .start = text, .end = text + length, .rank = TN_UNKNOWN};
   if (length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) reader.start += 3;
@@ -192,15 +195,18 @@ tn_tensor *tn_literal_parse(tn_scope *s, const void *bytes, size_t length, const
   if (walk(&reader) != TN_OK) return NULL;
   if (spec) extend_empty(&reader, spec->shape);
 
-  tn_dtype dtype = spec && spec->dtype ? spec->dtype : reader.written_dtype ? reader.written_dtype : TN_FLOAT32;
-  if (tn_dtype_in(dtype, TN_OPAQUES))
-    return tn_fail(s, TN_INVALID_ARGUMENT, "a %s cannot be written as a literal", tn_dtype_name(dtype)), NULL;
+  tn_dtype dtype = spec && spec->dtype ? spec->dtype : reader.written_dtype;
+  if (!dtype) dtype = TN_FLOAT32;
+  if (tn_dtype_in(dtype, TN_OPAQUES)) {
+    tn_fail(s, TN_INVALID_ARGUMENT, "a %s cannot be written as a literal", tn_dtype_name(dtype));
+    return NULL;
+  }
   char *strings = NULL;
   if (reader.written_dtype == TN_STRING && !(strings = tn_allocate(s, length, 1))) return NULL;
   reader.strings = strings;
   reader.tensor = tn_tensor_new(s, dtype, (tn_shape){reader.rank, reader.dims});
-  tn_tensor *result =
-      reader.tensor ? tn_element_finish(s, reader.tensor, reader.tensor->count ? walk(&reader) : TN_OK) : NULL;
+  tn_status filled = reader.tensor && reader.tensor->count ? walk(&reader) : TN_OK;
+  tn_tensor *result = reader.tensor ? tn_element_finish(s, reader.tensor, filled) : NULL;
   tn_free(s->context, strings);
   return result;
 }

@@ -6,13 +6,19 @@
 typedef enum file_format { FORMAT_NPY, FORMAT_CSV, FORMAT_BYTES } file_format;
 
 static tn_tensor *load(tn_scope *s, const char *path, file_format format, const tn_tensor *spec) {
-  if (!s || !path) return tn_fail_null(s, "the path"), NULL;
+  if (!s || !path) {
+    tn_fail_null(s, "the path");
+    return NULL;
+  }
   tn_file file;
   if (tn_file_open(s, path, &file) != TN_OK) return NULL;
   tn_string whole = {file.length, (const char *)file.bytes};
-  tn_tensor *tensor = format == FORMAT_NPY   ? tn_npy_decode(s, &file)
-                      : format == FORMAT_CSV ? tn_csv_parse(s, file.bytes, file.length, spec)
-                                             : tn_tensor_copy(s, TN_STRING, TN_SCALAR, &whole);
+  tn_tensor *tensor;
+  switch (format) {
+  case FORMAT_NPY: tensor = tn_npy_decode(s, &file); break;
+  case FORMAT_CSV: tensor = tn_csv_parse(s, file.bytes, file.length, spec); break;
+  default: tensor = tn_tensor_copy(s, TN_STRING, TN_SCALAR, &whole);
+  }
   tn_file_close(s->context, &file);
   if (!tensor) tn_fail_within(s, "'%s'", path);
   return tensor;

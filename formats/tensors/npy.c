@@ -113,7 +113,8 @@ static tn_status read_dict(tn_scope *s, cursor text, npy_header *header) {
     take(&text, ",");
   }
   if (!has_order) return fail_header(s, "'fortran_order'");
-  return !header->dtype ? fail_header(s, "'descr'") : header->rank < 0 ? fail_header(s, "'shape'") : TN_OK;
+  if (!header->dtype) return fail_header(s, "'descr'");
+  return header->rank < 0 ? fail_header(s, "'shape'") : TN_OK;
 }
 
 static tn_status read_header(tn_scope *s, const tn_file *file, npy_header *header, size_t *data_offset) {
@@ -244,14 +245,18 @@ tn_tensor *tn_npy_decode(tn_scope *s, const tn_file *file) {
 }
 
 tn_tensor *tn_npy_parse(tn_scope *s, const void *bytes, size_t length) {
-  if (!s || (!bytes && length)) return tn_fail_null(s, "the NPY data"), NULL;
+  if (!s || (!bytes && length)) {
+    tn_fail_null(s, "the NPY data");
+    return NULL;
+  }
   return tn_npy_decode(s, &(tn_file){.bytes = bytes, .length = length});
 }
 
 static tn_status write_header(tn_scope *s, tn_file_writer *writer, char kind, size_t item_size, tn_shape shape) {
   enum { START = MAGIC_LENGTH + 4 };
   char header[256 + 24 * TN_MAX_RANK] = MAGIC "\1";
-  char order = item_size == 1 || kind == 'S' ? '|' : IS_BIG_ENDIAN ? '>' : '<';
+  char order = IS_BIG_ENDIAN ? '>' : '<';
+  if (item_size == 1 || kind == 'S') order = '|';
   int length = START;
   length += sprintf(header + length, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (", order, kind, item_size);
   for (int i = 0; i < shape.rank; i++)

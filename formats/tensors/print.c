@@ -31,13 +31,18 @@ TN_PRINTF(3) static void format_number(const tn_context *context, char buffer[32
   va_end(arguments);
 }
 
+static int sure_digits(tn_dtype dtype) {
+  if (dtype == TN_FLOAT64) return 15;
+  return dtype == TN_FLOAT32 ? 6 : 2;
+}
+
 /* With the fewest digits that read back as the same value. */
 static void print_float(tn_text *text, tn_dtype dtype, double value) {
   char buffer[32] = "nan", *end;
   if (value == trunc(value) && fabs(value) < 1e7) {
     format_number(text->context, buffer, "%.0f", value);
   } else if (!isnan(value)) {
-    for (int digits = dtype == TN_FLOAT64 ? 15 : dtype == TN_FLOAT32 ? 6 : 2; digits <= 17; digits++) {
+    for (int digits = sure_digits(dtype); digits <= 17; digits++) {
       format_number(text->context, buffer, "%.*g", digits, value);
       if (rounded_to(dtype, tn_parse_double(text->context, buffer, &end)) == value) break;
     }
@@ -112,8 +117,14 @@ static void choose_shown(printer *out, size_t max_elements) {
 }
 
 const char *tn_tensor_format(tn_scope *s, const tn_tensor *tensor, size_t max_elements) {
-  if (!s || !tensor) return tn_fail_null(s, "the tensor to format"), NULL;
-  if (!tensor->data) return tn_fail(s, TN_INVALID_ARGUMENT, "a tensor without data has no values to format"), NULL;
+  if (!s || !tensor) {
+    tn_fail_null(s, "the tensor to format");
+    return NULL;
+  }
+  if (!tensor->data) {
+    tn_fail(s, TN_INVALID_ARGUMENT, "a tensor without data has no values to format");
+    return NULL;
+  }
   printer out = {.text.context = s->context, .tensor = tensor};
   out.string_limit = max_elements ? SHOWN_STRING_BYTES : SIZE_MAX;
   if (tensor->count == 0) return "[]";
