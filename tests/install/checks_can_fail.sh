@@ -21,12 +21,15 @@ describe() {
 typedef enum tn_kind { TN_A, TN_B } tn_kind;
 typedef struct tn_pair { int count; } tn_pair;
 typedef struct tn_options { unsigned long size; int a; int b; tn_pair *pair; } tn_options;
+typedef struct tn_watch { unsigned long size; char skip; } tn_watch;
+typedef struct tn_layer { long rank; char clears; } tn_layer;
 typedef struct tn_opaque tn_opaque;
 END
   sed "$1" >sample.c <<'END'
 #include "include/tenon/sample.h"
 struct tn_opaque { int hidden; };
 int tn_run(const tn_options *options, tn_kind kind, tn_opaque *opaque) { return 0; }
+const tn_layer *tn_look(const tn_watch *watch) { return 0; }
 END
   cc -g -shared -fPIC sample.c -o libsample.so
   $ABIDW libsample.so --out-file "$2"
@@ -42,6 +45,12 @@ abi passes 's/^int tn_run/void tn_added(void) {}\n&/'
 abi passes 's/TN_B/TN_B, TN_C/'
 abi passes 's/int hidden/long first, hidden/'
 abi passes 's/\*pair;/*pair; long added;/'
+abi passes 's/char skip;/char skip; tn_pair *added; char more;/'
+abi passes 's/char clears;/char clears, added; long more;/'
+abi fails 's/char skip;/char skip, in_the_padding;/'
+abi fails 's/char skip;/long skip;/'
+abi fails 's/long rank;/long rank, added;/'
+abi fails 's/ char clears;//'
 abi fails 's/tn_run/tn_renamed/'
 abi fails 's/tn_kind kind/double kind/'
 abi fails 's/TN_A, TN_B/TN_B, TN_A/'
