@@ -54,8 +54,7 @@ tn_pointwise_kind tn_pointwise_kind_of(const tn_node *node) {
   }
 }
 
-static void restate_as_clamp(tn_pointwise *step) {
-  const tn_tensor *bound = step->operands[0];
+static void restate_as_clamp(tn_pointwise *step, const tn_tensor *bound) {
   if (!bound->data || bound->dtype != TN_FLOAT32 || bound->count != 1 || !isfinite(tn_at_channel(bound, 0))) return;
   if (step->kind == TN_POINTWISE_MAXIMUM)
     step->low = (float)tn_at_channel(bound, 0);
@@ -76,7 +75,7 @@ tn_pointwise tn_pointwise_of(const tn_graph *graph, const tn_node *node, size_t 
     break;
   case TN_POINTWISE_LEAKY: step.slope = (float)tn_node_attr(node, "alpha")->as.real; break;
   case TN_POINTWISE_MAXIMUM:
-  case TN_POINTWISE_MINIMUM: restate_as_clamp(&step); break;
+  case TN_POINTWISE_MINIMUM: restate_as_clamp(&step, tn_node_input(graph, node, 1 - side)); break;
   case TN_POINTWISE_BIAS: step.has_channels_first = tn_node_has_channels_first(node); break;
   case TN_POINTWISE_NORMALIZE:
     step.has_channels_first = tn_node_has_channels_first(node);
@@ -98,21 +97,5 @@ bool tn_pointwise_is_affine(const tn_pointwise *step) {
   case TN_POINTWISE_BIAS:
   case TN_POINTWISE_NORMALIZE: return !step->is_reversed && !step->is_training;
   default: return false;
-  }
-}
-
-tn_affine tn_pointwise_affine(const tn_pointwise *step, size_t channel) {
-  if (step->kind == TN_POINTWISE_NEGATE) return (tn_affine){-1, 0};
-  double y = tn_at_channel(step->operands[0], channel);
-  switch (step->kind) {
-  case TN_POINTWISE_SUBTRACT: return step->is_reversed ? (tn_affine){-1, y} : (tn_affine){1, -y};
-  case TN_POINTWISE_MULTIPLY: return (tn_affine){y, 0};
-  case TN_POINTWISE_DIVIDE: return (tn_affine){1 / y, 0};
-  case TN_POINTWISE_NORMALIZE: {
-    double offset = tn_at_channel(step->operands[1], channel), mean = tn_at_channel(step->operands[2], channel);
-    double factor = y / sqrt(tn_at_channel(step->operands[3], channel) + step->epsilon);
-    return (tn_affine){factor, offset - mean * factor};
-  }
-  default: return (tn_affine){1, y};
   }
 }

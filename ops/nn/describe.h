@@ -3,6 +3,7 @@
 #define TENON_OPS_NN_DESCRIBE_H
 
 #include "executor/graph/rewrite.h"
+#include <math.h>
 
 typedef enum tn_product_kind {
   TN_PRODUCT_NONE,
@@ -68,11 +69,25 @@ typedef struct tn_affine {
   double factor, shift;
 } tn_affine;
 
-/* For such a one, whose operands are float32 constants with one element, or one for each channel. */
-tn_affine tn_pointwise_affine(const tn_pointwise *step, size_t channel);
-
 static inline double tn_at_channel(const tn_tensor *value, size_t channel) {
   return ((const float *)value->data)[value->count == 1 ? 0 : channel];
+}
+
+/* For an affine step whose operands are float32 constants with one element, or one for each channel. */
+static inline tn_affine tn_pointwise_affine(const tn_pointwise *step, size_t channel) {
+  if (step->kind == TN_POINTWISE_NEGATE) return (tn_affine){-1, 0};
+  double y = tn_at_channel(step->operands[0], channel);
+  switch (step->kind) {
+  case TN_POINTWISE_SUBTRACT: return step->is_reversed ? (tn_affine){-1, y} : (tn_affine){1, -y};
+  case TN_POINTWISE_MULTIPLY: return (tn_affine){y, 0};
+  case TN_POINTWISE_DIVIDE: return (tn_affine){1 / y, 0};
+  case TN_POINTWISE_NORMALIZE: {
+    double offset = tn_at_channel(step->operands[1], channel), mean = tn_at_channel(step->operands[2], channel);
+    double factor = y / sqrt(tn_at_channel(step->operands[3], channel) + step->epsilon);
+    return (tn_affine){factor, offset - mean * factor};
+  }
+  default: return (tn_affine){1, y};
+  }
 }
 
 #endif

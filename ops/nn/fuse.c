@@ -55,7 +55,7 @@ static tn_status add_chain(tn_fusion *fusion, uint32_t index, const tn_chain *st
   chain->slope = chain->bias + chain->channels;
   for (size_t i = 0; i < chain->channels; i++) chain->scale[i] = 1;
   fusion->chains[index] = chain;
-  return fusion->slopes.patterns ? TN_OK : tn_fuse_start_slopes(fusion);
+  return TN_OK;
 }
 
 static tn_status find_chains(tn_fusion *fusion) {
@@ -64,8 +64,10 @@ static tn_status find_chains(tn_fusion *fusion) {
     tn_chain started;
     if (start(fusion, tn_fusion_node(fusion, index), &started))
       TN_TRY(add_chain(fusion, index, &started));
-    else if (fusion->slopes.patterns && !tn_fuse_reshuffle(fusion, index) && !tn_fuse_epilogue(fusion, index))
+    else if (!tn_fuse_reshuffle(fusion, index) && !tn_fuse_epilogue(fusion, index))
       TN_TRY(tn_matcher_apply(&fusion->slopes, index));
+    bool forks = fusion->chains[index] && fusion->readers[index] > 1;
+    if (forks && !fusion->slopes.patterns) TN_TRY(tn_fuse_start_slopes(fusion));
   }
   return TN_OK;
 }
@@ -134,7 +136,7 @@ static tn_status fuse(tn_fusion *fusion) {
 }
 
 tn_status tn_fuse_products(tn_scope *s, tn_graph *graph) {
-  tn_fusion fusion = {.s = s, .graph = graph};
+  tn_fusion fusion = {.s = s, .graph = graph, .slopes = {.s = s, .graph = graph}};
   tn_status status = fuse(&fusion);
   tn_free(s->context, fusion.readers);
   tn_arena_free(s->context, &fusion.arena);

@@ -30,7 +30,7 @@ typedef struct tn_fusion {
   uint32_t *readers;
   tn_chain **chains;       /* for each node, the chain that ends in it, or NULL */
   bool *has_other_readers; /* for each node, whether an output other than the first is read */
-  tn_matcher slopes;       /* without rules until there is a chain */
+  tn_matcher slopes;       /* without rules until a chain has several readers */
 } tn_fusion;
 
 static inline tn_node *tn_fusion_node(const tn_fusion *fusion, uint32_t index) {

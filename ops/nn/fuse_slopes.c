@@ -88,6 +88,7 @@ static const tn_rule rules[] = {
 };
 
 tn_status tn_fuse_start_slopes(tn_fusion *fusion) {
-  fusion->slopes = (tn_matcher){.s = fusion->s, .graph = fusion->graph, .readers = fusion->readers, .user = fusion};
+  fusion->slopes.readers = fusion->readers;
+  fusion->slopes.user = fusion;
   return tn_matcher_set_rules(&fusion->slopes, &fusion->arena, rules, TN_COUNT_OF(rules));
 }

@@ -199,6 +199,21 @@ Test(layers, broadcasts) {
   }
 }
 
+static tn_status twins(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
+  (void)user;
+  tn_tensor *x = inputs.items[0];
+  tn_tensor *y = tn_op_apply(t, "BiasAddV1", TN_LIST(x, floats(TN_SHAPE(4))), TN_NO_ATTRS);
+  y = tn_op_apply(t, "Div", TN_LIST(y, random_tensor(TN_FLOAT32, TN_SHAPE(4), .5, 2)), TN_NO_ATTRS);
+  y = tn_op_apply(t, "Snapshot", TN_LIST(y), TN_NO_ATTRS);
+  outputs[0] = tn_op_apply(t, "AddN", TN_LIST(y, x), TN_NO_ATTRS);
+  return TN_OK;
+}
+
+Test(layers, an_op_goes_by_its_row_and_not_its_name) {
+  start();
+  check(twins, NULL, floats(TN_SHAPE(3, 4)), TN_PRECISION_FP32, 1e-5);
+}
+
 static tn_tensor *dilated(tn_scope *t, tn_tensor *x, bool convolves) {
   const int64_t *dims = tn_tensor_shape(x).dims;
   tn_tensor *blocks = integers(s, TN_SHAPE(2), (const int64_t[]){2, 3});

@@ -286,6 +286,17 @@ Test(fuse, leaves_alone_what_it_would_change) {
     cr_assert_geq(compare(models[i], small_integers(TN_FLOAT32, TN_SHAPE(1, 4, 4, 3))), 2, "model %zu", i);
 }
 
+static tn_tensor *twins(tn_tensor *x) {
+  tn_tensor *y = pointwise(x);
+  y = binary("BiasAddV1", y, per_channel(y, -1, 1));
+  y = binary("Div", y, per_channel(y, 1, 2));
+  return binary("AddN", x, y);
+}
+
+Test(fuse, an_op_goes_by_its_row_and_not_its_name) {
+  cr_assert_eq(compare(twins, small_integers(TN_FLOAT32, TN_SHAPE(1, 4, 4, 4))), 1);
+}
+
 static tn_tensor *network(tn_tensor *x) {
   tn_tensor *y = tn_conv2d(at, binary("Pad", x, integers(TN_SHAPE(4, 2), 0, 0, 1, 1, 1, 1, 0, 0)),
                            tn_tensor_copy(at, TN_FLOAT32, TN_SHAPE(3, 3, 1, 5), NULL), 1, TN_PADDING_VALID);
