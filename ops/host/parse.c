@@ -14,7 +14,7 @@ static bool parse_success(tn_cparser *parser, tn_param *param) {
   static const char *const marks[] = {
       [TN_STATUS_EQUAL] = "==",   [TN_STATUS_UNEQUAL] = "!=", [TN_STATUS_AT_LEAST] = ">=",
       [TN_STATUS_AT_MOST] = "<=", [TN_STATUS_ABOVE] = ">",    [TN_STATUS_BELOW] = "<"};
-  for (tn_comparison i = TN_STATUS_EQUAL; i <= TN_STATUS_BELOW && !param->status; i++)
+  for (tn_status_test i = TN_STATUS_EQUAL; i <= TN_STATUS_BELOW && !param->status; i++)
     if (tn_cparser_accept(parser, marks[i])) param->status = i;
   if (!param->status) return tn_cparser_expected(parser, "what success is, as in 'status(>= 0)'");
   bool is_negative = tn_cparser_accept(parser, "-");

@@ -31,7 +31,7 @@ typedef enum tn_passing {
   TN_PASS_HANDLE
 } tn_passing;
 
-typedef enum tn_comparison {
+typedef enum tn_status_test {
   TN_STATUS_NONE,
   TN_STATUS_EQUAL,
   TN_STATUS_UNEQUAL,
@@ -39,7 +39,7 @@ typedef enum tn_comparison {
   TN_STATUS_AT_MOST,
   TN_STATUS_ABOVE,
   TN_STATUS_BELOW
-} tn_comparison;
+} tn_status_test;
 
 typedef struct tn_param tn_param;
 
@@ -69,7 +69,7 @@ struct tn_param {
   tn_formula *values;
   tn_maker *maker;
   int64_t status_operand;
-  tn_comparison status;
+  tn_status_test status;
   tn_param_form form;
   int rank;
   bool is_const, is_inout, is_scratch, is_colmajor, is_unused, is_variadic;
