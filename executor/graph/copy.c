@@ -1,5 +1,6 @@
 #include "executor/graph/copy.h"
 #include "executor/op/label.h"
+#include <string.h>
 
 /* One block, which the caller frees. */
 static tn_copied *start_copies(tn_scope *s, const tn_graph *source, const tn_edge *arguments) {
@@ -25,6 +26,16 @@ static tn_copied *start_copies(tn_scope *s, const tn_graph *source, const tn_edg
 
 static tn_edge moved(const tn_copied *copies, tn_edge edge) { return copies[edge.node].outputs[edge.output]; }
 
+/* Nearly every node of a model is inside a call, and printf would show in the time to plan. */
+static const char *name_under_path(const tn_copier *copier, const char *name) {
+  size_t path_length = strlen(copier->path), name_size = strlen(name) + 1;
+  char *joined = tn_arena_allocate(copier->s, &copier->target->arena, path_length + name_size, 1);
+  if (!joined) return NULL;
+  memcpy(joined, copier->path, path_length);
+  memcpy(joined + path_length, name, name_size);
+  return joined;
+}
+
 static tn_status copy_node(const tn_copier *copier, const tn_copied *copies, tn_copied *copied) {
   tn_scope *s = copier->s;
   const tn_node *node = copied->node;
@@ -33,10 +44,8 @@ static tn_status copy_node(const tn_copier *copier, const tn_copied *copies, tn_
   if (!inputs) return tn_failure(s);
   uint32_t *controls = (uint32_t *)(inputs + node->input_count);
   tn_node_def def = {node->use, inputs, node->input_count, controls, 0};
-  if (*copier->path) {
-    def.use.name = tn_arena_printf(s, &copier->target->arena, "%s%s", copier->path, node->use.name);
-    if (!def.use.name) return tn_failure(s);
-  }
+  if (*copier->path) def.use.name = name_under_path(copier, node->use.name);
+  if (!def.use.name) return tn_failure(s);
   for (size_t i = 0; i < node->input_count; i++) inputs[i] = moved(copies, node->inputs[i]);
   for (size_t i = 0; i < node->control_count; i++) {
     uint32_t control = copies[node->controls[i]].control;
