@@ -88,7 +88,6 @@ static tn_status check_branch(tn_call *call, const choice *c, const branch *b) {
 
 static tn_status infer_from_branch(tn_call *call, const choice *c, size_t i) {
   const branch *b = &c->branches[i];
-  /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a choice always has its branches */
   if (!call->findings->is_lowering || !fits(call, c, b)) return relax_outputs(call, b->body, i == 0);
   tn_graph *special = tn_graph_specialize(call->scope, b->body, arguments_of(call, c));
   if (!special) return tn_call_status(call);
@@ -101,8 +100,9 @@ static tn_status check_choice(tn_call *call, const choice *c) {
   for (size_t i = 0; i < c->count; i++) TN_TRY(check_branch(call, c, &c->branches[i]));
   tn_findings *findings = call->findings;
   if (!findings) return TN_OK;
-  const branch *only = !c->first_input || (findings->is_lowering && call->inputs[0]->data) ? chosen(call, c) : NULL;
-  if (only && fits(call, c, only)) {
+  bool is_decided = !c->first_input || (findings->is_lowering && call->inputs[0]->data);
+  if (is_decided && fits(call, c, chosen(call, c))) {
+    const branch *only = chosen(call, c);
     findings->body = only->body;
     findings->body_label = only->label;
     findings->body_first_input = c->first_input;
