@@ -22,6 +22,7 @@ static const struct {
 };
 
 static tn_status add_builtins(tn_scope *s) {
+  s->context->keeps_name = tn_op_keeps_name;
   for (size_t i = 0; i < TN_COUNT_OF(registrars); i++) TN_TRY(registrars[i](s));
   for (size_t i = 0; i < TN_ROLE_COUNT; i++) {
     s->context->roles[i] = tn_registry_require(s, roles[i].op);

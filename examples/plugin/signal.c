@@ -1,30 +1,23 @@
-/* A plugin with two ops, and a bare kernel. Build it with: cc -shared -fPIC signal.c -ltenon -o libsignal.so */
-#include <inttypes.h>
+/* A plugin with a few ops, and a bare kernel. Build it with: cc -shared -fPIC signal.c -ltenon -o libsignal.so */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <tenon/kit.h>
 #include <tenon/plugin.h>
 
 /* In a graph, the rank or the length may be unknown; the check then tells what it can. */
-static tn_status check_vector(tn_call *call, int64_t *length) {
-  tn_shape shape = tn_tensor_shape(tn_call_inputs(call).items[0]);
-  *length = shape.rank == 1 ? shape.dims[0] : TN_UNKNOWN;
-  if (shape.rank == 1 || shape.rank == TN_UNKNOWN) return TN_OK;
-  return tn_call_fail(call, TN_INVALID_ARGUMENT, "x has rank %d, but must be a vector", shape.rank);
-}
-
 static tn_status check_moving_average(tn_call *call) {
-  int64_t length, window = tn_call_attr(call, "window")->as.integer;
-  tn_status status = check_vector(call, &length);
-  if (status != TN_OK) return status;
-  if (window < 1 || (length != TN_UNKNOWN && window > length))
-    return tn_call_fail(call, TN_INVALID_ARGUMENT, "the window %" PRId64 " is not between 1 and the length", window);
+  TN_TRY(tn_require_rank(call, 0, 1));
+  int64_t length = tn_shape_dim(tn_input_shape(call, 0), 0), window = tn_call_int(call, "window");
+  TN_REQUIRE(call, window >= 1 && (length == TN_UNKNOWN || window <= length),
+             "the window %" PRId64 " is not between 1 and the length", window);
   return tn_call_set_shape(call, 0, TN_SHAPE(length == TN_UNKNOWN ? TN_UNKNOWN : length - window + 1));
 }
 
 static tn_status moving_average(tn_call *call) {
-  const tn_tensor *input = tn_call_inputs(call).items[0];
-  const float *x = tn_tensor_data(input);
+  const float *x = tn_input_data(call, 0);
   float *y = tn_call_output(call, 0);
-  size_t window = (size_t)tn_call_attr(call, "window")->as.integer;
-  for (size_t i = 0; i + window <= tn_tensor_count(input); i++) {
+  size_t window = (size_t)tn_call_int(call, "window");
+  for (size_t i = 0; i + window <= tn_input_size(call, 0); i++) {
     double sum = 0;
     for (size_t j = 0; j < window; j++) sum += x[i + j];
     y[i] = (float)(sum / (double)window);
@@ -33,48 +26,60 @@ static tn_status moving_average(tn_call *call) {
 }
 
 static tn_status check_find_peaks(tn_call *call) {
-  int64_t length;
-  tn_status status = check_vector(call, &length);
-  return status != TN_OK ? status : tn_call_set_shape(call, 0, TN_SHAPE(TN_UNKNOWN));
+  TN_TRY(tn_require_rank(call, 0, 1));
+  return tn_call_set_shape(call, 0, TN_SHAPE(TN_UNKNOWN));
 }
 
 static bool is_peak(const float *x, double height) { return x[0] >= height && x[0] > x[-1] && x[0] > x[1]; }
 
-/* Only the data tells the output's length, so the kernel allocates it. */
 static tn_status find_peaks(tn_call *call) {
-  const tn_tensor *input = tn_call_inputs(call).items[0];
-  const float *x = tn_tensor_data(input);
-  double height = tn_call_attr(call, "height")->as.real;
-  int64_t count = 0;
-  for (size_t i = 1; i + 1 < tn_tensor_count(input); i++) count += is_peak(x + i, height);
-  int64_t *places = tn_call_allocate(call, 0, TN_SHAPE(count));
-  if (!places) return tn_call_status(call);
-  for (size_t i = 1; i + 1 < tn_tensor_count(input); i++)
-    if (is_peak(x + i, height)) *places++ = (int64_t)i;
+  const float *x = tn_input_data(call, 0);
+  double height = tn_call_float(call, "height");
+  tn_blob places = {0};
+  for (int64_t i = 1; i + 1 < (int64_t)tn_input_size(call, 0); i++)
+    if (is_peak(x + i, height)) TN_TRY(tn_blob_append(call, &places, &i, sizeof i));
+  return tn_give_blob(call, 0, TN_SHAPE((int64_t)(places.length / sizeof(int64_t))), &places);
+}
+
+static tn_status label_levels(tn_call *call) {
+  const float *x = tn_input_data(call, 0);
+  tn_strings labels = {0};
+  for (size_t i = 0; i < tn_input_size(call, 0); i++) {
+    TN_TRY(tn_blob_printf(call, &labels.text, "%+.1f dB", x[i]));
+    TN_TRY(tn_strings_end(call, &labels));
+  }
+  return tn_give_strings(call, 0, tn_input_shape(call, 0), &labels);
+}
+
+/* A clock counts the samples that it has been shown. */
+static const tn_resource_kind clock_kind = TN_RESOURCE_KIND("clock", free);
+
+static tn_status new_clock(tn_call *call) {
+  _Atomic int64_t *samples = calloc(1, sizeof *samples);
+  if (!samples) return tn_call_fail(call, TN_OUT_OF_MEMORY, "out of memory for a clock");
+  return tn_give_resource(call, 0, &clock_kind, (void *)samples, tn_call_string(call, "shared_name"));
+}
+
+static tn_status advance_clock(tn_call *call) {
+  _Atomic int64_t *samples = tn_input_resource(call, 0, &clock_kind);
+  if (!samples) return tn_call_status(call);
+  int64_t *start = tn_call_output(call, 0);
+  *start = atomic_fetch_add(samples, (int64_t)tn_input_size(call, 1));
   return TN_OK;
 }
 
-static tn_status register_ops(tn_scope *s) {
-  tn_op_def average = TN_OP_DEF_INIT;
-  average.name = "MovingAverage";
-  average.inputs = "x: float32";
-  average.outputs = "y: float32";
-  average.attrs = "window: int = 3";
-  average.flags = TN_OP_BORROWS;
-  average.check = check_moving_average;
-  average.kernel = moving_average;
+static const tn_op_def ops[] = {
+    TN_OP_ROW(TN_OP_BORROWS, "MovingAverage", "x: float32", "y: float32", "window: int = 3", check_moving_average,
+              moving_average),
+    TN_OP_ROW(0, "FindPeaks", "x: float32", "places: int64", "height: float = 0", check_find_peaks, find_peaks),
+    TN_OP_ROW(0, "LabelLevels", "x: float32", "labels: string", NULL, tn_check_like_input, label_levels),
+    TN_OP_ROW(TN_OP_STATEFUL | TN_OP_MAKES_OUTPUTS, "Clock", NULL, "clock: resource", "shared_name: string = ''",
+              tn_check_scalars, new_clock),
+    TN_OP_ROW(TN_OP_STATEFUL, "AdvanceClock", "clock: resource, x: float32", "start: int64", NULL, tn_check_scalars,
+              advance_clock),
+};
 
-  tn_op_def peaks = TN_OP_DEF_INIT;
-  peaks.name = "FindPeaks";
-  peaks.inputs = "x: float32";
-  peaks.outputs = "places: int64";
-  peaks.attrs = "height: float = 0";
-  peaks.check = check_find_peaks;
-  peaks.kernel = find_peaks;
-
-  tn_status status = tn_op_register(s, &average);
-  return status != TN_OK ? status : tn_op_register(s, &peaks);
-}
+static tn_status register_ops(tn_scope *s) { return tn_op_register_rows(s, ops, TN_COUNT_OF(ops)); }
 
 TN_PLUGIN(register_ops)
 

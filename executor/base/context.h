@@ -39,6 +39,8 @@ struct tn_context {
   tn_table op_names;
   tn_arena op_memory;        /* under the lock; what is deferred here runs when the context is freed */
   struct tn_waiter *waiters; /* under the same lock: the threads that wait for another one to finish a trace */
+  struct tn_shared_resource *shared_resources; /* under the same lock */
+  bool (*keeps_name)(const char *op);          /* whether a program may not replace that built-in op */
 
   const tn_op *roles[TN_ROLE_COUNT];
   const char *const *role_attrs[TN_ROLE_COUNT]; /* each ends with NULL */

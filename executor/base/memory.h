@@ -2,13 +2,11 @@
 #ifndef TENON_EXECUTOR_BASE_MEMORY_H
 #define TENON_EXECUTOR_BASE_MEMORY_H
 
+#include <tenon/kit.h>
 #include <tenon/scope.h>
 
-#define TN_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define TN_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define TN_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define TN_MIN(a, b) ((a) < (b) ? (a) : (b))
-#define TN_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define TN_ALIGNMENT 64
 
 /* Spare blocks, the slack of live ones and the free parts of arenas are closed to AddressSanitizer, which would
@@ -26,13 +24,6 @@
 #define ASAN_UNPOISON_MEMORY_REGION ASAN_POISON_MEMORY_REGION
 #define TN_ARENA_GAP 0
 #endif
-
-/* Returns from the calling function if `expression` fails. */
-#define TN_TRY(expression)                                                                                             \
-  do {                                                                                                                 \
-    tn_status tried_ = (expression);                                                                                   \
-    if (TN_UNLIKELY(tried_ != TN_OK)) return tried_;                                                                   \
-  } while (0)
 
 /* Each stores the result in an integer of any type, and is false if it does not fit there. */
 #define tn_size_multiply(a, b, result) (!__builtin_mul_overflow(a, b, result))

@@ -23,6 +23,7 @@
 #define TN_RELEASED_tn_receiver_options destroy
 #define TN_RELEASED_tn_recorder_options destroy
 #define TN_RELEASED_tn_replay_options tolerance
+#define TN_RELEASED_tn_resource_kind destroy
 #define TN_RELEASED_tn_sender_options destroy
 #define TN_RELEASED_tn_trace_type_def supertype
 #define TN_RELEASED_tn_watch skip

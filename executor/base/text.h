@@ -3,7 +3,7 @@
 #define TENON_EXECUTOR_BASE_TEXT_H
 
 #include <stdarg.h>
-#include <tenon/tensor.h>
+#include <tenon/kit.h>
 
 /* Growing bytes. Start with {.context = context}. A failed append sets `failed` and ignores the later ones, so one
  * check at the end is enough. */
@@ -28,9 +28,6 @@ void tn_text_free(tn_text *text);
 /* vsnprintf and strtod as in the C locale. */
 int tn_vformat(const tn_context *context, char *buffer, size_t size, const char *format, va_list arguments);
 double tn_parse_double(const tn_context *context, const char *text, char **end);
-
-/* For "%s" in a message. */
-#define TN_SHAPE_TEXT(shape) tn_shape_format(shape, (char[96]){0}, 96)
 
 /* Collects the names nearest to a wrong one. Start with {.wrong = name}; the names offered are borrowed. */
 typedef struct tn_near {

@@ -24,7 +24,8 @@ static void write_node_name(tn_text *name, const tn_path *path) {
 }
 
 static tn_tensor *input_for(tn_scope *s, tracing *t, const tn_trace_type *type, const tn_path *path) {
-  if (type->dtype == TN_RESOURCE) {
+  /* A signature has no aliases: its one trace serves iterators whether or not they are the same. */
+  if (type->dtype == TN_RESOURCE && t->next_alias) {
     uint32_t alias = *t->next_alias++;
     if (alias < t->inputs.count) return t->inputs.items[alias];
   }

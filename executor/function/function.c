@@ -170,7 +170,7 @@ static tn_status prepare(tn_scope *s, invocation *call, tn_values arguments, tn_
     call->arguments = tn_scope_adopt(s, (void *)converted);
     if (!call->arguments) return fail_in(s, function);
   }
-  return tn_leaves_gather(s, call->arguments, &call->leaves);
+  return tn_leaves_gather(s, call->arguments, !function->signature, &call->leaves);
 }
 
 static bool fails_for_no_value(tn_value leaf, const tn_path *path, void *user) {
@@ -288,6 +288,11 @@ __attribute__((noinline)) static tn_value call_any(tn_scope *s, tn_function *fun
   return spoil_if_null(s, result);
 }
 
+/* An iterator's type and shape do not tell whether it fits. */
+static inline bool has_plain_signature(const tn_function *function) {
+  return function->signature && !function->signature->has_resources;
+}
+
 /* Whether the arguments are concrete tensors that a flat entry, or a signature, serves. */
 static inline bool fit_flat(const tn_function *function, const tn_trace_type *type, tn_values arguments) {
   if (arguments.count != type->count || (arguments.count && !arguments.items)) return false;
@@ -305,7 +310,7 @@ static inline bool fit_flat(const tn_function *function, const tn_trace_type *ty
 tn_value tn_function_call(tn_scope *s, tn_function *function, tn_values arguments) {
   if (TN_LIKELY(s && function)) {
     tn_entry **place = recent_place(s, function), *entry = *place;
-    if (TN_LIKELY(is_entry_of(entry, function) && (entry->is_flat || function->signature) &&
+    if (TN_LIKELY(is_entry_of(entry, function) && (entry->is_flat || has_plain_signature(function)) &&
                   fit_flat(function, entry->type, arguments))) {
       *place = NULL;
       tn_list inputs = {arguments.count, (tn_tensor *const *)arguments.items};

@@ -4,6 +4,12 @@
 #include <string.h>
 #include <tenon/control.h>
 
+/* The spec of an iterator's elements; NULL for any other tensor. */
+static const tn_tensor *element_of(const tn_tensor *tensor) {
+  const tn_tensor *content = tn_typed_content(tensor, false);
+  return content ? tn_typed_content(content, true) : NULL;
+}
+
 static tn_status check_specs(tn_scope *s, tn_value value, const tn_path *path) {
   tn_value_kind kind = tn_value_kind_of(value);
   if (tn_kind_has_items(kind)) {
@@ -12,8 +18,8 @@ static tn_status check_specs(tn_scope *s, tn_value value, const tn_path *path) {
     return TN_OK;
   }
   const tn_tensor *spec = tn_value_as_tensor(value);
-  if (spec && tn_tensor_is_spec(spec) && spec->dtype != TN_RESOURCE) return TN_OK;
-  tn_fail(s, TN_INVALID_ARGUMENT, "a signature holds only specs of tensors, not %s",
+  if (spec && tn_tensor_is_spec(spec) && (spec->dtype != TN_RESOURCE || element_of(spec))) return TN_OK;
+  tn_fail(s, TN_INVALID_ARGUMENT, "a signature holds only specs of tensors and iterators, not %s",
           spec && spec->dtype == TN_RESOURCE ? "a variable or iterator" : tn_kind_phrase(kind));
   return tn_fail_at(s, path);
 }
@@ -22,7 +28,8 @@ tn_status tn_signature_check(tn_scope *s, const tn_nest *signature) { return che
 
 /* What a symbolic tensor does not know of its shape is checked when the graph runs. */
 static bool tensor_fits(const tn_tensor *spec, const tn_tensor *tensor) {
-  return tensor && tensor->dtype == spec->dtype && tn_shape_compatible(spec->shape, tensor->shape);
+  if (!tensor || tensor->dtype != spec->dtype || !tn_shape_compatible(spec->shape, tensor->shape)) return false;
+  return spec->dtype != TN_RESOURCE || tensor_fits(element_of(spec), element_of(tensor));
 }
 
 static bool has_outline_of(const tn_nest *expected, tn_value value) {

@@ -203,7 +203,8 @@ static const tn_trace_type *type_of_value(tn_scope *s, tn_value value) {
   if (!nest->has_resources) return tn_type_of_nest(s, nest, NULL, false);
   char *mark = s->work->temporary.next;
   tn_leaves leaves;
-  const tn_trace_type *type = tn_leaves_gather(s, nest, &leaves) ? NULL : tn_type_of_nest(s, nest, &leaves, false);
+  const tn_trace_type *type =
+      tn_leaves_gather(s, nest, true, &leaves) ? NULL : tn_type_of_nest(s, nest, &leaves, false);
   tn_arena_rewind(s->context, &s->work->temporary, mark);
   return type;
 }

@@ -108,7 +108,8 @@ tn_status tn_fail_at(tn_scope *s, const tn_path *path);
 /* "a tuple", "a tensor" and so on. */
 const char *tn_kind_phrase(tn_value_kind kind);
 
-/* The tensors of a nest in order, with each resource once, in the workspace's temporary arena. */
+/* The tensors of a nest in order, in the workspace's temporary arena. With aliases merged, each resource is there once.
+ */
 typedef struct tn_leaves {
   tn_tensor **items;
   size_t count;
@@ -116,7 +117,7 @@ typedef struct tn_leaves {
   size_t alias_count;
 } tn_leaves;
 
-tn_status tn_leaves_gather(tn_scope *s, const tn_nest *nest, tn_leaves *leaves);
+tn_status tn_leaves_gather(tn_scope *s, const tn_nest *nest, bool merges_aliases, tn_leaves *leaves);
 
 /* A copy of `value` with what `replace` returns for each tensor and object; it passes on its reference, or fails with
  * NULL. `path` is that of `value`, and may be NULL. */

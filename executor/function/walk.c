@@ -114,11 +114,11 @@ static void gather(gatherer *g, const tn_nest *nest) {
   }
 }
 
-tn_status tn_leaves_gather(tn_scope *s, const tn_nest *nest, tn_leaves *leaves) {
+tn_status tn_leaves_gather(tn_scope *s, const tn_nest *nest, bool merges_aliases, tn_leaves *leaves) {
   tn_arena *arena = &s->work->temporary;
   gatherer g = {.leaves.items = tn_arena_allocate(s, arena, nest->tensor_count, sizeof(tn_tensor *))};
   if (!g.leaves.items) return tn_failure(s);
-  if (nest->has_resources) {
+  if (merges_aliases && nest->has_resources) {
     size_t capacity = 4;
     while (capacity < 2 * nest->tensor_count) capacity *= 2;
     g.mask = capacity - 1;

@@ -1,4 +1,5 @@
-/* tn_call as the built-in ops see it: they read its first fields directly. The contracts are in <tenon/kernel.h>. */
+/* tn_call as the built-in ops see it: for speed, they read its first fields directly. The contracts are in
+ * <tenon/kernel.h> and <tenon/kit.h>. */
 #ifndef TENON_EXECUTOR_OP_CALL_H
 #define TENON_EXECUTOR_OP_CALL_H
 
@@ -44,13 +45,6 @@ struct tn_call {
   tn_findings *findings;        /* NULL unless inferring */
   struct tn_lowering *lowering; /* in `prepare`: for making sub-plans */
 };
-
-/* Attrs that the op declares, with a default or required. */
-static inline int64_t tn_call_int(const tn_call *call, const char *name) {
-  return tn_call_attr(call, name)->as.integer;
-}
-static inline double tn_call_float(const tn_call *call, const char *name) { return tn_call_attr(call, name)->as.real; }
-static inline bool tn_call_bool(const tn_call *call, const char *name) { return tn_call_attr(call, name)->as.boolean; }
 
 /* For `check`: sets an output to the shape and content of `like`, which need not be concrete. */
 tn_status tn_call_set_like(tn_call *call, size_t output, const tn_tensor *like);

@@ -24,7 +24,9 @@ static void skip_spaces(parser *p) {
 
 static bool accept(parser *p, char symbol) {
   skip_spaces(p);
-  return *p->at == symbol && (p->at++, true);
+  if (*p->at != symbol) return false;
+  p->at++;
+  return true;
 }
 
 static tn_status require(parser *p, char symbol) {
@@ -224,33 +226,39 @@ static tn_status read_all(parser *p, const char *text, tn_status (*read)(parser 
   return *p->at ? expected(p, "','") : TN_OK;
 }
 
-static bool is_list(const tn_arg_def *arg) {
-  return arg->count_attr || (arg->type_attr && arg->type_attr->value.is_list);
+static void count_lists(tn_op *op) {
+  const tn_attr_def *previous = NULL;
+  for (size_t i = 0; i < op->input_count; i++) {
+    const tn_attr_def *length = tn_arg_length_attr(&op->inputs[i]);
+    if (!length) continue;
+    op->list_count++;
+    op->has_stated_lengths |= previous && previous != length;
+    previous = length;
+  }
+}
+
+static void mark_inferred(tn_op *op, const tn_arg_def *input, const tn_attr_def *def) {
+  bool is_stated = op->has_stated_lengths && def == tn_arg_length_attr(input);
+  if (def && !is_stated) op->attrs[def - op->attrs].is_inferred = true;
 }
 
 static void link_arg(tn_op *op, tn_arg_def *arg) {
   arg->type_source = -1;
-  for (size_t i = op->input_count; arg->type_attr && i--;)
+  for (size_t i = op->input_count; arg->type_attr && arg->type_attr->is_inferred && i--;)
     if (op->inputs[i].type_attr == arg->type_attr) arg->type_source = (int)i;
-  op->is_simple &= !is_list(arg);
+  op->is_simple &= !tn_arg_length_attr(arg);
 }
 
-static tn_status link_args(tn_scope *s, tn_op *op) {
-  op->list_input = -1;
-  op->is_simple = true;
-  for (size_t i = 0; i < op->output_count; i++) link_arg(op, &op->outputs[i]);
-  for (size_t i = 0; i < op->input_count; i++) {
-    tn_arg_def *arg = &op->inputs[i];
-    link_arg(op, arg);
-    if (arg->type_attr) op->attrs[arg->type_attr - op->attrs].is_inferred = true;
-    if (arg->count_attr) op->attrs[arg->count_attr - op->attrs].is_inferred = true;
-    if (!is_list(arg)) continue;
-    if (op->list_input >= 0)
-      return tn_fail(s, TN_UNSUPPORTED, "input '%s' is a second list; one is allowed", arg->name);
-    op->list_input = (int)i;
+static void link_args(tn_op *op) {
+  count_lists(op);
+  for (const tn_arg_def *arg = op->inputs; arg < op->inputs + op->input_count; arg++) {
+    mark_inferred(op, arg, arg->type_attr);
+    mark_inferred(op, arg, arg->count_attr);
   }
+  op->is_simple = true;
+  for (size_t i = 0; i < op->input_count; i++) link_arg(op, &op->inputs[i]);
+  for (size_t i = 0; i < op->output_count; i++) link_arg(op, &op->outputs[i]);
   for (size_t i = 0; i < op->attr_count; i++) op->needs_attrs |= !op->attrs[i].has_default && !op->attrs[i].is_inferred;
-  return TN_OK;
 }
 
 tn_status tn_op_parse(tn_scope *s, tn_arena *arena, tn_op *op) {
@@ -262,5 +270,6 @@ tn_status tn_op_parse(tn_scope *s, tn_arena *arena, tn_op *op) {
   op->inputs = items;
   TN_TRY(read_all(&p, op->def.outputs, read_arg, sizeof *op->outputs, &op->output_count, &items));
   op->outputs = items;
-  return link_args(s, op);
+  link_args(op);
+  return TN_OK;
 }

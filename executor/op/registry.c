@@ -45,6 +45,7 @@ const tn_op *tn_registry_require(tn_scope *s, const char *name) {
 
 const tn_op *tn_registry_remember(tn_scope *s, const char *literal, struct tn_recent_op *recent) {
   const tn_op *op = tn_registry_require(s, literal);
+  if (op && op->replaced) op = op->replaced;
   if (op) *recent = (struct tn_recent_op){literal, op};
   return op;
 }
@@ -56,32 +57,67 @@ static tn_status copy_texts(tn_scope *s, tn_arena *arena, tn_op_def *def) {
   return TN_OK;
 }
 
-static tn_status add_locked(tn_scope *s, const tn_op_def *def, bool is_static) {
+enum {
+  PUBLIC_FLAGS = (TN_OP_NEVER_FOLDED << 1) - 1,
+  /* What a built-in check or kernel needs in order to work, as against what passes may assume of its results. */
+  WORKING_FLAGS = TN_OP_ANY_SHAPES | TN_OP_EFFECT_OF_BODIES | TN_OP_CLOSED_BODIES
+};
+
+/* A program's row may have the library's own flags only as a copy of a row that has them. */
+static tn_status admit_flags(tn_scope *s, tn_op *op) {
+  tn_op_def *def = &op->def;
+  unsigned own = def->flags & ~(unsigned)PUBLIC_FLAGS;
+  bool is_derived = !own;
+  for (size_t i = 0; i < s->context->ops.count; i++) {
+    const tn_op *original = s->context->ops.items[i];
+    const tn_op_def *other = &original->def;
+    if ((other->flags & ~(unsigned)PUBLIC_FLAGS) != own) continue;
+    bool same_check = other->check == def->check, same_kernel = other->kernel == def->kernel;
+    if (same_check && same_kernel && other->prepare == def->prepare && other->user == def->user) {
+      op->has_effect = original->has_effect;
+      return TN_OK;
+    }
+    is_derived |= (def->check && same_check) || (def->kernel && same_kernel);
+  }
+  if (!is_derived)
+    return tn_fail(s, TN_UNSUPPORTED, "the op's flags 0x%x are not all known to Tenon " TN_VERSION, def->flags);
+  def->flags &= PUBLIC_FLAGS | WORKING_FLAGS;
+  return TN_OK;
+}
+
+static tn_status add_locked(tn_scope *s, const tn_op_def *def, bool is_builtin) {
   tn_context *context = s->context;
   tn_arena *arena = &context->op_memory;
-  if (find_locked(context, def->name)) return tn_fail(s, TN_ALREADY_EXISTS, "there is already an op of that name");
+  const tn_op *taken = find_locked(context, def->name);
+  if (taken && (is_builtin || !taken->is_builtin || context->keeps_name(def->name)))
+    return tn_fail(s, TN_ALREADY_EXISTS, "there is already an op of that name");
   tn_op *op = tn_arena_zeroed(s, arena, 1, sizeof *op);
   if (!op) return tn_failure(s);
   op->def = *def;
   op->def.size = sizeof *def;
-  op->number = (uint32_t)context->ops.count;
-  if (!is_static) TN_TRY(copy_texts(s, arena, &op->def));
+  op->def.destroy = NULL; /* it is deferred below, and must not run again for a copy of the row */
+  op->number = taken ? taken->number : (uint32_t)context->ops.count;
+  op->is_builtin = is_builtin;
+  op->replaced = taken;
+  if (!is_builtin) TN_TRY(admit_flags(s, op));
+  if (!is_builtin) TN_TRY(copy_texts(s, arena, &op->def));
   TN_TRY(tn_op_parse(s, arena, op));
   TN_TRY(TN_MAKE_ROOM(s, &context->ops, 1));
   /* Nothing may fail once the name is in the table, so the room for the destructor is made before. */
   char *room = def->destroy ? tn_arena_allocate(s, arena, 1, TN_ALIGNMENT) : arena->next;
   if (!room) return tn_failure(s);
   arena->next = room;
-  TN_TRY(tn_table_add(s, &context->op_names, tn_hash_text(def->name), (uint32_t)context->ops.count));
-  context->ops.items[context->ops.count++] = op;
+  if (!taken) TN_TRY(tn_table_add(s, &context->op_names, tn_hash_text(def->name), op->number));
+  context->ops.items[op->number] = op;
+  context->ops.count += !taken;
   return tn_arena_defer(s, arena, def->user, def->destroy);
 }
 
-static tn_status add(tn_scope *s, const tn_op_def *def, bool is_static) {
+static tn_status add(tn_scope *s, const tn_op_def *def, bool is_builtin) {
   if (!def->name || !*def->name) return tn_fail(s, TN_INVALID_ARGUMENT, "an op needs a name");
   pthread_rwlock_wrlock(lock_of(s->context));
   char *mark = s->context->op_memory.next;
-  tn_status status = add_locked(s, def, is_static);
+  tn_status status = add_locked(s, def, is_builtin);
   if (status) tn_arena_rewind(s->context, &s->context->op_memory, mark);
   pthread_rwlock_unlock(lock_of(s->context));
   return status ? tn_fail_within(s, "cannot register op '%s'", def->name) : TN_OK;
@@ -92,10 +128,22 @@ tn_status tn_op_register(tn_scope *s, const tn_op_def *given) {
   tn_op_def def;
   tn_status status = TN_STRUCT_READ(s, tn_op_def, &def, given);
   if (!status && !s) status = TN_OUT_OF_MEMORY;
-  if (!status && def.flags >= TN_OP_NEVER_FOLDED << 1)
-    status = tn_fail(s, TN_UNSUPPORTED, "the op's flags 0x%x are not all known to Tenon " TN_VERSION, def.flags);
   if (!status) status = add(s, &def, false);
   if (status && def.destroy) def.destroy(def.user);
+  return status;
+}
+
+tn_status tn_op_register_rows(tn_scope *s, const tn_op_def *rows, size_t count) {
+  if (count && !rows) return tn_fail_null(s, "the table of ops");
+  tn_status status = TN_OK;
+  for (size_t i = 0; i < count; i++) {
+    /* The rows are as long as the caller's headers had them. */
+    const tn_op_def *row = (const void *)((const char *)rows + i * rows->size);
+    if (!status)
+      status = tn_op_register(s, row);
+    else if (rows->size >= TN_RELEASED_SIZE(tn_op_def) && row->destroy)
+      row->destroy(row->user);
+  }
   return status;
 }
 

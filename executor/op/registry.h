@@ -46,16 +46,25 @@ typedef struct tn_arg_def {
   tn_dtype dtype;                /* if it is fixed */
   const tn_attr_def *type_attr;  /* else a type, or a list of them */
   const tn_attr_def *count_attr; /* or NULL */
-  int type_source;               /* the first input that has the same type attr, or -1 */
+  int type_source;               /* the input that its type attr is inferred from, or -1 */
 } tn_arg_def;
+
+/* The attr that tells how long an input or output is, or NULL if it is no list. */
+static inline const tn_attr_def *tn_arg_length_attr(const tn_arg_def *arg) {
+  if (arg->count_attr) return arg->count_attr;
+  return arg->type_attr && arg->type_attr->value.is_list ? arg->type_attr : NULL;
+}
 
 struct tn_op {
   tn_op_def def;
   size_t input_count, output_count, attr_count;
   tn_arg_def *inputs, *outputs;
   tn_attr_def *attrs;
-  uint32_t number;                    /* its place in the registry */
-  int list_input;                     /* the input that is a list, or -1 */
+  uint32_t number;         /* its place in the registry */
+  uint32_t list_count;     /* of its inputs that are lists */
+  bool has_stated_lengths; /* they take their lengths from several attrs, which must then be given */
+  bool is_builtin;
+  const tn_op *replaced;              /* the built-in op whose place it took, or NULL */
   bool is_simple;                     /* no lists among its inputs and outputs */
   bool needs_attrs;                   /* some attr has no default and is not inferred */
   bool (*has_effect)(tn_attrs attrs); /* set where the attrs tell whether a use is stateful */
@@ -75,7 +84,7 @@ static inline bool tn_op_has(const tn_op *op, unsigned flags) { return (op->def.
 /* Fills in an op from the declarations of its `def`. */
 tn_status tn_op_parse(tn_scope *s, tn_arena *arena, tn_op *op);
 
-/* Registers a table of built-in ops, whose rows may leave `size` out. */
+/* Registers a table of built-in ops. Their rows may leave `size` out and use the flags above; their texts are kept. */
 tn_status tn_op_register_all(tn_scope *s, const tn_op_def *defs, size_t count);
 
 /* The op of that name: NULL quietly; or NULL with an error that lists the near names. */
@@ -84,7 +93,8 @@ const tn_op *tn_registry_require(tn_scope *s, const char *name);
 
 const tn_op *tn_registry_remember(tn_scope *s, const char *literal, struct tn_recent_op *recent);
 
-/* As tn_registry_require for a string literal, found by its address. `s` must not be NULL. */
+/* As tn_registry_require for a string literal, found by its address. It gives the built-in op even where a program
+ * has replaced it, since the library relies on what its own ops do. `s` must not be NULL. */
 static inline const tn_op *tn_registry_literal(tn_scope *s, const char *literal) {
   struct tn_recent_op *recent = &s->work->recent_ops[((uintptr_t)literal * 0x9e3779b97f4a7c15u >> 40) % TN_RECENT_OPS];
   return TN_LIKELY(recent->literal == literal) ? recent->op : tn_registry_remember(s, literal, recent);
@@ -95,7 +105,8 @@ const tn_attr_def *tn_op_attr_def(const tn_op *op, const char *name);
 /* Verifies the inputs' count and types, and the attrs, against the op's declarations; counts the outputs. */
 tn_status tn_op_verify(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t *output_count);
 
-/* For a verified use: how many outputs one declared output stands for, and the type of output number `output`. */
+/* For a verified use: how many tensors a declared input or output stands for, and the type of output number `output`.
+ */
 size_t tn_op_arg_length(const tn_op_use *use, const tn_arg_def *arg, size_t input_count);
 tn_dtype tn_op_output_dtype(const tn_op_use *use, tn_list inputs, size_t output);
 

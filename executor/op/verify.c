@@ -2,14 +2,14 @@
 #include "executor/op/call.h"
 #include <inttypes.h>
 #include <string.h>
+#include <tenon/op.h>
 
 enum { MOST_OUTPUTS = 1 << 20 };
 
-static size_t list_length(const tn_op *op, size_t input_count) { return input_count + 1 - op->input_count; }
-
-/* Where declared input `arg` starts among the inputs. */
-static size_t position_of(const tn_op *op, size_t arg, size_t input_count) {
-  return op->list_input >= 0 && arg > (size_t)op->list_input ? arg + list_length(op, input_count) - 1 : arg;
+/* Of each input that is a list, where they share one attr for it. */
+static size_t list_length(const tn_op *op, size_t input_count) {
+  size_t listed = input_count + op->list_count - op->input_count;
+  return op->list_count > 1 ? listed / op->list_count : listed;
 }
 
 static const tn_attr *given_or_default(const tn_op_use *use, const tn_attr_def *def) {
@@ -18,18 +18,26 @@ static const tn_attr *given_or_default(const tn_op_use *use, const tn_attr_def *
 }
 
 size_t tn_op_arg_length(const tn_op_use *use, const tn_arg_def *arg, size_t input_count) {
-  const tn_attr_def *def = arg->count_attr ? arg->count_attr : arg->type_attr;
-  if (!arg->count_attr && !(def && def->value.is_list)) return 1;
+  const tn_attr_def *def = tn_arg_length_attr(arg);
+  if (!def) return 1;
   if (def->is_inferred) return list_length(use->op, input_count);
   const tn_attr *attr = given_or_default(use, def);
   return arg->count_attr ? (size_t)attr->as.integer : attr->count;
+}
+
+/* Where declared input `arg` starts among the inputs. */
+static size_t position_of(const tn_op_use *use, size_t arg, size_t input_count) {
+  if (!use->op->list_count) return arg;
+  size_t position = 0;
+  for (size_t i = 0; i < arg; i++) position += tn_op_arg_length(use, &use->op->inputs[i], input_count);
+  return position;
 }
 
 static tn_dtype dtype_of(const tn_op_use *use, const tn_arg_def *arg, tn_list inputs, size_t item) {
   if (!arg->type_attr) return arg->dtype;
   bool is_list = arg->type_attr->value.is_list;
   if (arg->type_source >= 0)
-    return inputs.items[position_of(use->op, (size_t)arg->type_source, inputs.count) + (is_list ? item : 0)]->dtype;
+    return inputs.items[position_of(use, (size_t)arg->type_source, inputs.count) + (is_list ? item : 0)]->dtype;
   const tn_attr *attr = given_or_default(use, arg->type_attr);
   return is_list ? attr->as.types[item] : attr->as.type;
 }
@@ -45,31 +53,81 @@ tn_dtype tn_op_output_dtype(const tn_op_use *use, tn_list inputs, size_t output)
   return TN_NO_DTYPE;
 }
 
+/* What stands before an item of "a, b or c". */
+static const char *separator(bool is_first, bool is_last) {
+  if (is_first) return "";
+  return is_last ? " or " : ", ";
+}
+
 static tn_status refuse_dtype(tn_scope *s, const char *what, const char *name, tn_dtype dtype, uint32_t allowed) {
   tn_text names = {.context = s->context};
   for (int other = 0; other < TN_DTYPE_LIMIT; other++)
     if (allowed >> other & 1)
-      tn_text_printf(&names, "%s%s", !names.length ? "" : allowed >> other == 1 ? " or " : ", ", tn_dtype_name(other));
+      tn_text_printf(&names, "%s%s", separator(!names.length, allowed >> other == 1), tn_dtype_name(other));
   tn_fail(s, TN_INVALID_ARGUMENT, "%s '%s' is %s, but must be %s", what, name, tn_dtype_name(dtype),
           tn_text_string(&names));
   tn_text_free(&names);
   return TN_INVALID_ARGUMENT;
 }
 
+static tn_status verify_inferred_count(tn_scope *s, const tn_op *op, size_t count) {
+  size_t least = 0;
+  for (const tn_arg_def *arg = op->inputs; arg < op->inputs + op->input_count; arg++)
+    least += arg->count_attr || !tn_arg_length_attr(arg);
+  if (op->list_count ? count < least : count != least)
+    return tn_fail(s, TN_INVALID_ARGUMENT, "takes %s%zu input%s (%s), not %zu", op->list_count ? "at least " : "",
+                   least, least == 1 ? "" : "s", op->def.inputs ? op->def.inputs : "none", count);
+  if (op->list_count > 1 && (count - least) % op->list_count)
+    return tn_fail(s, TN_INVALID_ARGUMENT, "takes lists of one length (%s), which %zu inputs cannot be", op->def.inputs,
+                   count);
+  return TN_OK;
+}
+
+static tn_status verify_attr(tn_scope *s, const tn_op_use *use, tn_list inputs, const tn_attr *attr);
+
+static tn_status verify_stated_count(tn_scope *s, const tn_op_use *use, tn_list inputs) {
+  const tn_op *op = use->op;
+  size_t total = op->input_count - op->list_count;
+  for (size_t i = 0; i < op->input_count; i++) {
+    const tn_arg_def *arg = &op->inputs[i];
+    const tn_attr_def *def = tn_arg_length_attr(arg);
+    if (!def) continue;
+    const tn_attr *attr = tn_attrs_find(use->attrs, def->value.name);
+    if (!attr && !def->has_default)
+      return tn_fail(s, TN_INVALID_ARGUMENT, "attr '%s' is missing; it tells how many inputs are '%s'", def->value.name,
+                     arg->name);
+    if (attr) TN_TRY(verify_attr(s, use, inputs, attr));
+    size_t length = tn_op_arg_length(use, arg, inputs.count), least = arg->type_source == (int)i;
+    if (length < least || length > inputs.count)
+      return tn_fail(s, TN_INVALID_ARGUMENT, "attr '%s' is for %" PRId64 " inputs '%s'; from %zu to %zu are possible",
+                     def->value.name, (int64_t)length, arg->name, least, inputs.count);
+    total += length;
+  }
+  if (total == inputs.count) return TN_OK;
+  return tn_fail(s, TN_INVALID_ARGUMENT, "its attrs are for %zu inputs (%s), not %zu", total, op->def.inputs,
+                 inputs.count);
+}
+
+static tn_status refuse_mismatch(tn_scope *s, const tn_op *op, const tn_arg_def *arg, tn_dtype dtype, tn_dtype wanted) {
+  if (arg->type_source < 0)
+    return tn_fail(s, TN_INVALID_ARGUMENT, "input '%s' is %s, but attr '%s' says %s", arg->name, tn_dtype_name(dtype),
+                   arg->type_attr->value.name, tn_dtype_name(wanted));
+  return tn_fail(s, TN_INVALID_ARGUMENT, "input '%s' is %s, but must have the type of '%s', which is %s", arg->name,
+                 tn_dtype_name(dtype), op->inputs[arg->type_source].name, tn_dtype_name(wanted));
+}
+
 static tn_status verify_inputs(tn_scope *s, const tn_op_use *use, tn_list inputs) {
   const tn_op *op = use->op;
-  size_t least = op->input_count - (op->list_input >= 0 && !op->inputs[op->list_input].count_attr);
-  if (op->list_input < 0 ? inputs.count != least : inputs.count < least)
-    return tn_fail(s, TN_INVALID_ARGUMENT, "takes %s%zu input%s (%s), not %zu", op->list_input < 0 ? "" : "at least ",
-                   least, least == 1 ? "" : "s", op->def.inputs ? op->def.inputs : "none", inputs.count);
+  if (op->has_stated_lengths)
+    TN_TRY(verify_stated_count(s, use, inputs));
+  else if (op->list_count || inputs.count != op->input_count)
+    TN_TRY(verify_inferred_count(s, op, inputs.count));
   for (size_t i = 0, at = 0; i < op->input_count; i++) {
     const tn_arg_def *arg = &op->inputs[i];
-    size_t length = (int)i == op->list_input ? list_length(op, inputs.count) : 1;
+    size_t length = op->list_count ? tn_op_arg_length(use, arg, inputs.count) : 1;
     for (size_t item = 0; item < length; item++) {
-      tn_dtype dtype = inputs.items[at++]->dtype, first = dtype_of(use, arg, inputs, item);
-      if (dtype != first && arg->type_attr)
-        return tn_fail(s, TN_INVALID_ARGUMENT, "input '%s' is %s, but must have the type of '%s', which is %s",
-                       arg->name, tn_dtype_name(dtype), op->inputs[arg->type_source].name, tn_dtype_name(first));
+      tn_dtype dtype = inputs.items[at++]->dtype, wanted = dtype_of(use, arg, inputs, item);
+      if (dtype != wanted && arg->type_attr) return refuse_mismatch(s, op, arg, dtype, wanted);
       if (!tn_dtype_in(dtype, arg->dtypes)) return refuse_dtype(s, "input", arg->name, dtype, arg->dtypes);
     }
   }
@@ -107,7 +165,7 @@ static tn_status verify_choice(tn_scope *s, const tn_attr_def *def, tn_string va
       return TN_OK;
   tn_text choices = {.context = s->context};
   for (size_t i = 0; i < def->choice_count; i++)
-    tn_text_printf(&choices, "%s'%s'", !i ? "" : i + 1 == def->choice_count ? " or " : ", ", def->choices[i]);
+    tn_text_printf(&choices, "%s'%s'", separator(!i, i + 1 == def->choice_count), def->choices[i]);
   tn_fail(s, TN_UNSUPPORTED, "attr '%s' is '%.*s', but must be %s", def->value.name,
           (int)TN_MIN(value.length, (size_t)80), value.length ? value.bytes : "", tn_text_string(&choices));
   tn_text_free(&choices);
@@ -174,6 +232,19 @@ tn_status tn_op_verify(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t
   }
   *output_count = op->output_count;
   return TN_OK;
+}
+
+tn_status tn_op_output_count(tn_scope *s, const char *op_type, tn_list inputs, tn_attrs attrs, size_t *count) {
+  if (count) *count = 0;
+  if (!s || !op_type || !count || (inputs.count && !inputs.items) || (attrs.count && !attrs.items))
+    return tn_fail_null(s, "the op type, the count, or an array of inputs or attrs,");
+  for (size_t i = 0; i < inputs.count; i++)
+    if (!inputs.items[i]) return tn_fail_null(s, "an input");
+  tn_op_use use = {.op = tn_registry_require(s, op_type), .attrs = attrs};
+  if (!use.op) return tn_failure(s);
+  if (tn_op_verify(s, &use, inputs, count) == TN_OK) return TN_OK;
+  *count = 0;
+  return tn_fail_within(s, "%s", op_type);
 }
 
 static tn_status infer_attr(tn_scope *s, tn_arena *arena, const tn_op_use *use, tn_list inputs, const tn_attr_def *def,

@@ -60,32 +60,10 @@ extern const uint8_t tn_dtype_sizes[TN_DTYPE_LIMIT];
 
 static inline size_t tn_tensor_bytes(const tn_tensor *tensor) { return tensor->count * tn_dtype_sizes[tensor->dtype]; }
 
-static inline bool tn_shape_is_known(tn_shape shape) {
-  for (int i = 0; i < shape.rank; i++)
-    if (shape.dims[i] < 0) return false;
-  return shape.rank >= 0;
-}
-
-/* The same in what is known and what is not. */
-static inline bool tn_shape_equal(tn_shape a, tn_shape b) {
-  if (a.rank != b.rank) return false;
-  for (int i = 0; i < a.rank; i++)
-    if (a.dims[i] != b.dims[i]) return false;
-  return true;
-}
-
-/* A dimension, from the end if `axis` is negative; TN_UNKNOWN if the rank is unknown. */
-static inline int64_t tn_shape_dim(tn_shape shape, int axis) {
-  if (shape.rank < 0) return TN_UNKNOWN;
-  return shape.dims[axis < 0 ? axis + shape.rank : axis];
-}
-
-/* Whether some shape fits both; and whether every shape that fits `special` fits `general`. */
-bool tn_shape_compatible(tn_shape a, tn_shape b);
+/* Whether every shape that fits `special` fits `general`. */
 bool tn_shape_covers(tn_shape general, tn_shape special);
 
-/* All that either of two compatible shapes knows; and only what both agree on. `dims` receives the dimensions. */
-tn_shape tn_shape_merge(tn_shape a, tn_shape b, int64_t dims[TN_MAX_RANK]);
+/* Only what two shapes agree on. `dims` receives the dimensions. */
 tn_shape tn_shape_relax(tn_shape a, tn_shape b, int64_t dims[TN_MAX_RANK]);
 
 /* Uninitialised if the type is plain. Otherwise zeroed, and its elements borrow until it is sealed. The product of the
@@ -114,8 +92,12 @@ tn_tensor *tn_spec_like(tn_scope *s, const tn_tensor *like, tn_shape shape);
 /* A spec of what a resource holds, concrete or not; or NULL. */
 const tn_tensor *tn_tensor_content(const tn_tensor *tensor);
 
-/* An element of a concrete tensor of an integer type. */
-int64_t tn_tensor_integer(const tn_tensor *tensor, size_t index);
+/* As tn_tensor_integer, with no call for the usual types of indices. */
+static inline int64_t tn_index_at(const tn_tensor *indices, size_t at) {
+  if (indices->dtype == TN_INT32) return ((const int32_t *)indices->data)[at];
+  if (indices->dtype == TN_INT64) return ((const int64_t *)indices->data)[at];
+  return tn_tensor_integer(indices, at);
+}
 
 /* Whether two concrete tensors have the same type, shape and bits. */
 bool tn_tensor_identical(const tn_tensor *a, const tn_tensor *b);

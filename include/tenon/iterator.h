@@ -17,6 +17,10 @@ typedef tn_status (*tn_generator)(tn_scope *s, tn_tensor **element, void *user);
 TN_API tn_tensor *tn_iterator_new(tn_scope *s, const tn_tensor *spec, tn_generator generator, void *user,
                                   tn_destructor destroy);
 
+/* Makes a spec, as for a signature, of any iterator whose elements fit the type and shape of `element`. `name` may be
+ * NULL. */
+TN_API tn_tensor *tn_iterator_spec(tn_scope *s, const tn_tensor *element, const char *name);
+
 /* Takes the next element. Past the end, the op fails with TN_OUT_OF_RANGE, and so does a graph that runs it. */
 TN_API tn_tensor *tn_iterator_next(tn_scope *s, tn_tensor *iterator);
 

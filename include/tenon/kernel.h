@@ -1,4 +1,4 @@
-/* Writing an op. Built-in ops, plugins and host functions all go through this interface. */
+/* Writing an op: its row, and what its check and kernel can do. <tenon/kit.h> has the helpers that ops share. */
 #ifndef TENON_KERNEL_H
 #define TENON_KERNEL_H
 
@@ -30,7 +30,10 @@ enum {
  *   .attrs   = "N: int, T: {floats, int32}, mode: {'UP', 'DOWN'} = 'UP', strides: list(int) = [1, 1]"
  *
  * An input or output has a type, the name of a type attr, `COUNT * ` before either, or the name of a list(type) attr.
- * At most one input is a list. An attr is an int, float, bool, string, type, shape, tensor or graph, a list() of one of
+ * Where the inputs that are lists take their length from one attr, it follows from the inputs, and a COUNT is at least
+ * 1. Where they take it from several, those must be given, and only a list that a type follows from cannot be empty.
+ *
+ * An attr is an int, float, bool, string, type, shape, tensor or graph, a list() of one of
  * these, a set of strings, or a set of types, which may hold the groups floats, complexes, signed, unsigned, integers,
  * reals (integers and floats), numbers (reals and complexes) and indices (int32, int64). A shape's default may be `?`.
  * Counts, types and attrs are verified against these declarations before `check` runs. */
@@ -59,10 +62,13 @@ typedef struct tn_op_def {
 
 #define TN_OP_DEF_INIT TN_STRUCT_INIT(tn_op_def)
 
-/* Adds an op to the scope's context, for good. A name that is taken is refused. Safe beside running threads. */
+/* Adds an op to the scope's context, for good. It takes the place of a built-in op that is newer than release 0.1, for
+ * all that is issued or loaded by that name from now on. Any other name that is taken is refused. Safe beside running
+ * threads. */
 TN_API tn_status tn_op_register(tn_scope *s, const tn_op_def *def);
 
-/* The op of that name, or NULL. */
+/* The op of that name, or NULL. A copy may be registered in the same context under another name; its `destroy` is
+ * NULL, since the user data stays the original's. */
 TN_API const tn_op_def *tn_op_find(const tn_context *context, const char *name);
 
 /* The op registered at that position, or NULL past the last. */

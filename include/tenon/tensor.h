@@ -22,7 +22,7 @@ typedef enum tn_dtype {
   TN_UINT16 = 17,
   TN_COMPLEX128 = 18,
   TN_FLOAT16 = 19,  /* the bits, in a uint16_t */
-  TN_RESOURCE = 20, /* opaque: a variable or an iterator */
+  TN_RESOURCE = 20, /* opaque: a variable, an iterator, or a kind that an op defines */
   TN_VARIANT = 21,  /* opaque: a tensor list */
   TN_UINT32 = 22,
   TN_UINT64 = 23

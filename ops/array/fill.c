@@ -16,8 +16,8 @@ static tn_status plan_fill(tn_call *call, ptrdiff_t source, tn_shape shape) {
 
 static tn_status check_fill(tn_call *call) {
   tn_integers dims;
-  TN_TRY(tn_read_dims(call, 0, "dims", 0, &dims));
-  TN_TRY(tn_require_single(call, 1, "value"));
+  TN_TRY(tn_read_dims(call, 0, 0, &dims));
+  TN_TRY(tn_require_single(call, 1));
   return plan_fill(call, 1, (tn_shape){dims.count, dims.items});
 }
 
@@ -75,7 +75,7 @@ static tn_status plan_repeats(tn_call *call, tn_shape shape) {
 static tn_status check_tile(tn_call *call) {
   tn_shape input = call->inputs[0]->shape;
   tn_integers multiples;
-  TN_TRY(tn_read_vector(call, 1, "multiples", &multiples));
+  TN_TRY(tn_read_vector(call, 1, &multiples));
   TN_TRY(tn_match_rank(call, &multiples, "multiples", &input));
   if (!multiples.is_known) return tn_call_set_shape(call, 0, tn_shape_of_rank(input.rank));
   int64_t dims[TN_MAX_RANK];
@@ -90,8 +90,8 @@ static tn_status check_tile(tn_call *call) {
 static tn_status check_broadcast_to(tn_call *call) {
   tn_shape input = call->inputs[0]->shape;
   tn_integers dims;
-  TN_TRY(tn_require_rank(call, 1, "shape", 1));
-  TN_TRY(tn_read_dims(call, 1, "shape", 0, &dims));
+  TN_TRY(tn_require_rank(call, 1, 1));
+  TN_TRY(tn_read_dims(call, 1, 0, &dims));
   tn_shape shape = {dims.count, dims.items};
   if (shape.rank < 0) return TN_OK;
   bool fits = input.rank <= shape.rank;
@@ -111,10 +111,10 @@ static tn_status check_one_hot(tn_call *call) {
   tn_shape indices = call->inputs[0]->shape;
   int64_t axis = tn_call_int(call, "axis");
   tn_integers depth;
-  TN_TRY(tn_require_rank(call, 1, "depth", 0));
-  TN_TRY(tn_require_rank(call, 2, "on_value", 0));
-  TN_TRY(tn_require_rank(call, 3, "off_value", 0));
-  TN_TRY(tn_read_integer(call, 1, "depth", &depth));
+  TN_TRY(tn_require_rank(call, 1, 0));
+  TN_TRY(tn_require_rank(call, 2, 0));
+  TN_TRY(tn_require_rank(call, 3, 0));
+  TN_TRY(tn_read_integer(call, 1, &depth));
   TN_REQUIRE(call, !depth.is_known || depth.items[0] >= 0, "depth is %" PRId64 ", but must not be negative",
              depth.items[0]);
   if (indices.rank < 0) return TN_OK;
@@ -178,10 +178,9 @@ static tn_status count_integer_range(tn_call *call, const tn_tensor *const *boun
 }
 
 static tn_status check_range(tn_call *call) {
-  static const char *const names[] = {"start", "limit", "delta"};
   const tn_tensor *bounds[3];
   for (size_t i = 0; i < 3; i++) {
-    TN_TRY(tn_require_single(call, i, names[i]));
+    TN_TRY(tn_require_single(call, i));
     bounds[i] = tn_call_value(call, i);
   }
   int64_t count = TN_UNKNOWN;

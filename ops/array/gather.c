@@ -64,8 +64,8 @@ static tn_status rule_first_axis(tn_call *call, tn_shape source, tn_dims *dims, 
 
 static tn_status rule_given_axis(tn_call *call, tn_shape source, tn_dims *dims, gathering *geometry) {
   tn_integers axis;
-  TN_TRY(tn_require_rank(call, 2, "axis", 0));
-  TN_TRY(tn_read_integer(call, 2, "axis", &axis));
+  TN_TRY(tn_require_rank(call, 2, 0));
+  TN_TRY(tn_read_integer(call, 2, &axis));
   return rule_along(call, source, tn_call_int(call, "batch_dims"), &axis, dims, geometry);
 }
 

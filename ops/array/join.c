@@ -63,7 +63,7 @@ static tn_status check_concat_of(tn_call *call, size_t first, size_t axis_input)
   size_t count = call->input_count - 1;
   TN_REQUIRE(call, count > 0, "there are no values to concatenate");
   tn_integers given;
-  TN_TRY(tn_read_integer(call, axis_input, "axis", &given));
+  TN_TRY(tn_read_integer(call, axis_input, &given));
   int rank = TN_UNKNOWN, axis;
   for (size_t i = 0; i < count && rank < 0; i++) rank = call->inputs[first + i]->shape.rank;
   TN_REQUIRE(call, rank != 0, "scalars cannot be concatenated; stack them instead");
@@ -123,7 +123,7 @@ static tn_status read_split_axis(tn_call *call, size_t input, size_t axis_input,
   int rank = call->inputs[input]->shape.rank;
   tn_integers given;
   TN_REQUIRE(call, call->output_count > 0, "num_split must be at least 1");
-  TN_TRY(tn_read_integer(call, axis_input, "split_dim", &given));
+  TN_TRY(tn_read_integer(call, axis_input, &given));
   if (rank >= 0 && given.is_known) return tn_wrap_axis(call, given.items[0], rank, axis);
   *axis = TN_UNKNOWN;
   for (size_t i = 0; i < call->output_count; i++) TN_TRY(tn_call_set_shape(call, i, tn_shape_of_rank(rank)));
@@ -148,7 +148,7 @@ static tn_status plan_split(tn_call *call, size_t input, int axis, const tn_tens
 
 static tn_status check_split(tn_call *call) {
   int axis;
-  TN_TRY(tn_require_rank(call, 0, "split_dim", 0));
+  TN_TRY(tn_require_rank(call, 0, 0));
   TN_TRY(read_split_axis(call, 1, 0, &axis));
   if (axis < 0) return TN_OK;
   tn_shape shape = call->inputs[1]->shape;

@@ -57,7 +57,8 @@ static list_node *with_leaf(tn_scope *s, const tn_tensor_list *list, const list_
   if (height == 0) return node_of(s, list->leaf, TN_LIST_FANOUT);
   size_t slot = slot_of(list->leaf_start, height);
   list_node *child = with_leaf(s, list, node ? node->slots[slot] : NULL, height - 1, cut);
-  list_node *copy = child ? node_of(s, node ? node->slots : NULL, cut ? slot : TN_LIST_FANOUT) : NULL;
+  if (!child) return NULL;
+  list_node *copy = node_of(s, node ? node->slots : NULL, cut ? slot : TN_LIST_FANOUT);
   if (!copy) {
     tn_release(child);
     return NULL;

@@ -1,5 +1,5 @@
 /* The TensorList ops. What a list holds is known only when it runs, so the kernels verify most things. */
-#include "ops/array/arguments.h"
+#include "executor/op/call.h"
 #include "ops/array/list.h"
 #include "ops/array/register.h"
 #include <string.h>
@@ -23,10 +23,11 @@ static tn_status read_element_shape(tn_call *call, size_t input, tn_dims *shape)
   return TN_OK;
 }
 
-static tn_status read_scalar(tn_call *call, size_t input, const char *name, int64_t least, int64_t *value) {
-  TN_TRY(tn_require_rank(call, input, name, 0));
+static tn_status read_scalar(tn_call *call, size_t input, int64_t least, int64_t *value) {
+  TN_TRY(tn_require_rank(call, input, 0));
   *value = tn_index_at(call->inputs[input], 0);
-  TN_REQUIRE(call, *value >= least, "%s is %" PRId64 ", but must be at least %" PRId64, name, *value, least);
+  TN_REQUIRE(call, *value >= least, "%s is %" PRId64 ", but must be at least %" PRId64, TN_INPUT_NAME(call, input),
+             *value, least);
   return TN_OK;
 }
 
@@ -103,7 +104,7 @@ static tn_status new_list(tn_call *call, size_t shape_input, tn_tensor_list **li
 static tn_status run_empty(tn_call *call) {
   int64_t max_count;
   tn_tensor_list *list;
-  TN_TRY(read_scalar(call, 1, "max_num_elements", -1, &max_count));
+  TN_TRY(read_scalar(call, 1, -1, &max_count));
   TN_TRY(new_list(call, 0, &list));
   list->max_count = max_count;
   return give_list(call, list, TN_OK);
@@ -112,7 +113,7 @@ static tn_status run_empty(tn_call *call) {
 static tn_status run_reserve(tn_call *call) {
   int64_t count;
   tn_tensor_list *list;
-  TN_TRY(read_scalar(call, 1, "num_elements", 0, &count));
+  TN_TRY(read_scalar(call, 1, 0, &count));
   TN_TRY(new_list(call, 0, &list));
   return give_list(call, list, tn_tensor_list_resize(call->scope, list, (size_t)count));
 }
@@ -163,7 +164,7 @@ static tn_status run_resize(tn_call *call) {
   const tn_tensor_list *list;
   int64_t count;
   TN_TRY(read_list(call, TN_NO_DTYPE, &list));
-  TN_TRY(read_scalar(call, 1, "size", 0, &count));
+  TN_TRY(read_scalar(call, 1, 0, &count));
   tn_tensor_list *copy = tn_tensor_list_copy(call->scope, list);
   return give_list(call, copy, copy ? tn_tensor_list_resize(call->scope, copy, (size_t)count) : TN_OK);
 }
@@ -192,7 +193,7 @@ static tn_status run_set_item(tn_call *call) {
   const tn_tensor_list *list;
   int64_t index;
   TN_TRY(read_list(call, call->inputs[2]->dtype, &list));
-  TN_TRY(read_scalar(call, 1, "index", 0, &index));
+  TN_TRY(read_scalar(call, 1, 0, &index));
   if ((size_t)index >= list->count && !tn_call_bool(call, "resize_if_index_out_of_bounds"))
     return require_index(call, list, index);
   return give_with_item(call, list, (size_t)index, call->inputs[2]);
@@ -227,7 +228,7 @@ static tn_status run_get_item(tn_call *call) {
   const tn_tensor_list *list;
   int64_t index;
   TN_TRY(read_list(call, tn_call_output_dtype(call, 0), &list));
-  TN_TRY(read_scalar(call, 1, "index", 0, &index));
+  TN_TRY(read_scalar(call, 1, 0, &index));
   TN_TRY(require_index(call, list, index));
   return give_item(call, list, (size_t)index);
 }
@@ -300,7 +301,7 @@ static tn_status run_stack(tn_call *call) {
 }
 
 static tn_status check_gather(tn_call *call) {
-  TN_TRY(tn_require_rank(call, 1, "indices", 1));
+  TN_TRY(tn_require_rank(call, 1, 1));
   return infer_rows(call, 2, tn_shape_dim(call->inputs[1]->shape, 0));
 }
 
@@ -417,10 +418,11 @@ static tn_status scatter(tn_call *call, tn_tensor_list *list, size_t first, int6
 static tn_status run_scatter(tn_call *call) {
   int64_t count = -1;
   tn_tensor_list *list;
-  if (call->input_count > 3) TN_TRY(read_scalar(call, 3, "num_elements", -1, &count));
+  if (call->input_count > 3) TN_TRY(read_scalar(call, 3, -1, &count));
   TN_TRY(new_list(call, 2, &list));
   tn_status status = tn_tensor_list_resize(call->scope, list, (size_t)TN_MAX(count, 0));
-  return give_list(call, list, status ? status : scatter(call, list, 0, count < 0 ? INT32_MAX : count));
+  if (!status) status = scatter(call, list, 0, count < 0 ? INT32_MAX : count);
+  return give_list(call, list, status);
 }
 
 static tn_status run_scatter_into(tn_call *call) {
@@ -434,7 +436,7 @@ static tn_status run_scatter_into(tn_call *call) {
 static tn_status split(tn_call *call, tn_tensor_list *list) {
   const tn_tensor *rows = call->inputs[0], *lengths = call->inputs[2];
   TN_TRY(require_rows(call, rows, row_shape(list->element_shape)));
-  TN_TRY(tn_require_rank(call, 2, "lengths", 1));
+  TN_TRY(tn_require_rank(call, 2, 1));
   tn_dims item;
   tn_dims_copy(&item, rows->shape);
   int64_t taken = 0, row_size = tn_dims_product(rows->shape, 1, rows->shape.rank);

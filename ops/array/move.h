@@ -3,7 +3,7 @@
 #ifndef TENON_OPS_ARRAY_MOVE_H
 #define TENON_OPS_ARRAY_MOVE_H
 
-#include "ops/array/arguments.h"
+#include "executor/op/call.h"
 
 /* A count, with the step between neighbours in the source and in the output. */
 typedef struct tn_move_axis {

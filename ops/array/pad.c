@@ -12,7 +12,10 @@ static tn_status plan_border(tn_call *call, pad_mode mode, const tn_integers *pa
   int64_t width = pads->items[2 * axis + after];
   if (!width) return TN_OK;
   tn_move move;
-  tn_move_start_dense(&move, mode == PAD_ZEROS ? TN_FROM_ZEROS : mode == PAD_CONSTANT ? 2 : TN_FROM_OUTPUT, shape);
+  int source = TN_FROM_OUTPUT;
+  if (mode == PAD_ZEROS) source = TN_FROM_ZEROS;
+  if (mode == PAD_CONSTANT) source = 2;
+  tn_move_start_dense(&move, source, shape);
   for (int i = 0; i < axis; i++) {
     if (!dims[i]) return TN_OK;
     move.axes[i].count = dims[i];
@@ -56,7 +59,7 @@ static tn_status plan_pad(tn_call *call, pad_mode mode, const tn_integers *pads,
 static tn_status check_pad_with(tn_call *call, pad_mode mode) {
   tn_shape input = call->inputs[0]->shape;
   tn_integers pads;
-  TN_TRY(tn_read_pairs(call, 1, "paddings", &pads));
+  TN_TRY(tn_read_pairs(call, 1, &pads));
   TN_TRY(tn_match_rank(call, &pads, "paddings", &input));
   if (!pads.is_known) return tn_call_set_shape(call, 0, tn_shape_of_rank(input.rank));
   int64_t dims[TN_MAX_RANK];
@@ -76,12 +79,12 @@ static tn_status check_pad_with(tn_call *call, pad_mode mode) {
 static tn_status check_pad(tn_call *call) { return check_pad_with(call, PAD_ZEROS); }
 
 static tn_status check_pad_v2(tn_call *call) {
-  TN_TRY(tn_require_rank(call, 2, "constant_values", 0));
+  TN_TRY(tn_require_rank(call, 2, 0));
   return check_pad_with(call, PAD_CONSTANT);
 }
 
 static tn_status check_mirror_pad(tn_call *call) {
-  return check_pad_with(call, tn_attr_is(tn_call_attr(call, "mode"), "REFLECT") ? PAD_REFLECT : PAD_SYMMETRIC);
+  return check_pad_with(call, tn_call_is(call, "mode", "REFLECT") ? PAD_REFLECT : PAD_SYMMETRIC);
 }
 
 static const tn_op_def ops[] = {

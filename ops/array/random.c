@@ -1,7 +1,7 @@
 /* Random numbers, for the dropout and the initializers that models keep. Each run draws from a stream of its own, which
  * the seeds and the count of the scope's earlier runs choose. So a program repeats itself, and a replay its run. */
+#include "executor/op/call.h"
 #include "executor/tensor/half.h"
-#include "ops/array/arguments.h"
 #include "ops/array/register.h"
 #include <math.h>
 
@@ -19,7 +19,9 @@ static uint64_t next_bits(uint64_t *state) {
 
 /* In [0, 1), with no more bits than the type's fraction has: dropout relies on 1 + x staying below 2. */
 static double draw_uniform(uint64_t *state, tn_dtype dtype) {
-  int bits = dtype == TN_FLOAT64 ? 52 : dtype == TN_FLOAT32 ? 23 : dtype == TN_FLOAT16 ? 10 : 7;
+  static const int fraction_bits[TN_DTYPE_LIMIT] = {
+      [TN_FLOAT64] = 52, [TN_FLOAT32] = 23, [TN_FLOAT16] = 10, [TN_BFLOAT16] = 7};
+  int bits = fraction_bits[dtype];
   return (double)(next_bits(state) >> (64 - bits)) / (double)(UINT64_C(1) << bits);
 }
 
@@ -38,8 +40,8 @@ static double draw_truncated(uint64_t *state, tn_dtype dtype) {
 
 static tn_status check_random(tn_call *call) {
   tn_integers dims;
-  TN_TRY(tn_require_rank(call, 0, "shape", 1));
-  TN_TRY(tn_read_dims(call, 0, "shape", 0, &dims));
+  TN_TRY(tn_require_rank(call, 0, 1));
+  TN_TRY(tn_read_dims(call, 0, 0, &dims));
   drawing *d = tn_call_params(call, sizeof *d);
   if (!d) return tn_call_status(call);
   d->seed = tn_hash_mix(tn_hash_mix(1, (uint64_t)tn_call_int(call, "seed")), (uint64_t)tn_call_int(call, "seed2"));

@@ -2,13 +2,7 @@
 #ifndef TENON_OPS_ARRAY_REGISTER_H
 #define TENON_OPS_ARRAY_REGISTER_H
 
-#include <tenon/kernel.h>
-
-#define TN_OP_ROW(op_flags, op_name, op_inputs, op_outputs, op_attrs, op_check, op_kernel)                             \
-  {                                                                                                                    \
-    .name = op_name, .inputs = op_inputs, .outputs = op_outputs, .attrs = op_attrs, .flags = op_flags,                 \
-    .check = op_check, .kernel = op_kernel                                                                             \
-  }
+#include <tenon/kit.h>
 
 #define TN_ARRAY_OP(...) TN_OP_ROW(TN_OP_BORROWS, __VA_ARGS__)
 

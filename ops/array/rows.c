@@ -82,8 +82,8 @@ static tn_status check_band(tn_call *call) {
   tn_shape input = call->inputs[0]->shape;
   TN_REQUIRE(call, input.rank < 0 || input.rank >= 2, "input has shape %s, but must have a rank of at least 2",
              TN_SHAPE_TEXT(input));
-  TN_TRY(tn_require_rank(call, 1, "num_lower", 0));
-  TN_TRY(tn_require_rank(call, 2, "num_upper", 0));
+  TN_TRY(tn_require_rank(call, 1, 0));
+  TN_TRY(tn_require_rank(call, 2, 0));
   return tn_call_set_shape(call, 0, input);
 }
 

@@ -1,5 +1,5 @@
 /* Putting slices in place by index: the inverse of GatherNd. */
-#include "ops/array/arguments.h"
+#include "executor/op/call.h"
 #include "ops/array/register.h"
 #include <string.h>
 
@@ -24,8 +24,8 @@ static tn_status check_into_tensor(tn_call *call) { return check_scatter(call, c
 
 static tn_status check_into_zeros(tn_call *call) {
   tn_integers dims;
-  TN_TRY(tn_require_rank(call, 2, "shape", 1));
-  TN_TRY(tn_read_dims(call, 2, "shape", 0, &dims));
+  TN_TRY(tn_require_rank(call, 2, 1));
+  TN_TRY(tn_read_dims(call, 2, 0, &dims));
   return check_scatter(call, (tn_shape){dims.count, dims.items}, 0);
 }
 

@@ -103,8 +103,8 @@ static void select_rows(size_t begin, size_t end, size_t thread, void *user) {
 static tn_status check_top_k(tn_call *call) {
   tn_shape input = call->inputs[0]->shape;
   tn_integers k;
-  TN_TRY(tn_require_rank(call, 1, "k", 0));
-  TN_TRY(tn_read_integer(call, 1, "k", &k));
+  TN_TRY(tn_require_rank(call, 1, 0));
+  TN_TRY(tn_read_integer(call, 1, &k));
   TN_REQUIRE(call, input.rank != 0, "input must have at least one dimension");
   int64_t length = tn_shape_dim(input, -1);
   TN_REQUIRE(call, !k.is_known || (k.items[0] >= 0 && (length < 0 || k.items[0] <= length)),
@@ -173,7 +173,7 @@ static tn_status run_where(tn_call *call) {
 }
 
 static tn_status check_invert_permutation(tn_call *call) {
-  TN_TRY(tn_require_rank(call, 0, "x", 1));
+  TN_TRY(tn_require_rank(call, 0, 1));
   return tn_call_set_shape(call, 0, TN_SHAPE(tn_shape_dim(call->inputs[0]->shape, 0)));
 }
 

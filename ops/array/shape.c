@@ -1,5 +1,5 @@
 /* Ops that tell a shape, compute with one, or give the same bytes another. */
-#include "ops/array/arguments.h"
+#include "executor/op/call.h"
 #include "ops/array/register.h"
 #include <string.h>
 
@@ -22,7 +22,7 @@ static int64_t positive_product(tn_shape shape, bool *has_zero) {
 static tn_status check_reshape(tn_call *call) {
   tn_shape input = call->inputs[0]->shape;
   tn_integers wanted;
-  TN_TRY(tn_read_dims(call, 1, "shape", -1, &wanted));
+  TN_TRY(tn_read_dims(call, 1, -1, &wanted));
   tn_shape shape = {wanted.count, wanted.items};
   if (!wanted.is_known) return tn_call_set_shape(call, 0, shape);
 
@@ -37,7 +37,8 @@ static tn_status check_reshape(tn_call *call) {
   TN_REQUIRE(call, want > 0, "shape %s has too many elements", TN_INTEGERS_TEXT(&wanted));
   if (!tn_shape_is_known(input)) return tn_call_set_shape(call, 0, shape);
 
-  bool fits = is_empty ? wants_empty || open >= 0 : !wants_empty && (open >= 0 ? have % want == 0 : have == want);
+  bool divides = open >= 0 ? have % want == 0 : have == want;
+  bool fits = is_empty ? wants_empty || open >= 0 : !wants_empty && divides;
   TN_REQUIRE(call, fits, "cannot reshape %s, which has %zu elements, to %s", TN_SHAPE_TEXT(input),
              call->inputs[0]->count, TN_INTEGERS_TEXT(&wanted));
   /* Beside a 0, the -1 takes up what the other dimensions leave. */
@@ -48,7 +49,7 @@ static tn_status check_reshape(tn_call *call) {
 static tn_status check_expand_dims(tn_call *call) {
   tn_shape input = call->inputs[0]->shape;
   tn_integers dim;
-  TN_TRY(tn_read_integer(call, 1, "dim", &dim));
+  TN_TRY(tn_read_integer(call, 1, &dim));
   if (input.rank < 0) return TN_OK;
   int axis = 0;
   if (dim.is_known) TN_TRY(tn_wrap_axis(call, dim.items[0], input.rank + 1, &axis));
@@ -98,10 +99,10 @@ static tn_status check_rank(tn_call *call) { return give_scalar(call, call->inpu
 
 static tn_status check_broadcast_args(tn_call *call) {
   tn_integers a, b;
-  TN_TRY(tn_require_rank(call, 0, "s0", 1));
-  TN_TRY(tn_require_rank(call, 1, "s1", 1));
-  TN_TRY(tn_read_dims(call, 0, "s0", 0, &a));
-  TN_TRY(tn_read_dims(call, 1, "s1", 0, &b));
+  TN_TRY(tn_require_rank(call, 0, 1));
+  TN_TRY(tn_require_rank(call, 1, 1));
+  TN_TRY(tn_read_dims(call, 0, 0, &a));
+  TN_TRY(tn_read_dims(call, 1, 0, &b));
   int rank = a.count < 0 || b.count < 0 ? TN_UNKNOWN : TN_MAX(a.count, b.count);
   if (!a.is_known || !b.is_known) return tn_call_set_shape(call, 0, TN_SHAPE(rank));
   int64_t dims[TN_MAX_RANK];

@@ -17,7 +17,7 @@ static tn_status plan_permutation(tn_call *call, tn_shape view, const int *order
 static tn_status check_transpose(tn_call *call) {
   tn_shape input = call->inputs[0]->shape;
   tn_integers perm;
-  TN_TRY(tn_read_vector(call, 1, "perm", &perm));
+  TN_TRY(tn_read_vector(call, 1, &perm));
   TN_TRY(tn_match_rank(call, &perm, "perm", &input));
   if (!perm.is_known) return tn_call_set_shape(call, 0, tn_shape_of_rank(input.rank));
   int order[TN_MAX_RANK];
@@ -46,7 +46,7 @@ static tn_status divide_dim(tn_call *call, const char *what, int64_t dim, int64_
 static tn_status read_block_size(tn_call *call, int64_t *block) {
   *block = tn_call_int(call, "block_size");
   TN_REQUIRE(call, *block >= 2, "block_size is %" PRId64 ", but must be at least 2", *block);
-  return tn_require_rank(call, 0, "input", 4);
+  return tn_require_rank(call, 0, 4);
 }
 
 /* Both sides are the same six factors in different orders. */
@@ -65,7 +65,7 @@ static tn_status check_depth_shuffle(tn_call *call, bool to_space) {
   int64_t block, area;
   TN_TRY(read_block_size(call, &block));
   TN_TRY(tn_dims_multiply(call, block, block, &area));
-  bool channels_first = tn_attr_is(tn_call_attr(call, "data_format"), "NCHW");
+  bool channels_first = tn_call_is(call, "data_format", "NCHW");
   int height = channels_first ? 2 : 1, width = height + 1, depth = channels_first ? 1 : 3;
   const int64_t *in = (call->inputs[0]->shape.rank < 0 ? tn_shape_of_rank(4) : call->inputs[0]->shape).dims;
   int64_t out[4] = {in[0]};
@@ -190,7 +190,7 @@ static tn_status infer_batch_shuffle(tn_call *call, const batch_shuffle *shuffle
 
 /* The older ops have the attr block_size in place of the input block_shape. */
 static tn_status read_blocks(tn_call *call, tn_integers *blocks) {
-  if (call->input_count == 3) return tn_read_vector(call, 1, "block_shape", blocks);
+  if (call->input_count == 3) return tn_read_vector(call, 1, blocks);
   TN_TRY(read_block_size(call, &blocks->items[0]));
   blocks->items[1] = blocks->items[0];
   blocks->count = 2;
@@ -204,7 +204,7 @@ static tn_status check_batch_shuffle(tn_call *call, bool to_space) {
   batch_shuffle shuffle;
   shuffle.to_space = to_space;
   TN_TRY(read_blocks(call, &shuffle.blocks));
-  TN_TRY(tn_read_pairs(call, call->input_count - 1, margins_name, &shuffle.margins));
+  TN_TRY(tn_read_pairs(call, call->input_count - 1, &shuffle.margins));
   int count = shuffle.blocks.count;
   if (input.rank < 0 || count < 0) return tn_call_set_shape(call, 0, tn_shape_of_rank(input.rank));
   TN_REQUIRE(call, shuffle.margins.count < 0 || shuffle.margins.count == count,

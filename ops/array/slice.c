@@ -26,8 +26,8 @@ static tn_status plan_ranges(tn_call *call, tn_shape input, const index_range *r
 static tn_status check_slice(tn_call *call) {
   tn_shape input = call->inputs[0]->shape;
   tn_integers begin, size;
-  TN_TRY(tn_read_vector(call, 1, "begin", &begin));
-  TN_TRY(tn_read_vector(call, 2, "size", &size));
+  TN_TRY(tn_read_vector(call, 1, &begin));
+  TN_TRY(tn_read_vector(call, 2, &size));
   TN_TRY(tn_match_rank(call, &begin, "begin", &input));
   TN_TRY(tn_match_rank(call, &size, "size", &input));
 
@@ -65,7 +65,7 @@ static tn_status read_subscripts(tn_call *call, subscripts *given) {
   static const char *const names[] = {"begin", "end", "strides"};
   given->count = TN_UNKNOWN;
   for (size_t i = 0; i < 3; i++) {
-    TN_TRY(tn_read_vector(call, i + 1, names[i], vectors[i]));
+    TN_TRY(tn_read_vector(call, i + 1, vectors[i]));
     if (vectors[i]->count < 0) continue;
     TN_REQUIRE(call, given->count < 0 || given->count == vectors[i]->count,
                "begin, end and strides must be equally long, but %s has %d entries instead of %d", names[i],
@@ -110,14 +110,13 @@ static tn_status resolve_entry(tn_call *call, const subscripts *given, int entry
   if (dim < 0 || !given->strides.is_known || !(open_begin || given->begin.is_known) ||
       !(open_end || given->end.is_known))
     return TN_OK;
-  int64_t before_all = INT64_MIN, past_all = INT64_MAX;
-  int64_t first = clamp_bound(!open_begin ? given->begin.items[entry]
-                              : forwards  ? before_all
-                                          : past_all,
-                              dim, forwards);
-  int64_t end = clamp_bound(!open_end ? given->end.items[entry] : forwards ? past_all : before_all, dim, forwards);
+  int64_t before_all = forwards ? INT64_MIN : INT64_MAX, past_all = forwards ? INT64_MAX : INT64_MIN;
+  int64_t first = clamp_bound(open_begin ? before_all : given->begin.items[entry], dim, forwards);
+  int64_t end = clamp_bound(open_end ? past_all : given->end.items[entry], dim, forwards);
+  int64_t last = forwards ? end - 1 : end + 1;
+  bool is_empty = forwards ? end <= first : end >= first;
   range->first = first;
-  range->count = (forwards ? end > first : end < first) ? (end - first + (forwards ? -1 : 1)) / step + 1 : 0;
+  range->count = is_empty ? 0 : (last - first) / step + 1;
   return TN_OK;
 }
 
@@ -155,7 +154,7 @@ static tn_status check_strided_slice(tn_call *call) {
 static tn_status check_reverse(tn_call *call) {
   tn_shape input = call->inputs[0]->shape;
   tn_integers axes;
-  TN_TRY(tn_read_vector(call, 1, "axis", &axes));
+  TN_TRY(tn_read_vector(call, 1, &axes));
   TN_TRY(tn_call_set_shape(call, 0, input));
   if (input.rank < 0 || !axes.is_known) return TN_OK;
   index_range ranges[TN_MAX_RANK];

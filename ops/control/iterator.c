@@ -1,11 +1,11 @@
 /* Iterators over a tensor's rows or a generator. */
 #include "executor/run/trace.h"
+#include "executor/tensor/resource.h"
 #include "ops/builtin.h"
 #include <tenon/iterator.h>
 
 typedef struct iterator {
-  /* Its content is a variant that holds the element's spec, so that even a symbolic one cannot pass for a variable. */
-  tn_resource resource;
+  const tn_context *context;
   tn_tensor *rows; /* or NULL, with a generator */
   atomic_size_t next_row;
 
@@ -19,17 +19,17 @@ typedef struct iterator {
   tn_tensor *ahead; /* generated and not yet taken */
 } iterator;
 
-static void finish_iterator(tn_object *object) {
-  iterator *it = (iterator *)object;
-  tn_release(it->resource.content);
+static void destroy_iterator(void *object) {
+  iterator *it = object;
   tn_release(it->rows);
   tn_release(it->ahead);
   pthread_cond_destroy(&it->is_free);
   pthread_mutex_destroy(&it->lock);
   if (it->destroy) it->destroy(it->user);
+  tn_free(it->context, it);
 }
 
-static const tn_class iterator_class = {.name = "iterator", .finish = finish_iterator};
+static const tn_resource_kind iterator_kind = TN_RESOURCE_KIND("iterator", destroy_iterator);
 
 /* The spec of an iterator's elements; NULL for any other tensor, and where the graph does not say. */
 static const tn_tensor *element_of(const tn_tensor *handle) {
@@ -38,21 +38,48 @@ static const tn_tensor *element_of(const tn_tensor *handle) {
 }
 
 static iterator *new_iterator(tn_scope *s) {
-  iterator *it = tn_object_new(s, &iterator_class, sizeof *it);
+  iterator *it = tn_allocate_zeroed(s, 1, sizeof *it);
   if (!it) return NULL;
+  it->context = s->context;
   it->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   it->is_free = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
   return it;
 }
 
+/* An iterator's content is a variant that holds the element's spec, so that even a symbolic one cannot pass for a
+ * variable. The caller owns it. */
+static tn_tensor *new_content(tn_scope *s, tn_dtype dtype, tn_shape shape) {
+  if (dtype == TN_RESOURCE) {
+    tn_fail(s, TN_UNSUPPORTED, "an iterator cannot give resources");
+    return NULL;
+  }
+  tn_tensor *element = tn_spec_new(s, dtype, shape, NULL, NULL);
+  tn_tensor *content = element ? tn_spec_new(s, TN_VARIANT, TN_SCALAR, NULL, element) : NULL;
+  tn_release(element);
+  return content;
+}
+
 /* Takes over `it`. */
 static tn_tensor *publish(tn_scope *s, iterator *it, tn_dtype dtype, tn_shape shape) {
-  tn_tensor *element = tn_spec_new(s, dtype, shape, NULL, NULL);
-  it->resource.content = element ? tn_spec_new(s, TN_VARIANT, TN_SCALAR, NULL, element) : NULL;
-  tn_tensor *handle = it->resource.content ? tn_tensor_box(s, TN_RESOURCE, it) : NULL;
-  tn_release(element);
-  tn_release(it);
+  tn_tensor *content = new_content(s, dtype, shape);
+  if (!content) {
+    destroy_iterator(it);
+    return NULL;
+  }
+  tn_tensor *handle = tn_resource_make(s, &iterator_kind, it, content);
+  tn_release(content);
   return tn_scope_keep(s, handle);
+}
+
+tn_tensor *tn_iterator_spec(tn_scope *s, const tn_tensor *element, const char *name) {
+  if (!s || !element) {
+    tn_fail_null(s, "the element's spec");
+    return NULL;
+  }
+  tn_tensor *content = new_content(s, element->dtype, element->shape);
+  tn_tensor *spec = content ? tn_spec_new(s, TN_RESOURCE, TN_SCALAR, name, content) : NULL;
+  tn_release(content);
+  return tn_scope_adopt(s, spec);
 }
 
 static tn_status check_source(tn_scope *s, const tn_tensor *source, bool is_rows) {
@@ -60,7 +87,6 @@ static tn_status check_source(tn_scope *s, const tn_tensor *source, bool is_rows
   if (s->trace)
     return tn_fail(s, TN_FAILED_PRECONDITION,
                    "an iterator cannot be made while tracing, since all calls would share it; pass it as an argument");
-  if (source->dtype == TN_RESOURCE) return tn_fail(s, TN_UNSUPPORTED, "an iterator cannot give resources");
   if (is_rows && !source->data) return tn_fail_not_concrete(s, source, 0);
   if (is_rows && source->shape.rank == 0)
     return tn_fail(s, TN_INVALID_ARGUMENT, "a scalar has no rows to iterate over");
@@ -78,7 +104,8 @@ tn_tensor *tn_iterator_over_rows(tn_scope *s, const tn_tensor *tensor) {
 
 tn_tensor *tn_iterator_new(tn_scope *s, const tn_tensor *spec, tn_generator generator, void *user,
                            tn_destructor destroy) {
-  iterator *it = check_source(s, generator ? spec : NULL, false) ? NULL : new_iterator(s);
+  tn_status status = check_source(s, generator ? spec : NULL, false);
+  iterator *it = status ? NULL : new_iterator(s);
   if (!it) {
     if (destroy) destroy(user);
     return NULL;
@@ -111,7 +138,7 @@ static tn_status generate(tn_call *call, const iterator *it, tn_tensor **element
   /* A NULL that comes of a failed call must not pass for the end. */
   if (!given) return child->work->error_serial == serial ? TN_OK : tn_error_code(child);
   if (!given->data) return tn_call_fail(call, TN_INVALID_ARGUMENT, "the generator gave a tensor that has no value");
-  const tn_tensor *spec = tn_tensor_content(it->resource.content);
+  const tn_tensor *spec = element_of(call->inputs[0]);
   if (given->dtype != spec->dtype || !tn_shape_covers(spec->shape, given->shape))
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "the generator gave %s%s, but its spec is %s%s",
                         tn_dtype_name(given->dtype), TN_SHAPE_TEXT(given->shape), tn_dtype_name(spec->dtype),
@@ -150,8 +177,8 @@ static tn_status advance_generator(tn_call *call, iterator *it, bool *is_left, t
 }
 
 static tn_status advance(tn_call *call, bool *is_left, tn_tensor **element) {
-  iterator *it = tn_tensor_unbox(call->inputs[0], &iterator_class);
-  if (!it) return tn_call_fail(call, TN_INVALID_ARGUMENT, "its input is a resource, but no iterator");
+  iterator *it = tn_input_resource(call, 0, &iterator_kind);
+  if (!it) return tn_call_status(call);
   return it->rows ? advance_rows(call, it, is_left, element) : advance_generator(call, it, is_left, element);
 }
 
@@ -184,19 +211,10 @@ static tn_status check_has_next(tn_call *call) {
 static tn_status run_has_next(tn_call *call) { return advance(call, tn_call_output(call, 0), NULL); }
 
 static const tn_op_def ops[] = {
-    {.name = "IteratorGetNext",
-     .inputs = "iterator: resource",
-     .outputs = "components: output_types",
-     .attrs = "output_types: list(type), output_shapes: list(shape)",
-     .flags = TN_OP_STATEFUL | TN_OP_MAKES_OUTPUTS,
-     .check = check_next,
-     .kernel = run_next},
-    {.name = "IteratorHasNext",
-     .inputs = "iterator: resource",
-     .outputs = "has_next: bool",
-     .flags = TN_OP_STATEFUL,
-     .check = check_has_next,
-     .kernel = run_has_next},
+    TN_OP_ROW(TN_OP_STATEFUL | TN_OP_MAKES_OUTPUTS, "IteratorGetNext", "iterator: resource", "components: output_types",
+              "output_types: list(type), output_shapes: list(shape)", check_next, run_next),
+    TN_OP_ROW(TN_OP_STATEFUL, "IteratorHasNext", "iterator: resource", "has_next: bool", NULL, check_has_next,
+              run_has_next),
 };
 
 tn_status tn_register_iterator_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

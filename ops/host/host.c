@@ -91,7 +91,6 @@ static tn_status make_own_op(tn_scope *s, tn_host *host) {
                          .output_count = output_count,
                          .inputs = args,
                          .outputs = args + input_count,
-                         .list_input = -1,
                          .is_simple = true};
   host->own_op.def.user = host;
   return TN_OK;

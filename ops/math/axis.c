@@ -44,17 +44,6 @@ static tn_status run_lines(tn_call *call, tn_task task, size_t count, tn_dtype c
   return TN_OK;
 }
 
-/* Reads input 1. The axis is -1 while it, or the rank, is not known. */
-static tn_status read_axis(tn_call *call, int *axis) {
-  tn_shape shape = call->inputs[0]->shape, axis_shape = call->inputs[1]->shape;
-  *axis = -1;
-  if (axis_shape.rank > 0)
-    return tn_call_fail(call, TN_INVALID_ARGUMENT, "%s has shape %s, but must be a scalar",
-                        call->use->op->inputs[1].name, TN_SHAPE_TEXT(axis_shape));
-  const tn_tensor *value = tn_call_value(call, 1);
-  return value && shape.rank != TN_UNKNOWN ? tn_resolve_axis(call, tn_tensor_integer(value, 0), shape, axis) : TN_OK;
-}
-
 static void locate_extremes(size_t begin, size_t end, size_t thread, void *user) {
   (void)thread;
   const job *work = user;
@@ -68,7 +57,9 @@ static void locate_extremes(size_t begin, size_t end, size_t thread, void *user)
     size_t position = uses_vectors ? locate_in_row(plan->length, first)
                                    : tn_plain_folds[plan->dtype][plan->fold].locate(plan->length, plan->inner, first);
     ((int64_t *)work->out)[line] = (int64_t)position;
-    if (++inner == plan->inner) inner = 0, outer++;
+    if (++inner < plan->inner) continue;
+    inner = 0;
+    outer++;
   }
 }
 
@@ -79,7 +70,7 @@ static tn_status run_arg_extreme(tn_call *call) {
 static tn_status check_arg_extreme(tn_call *call) {
   tn_shape shape = call->inputs[0]->shape;
   int axis;
-  TN_TRY(read_axis(call, &axis));
+  TN_TRY(tn_read_axis(call, 1, shape, &axis));
   if (shape.rank <= 0) return TN_OK;
   int64_t dims[TN_MAX_RANK];
   for (int i = 0; i < shape.rank - 1; i++) dims[i] = axis < 0 ? TN_UNKNOWN : shape.dims[i + (i >= axis)];
@@ -109,7 +100,9 @@ static void scan_lines(size_t begin, size_t end, size_t thread, void *user) {
     size_t offset = ((outer * plan->length + start) * plan->inner + inner) * size;
     tn_plain_folds[plan->dtype][plan->fold].scan(plan->length, stride, plan->is_exclusive, work->in + offset,
                                                  work->out + offset);
-    if (++inner == plan->inner) inner = 0, outer++;
+    if (++inner < plan->inner) continue;
+    inner = 0;
+    outer++;
   }
 }
 
@@ -144,7 +137,7 @@ static tn_status run_scan(tn_call *call) {
 static tn_status check_scan(tn_call *call) {
   tn_shape shape = call->inputs[0]->shape;
   int axis;
-  TN_TRY(read_axis(call, &axis));
+  TN_TRY(tn_read_axis(call, 1, shape, &axis));
   TN_TRY(tn_call_set_shape(call, 0, shape));
   if (axis < 0 || !tn_shape_is_known(shape)) return TN_OK;
   lines *plan = plan_lines(call, axis);
@@ -184,12 +177,8 @@ static tn_status check_log_softmax(tn_call *call) {
 }
 
 #define OP(op_name, fold, ins, outs, declared, op_flags, op_check, op_kernel)                                          \
-  {                                                                                                                    \
-    .name = op_name, .inputs = ins, .outputs = outs, .attrs = declared, .flags = TN_OP_BORROWS | (op_flags),           \
-    .check = op_check, .kernel = op_kernel, .user = (void *)&(const tn_fold) {                                         \
-      fold                                                                                                             \
-    }                                                                                                                  \
-  }
+  TN_OP_ROW(TN_OP_BORROWS | (op_flags), op_name, ins, outs, declared, op_check, op_kernel,                             \
+            .user = (void *)&(const tn_fold){fold})
 #define ARG_EXTREME(name, fold, axis_types, output_types)                                                              \
   OP(name, fold, "input: T, dimension: Tidx", "output: output_type",                                                   \
      "T: {reals, bool}, Tidx: {" axis_types "} = int32, output_type: {" output_types "} = int64", 0,                   \

@@ -7,7 +7,8 @@
  * int32 or int64, which narrower and unsigned types then wrap. */
 #define TO_INT32(x) ((x) >= -0x1p31f && (x) < 0x1p31f ? (int32_t)(x) : INT32_MIN)
 #define TO_INT64(x) ((x) >= -0x1p63f && (x) < 0x1p63f ? (int64_t)(x) : INT64_MIN)
-#define TO_UINT64(x) ((x) >= 0x1p64f ? 0 : (x) >= 0x1p63f ? (uint64_t)(x) : (uint64_t)TO_INT64(x))
+#define LARGE_TO_UINT64(x) ((x) >= 0x1p64f ? 0 : (uint64_t)(x))
+#define TO_UINT64(x) ((x) >= 0x1p63f ? LARGE_TO_UINT64(x) : (uint64_t)TO_INT64(x))
 
 #define TO_OTHERS(from, type)                                                                                          \
   UNARY(from##_to_f32, type, float, x)                                                                                 \
@@ -99,7 +100,8 @@ static tn_dtype gateway(tn_dtype dtype) {
 
 size_t tn_program_cast(tn_program *program, size_t value, tn_dtype to) {
   for (tn_dtype from = program->values[value].dtype; from != to; from = program->values[value].dtype) {
-    tn_dtype next = casts[from][to] ? to : gateway(from) != from ? gateway(from) : gateway(to);
+    tn_dtype next = to;
+    if (!casts[from][to]) next = gateway(from) != from ? gateway(from) : gateway(to);
     value = tn_program_append(program, tn_cast_loop(program->context, from, next), next, 1, &value, 0);
   }
   return value;
@@ -186,12 +188,7 @@ static tn_status check_cast(tn_call *call) {
 }
 
 tn_status tn_register_cast_ops(tn_scope *s) {
-  static const tn_op_def cast = {.name = "Cast",
-                                 .inputs = "x: SrcT",
-                                 .outputs = "y: DstT",
-                                 .attrs = "SrcT: type, DstT: type, Truncate: bool = false",
-                                 .flags = TN_OP_BORROWS,
-                                 .check = check_cast,
-                                 .kernel = run_cast};
+  static const tn_op_def cast = TN_OP_ROW(TN_OP_BORROWS, "Cast", "x: SrcT", "y: DstT",
+                                          "SrcT: type, DstT: type, Truncate: bool = false", check_cast, run_cast);
   return tn_op_register_all(s, &cast, 1);
 }

@@ -66,7 +66,9 @@ static void fold_units(size_t begin, size_t end, size_t thread, void *user) {
       p->loops->columns(TN_MIN(COLUMN_TILE, p->inner - column), length, p->inner, in, out);
     if (++tile < p->tiles) continue;
     tile = 0;
-    if (++piece == p->pieces) piece = 0, outer++;
+    if (++piece < p->pieces) continue;
+    piece = 0;
+    outer++;
   }
 }
 
@@ -157,14 +159,6 @@ static tn_status run_reduction(tn_call *call) {
   return TN_OK;
 }
 
-tn_status tn_resolve_axis(tn_call *call, int64_t given, tn_shape shape, int *axis) {
-  if (given < -shape.rank || given >= shape.rank)
-    return tn_call_fail(call, TN_INVALID_ARGUMENT, "axis %" PRId64 " is out of range for shape %s, which has %d %s",
-                        given, TN_SHAPE_TEXT(shape), shape.rank, shape.rank == 1 ? "dimension" : "dimensions");
-  *axis = (int)(given < 0 ? given + shape.rank : given);
-  return TN_OK;
-}
-
 static tn_status read_axes(tn_call *call, const tn_tensor *axes, tn_shape shape, uint32_t *is_reduced) {
   for (size_t i = 0; i < axes->count; i++) {
     int axis = 0;
@@ -231,13 +225,9 @@ static tn_status check_reduction(tn_call *call) {
 }
 
 #define OP(op_name, type, declared, ...)                                                                               \
-  {                                                                                                                    \
-    .name = op_name, .inputs = "input: " type ", reduction_indices: Tidx", .outputs = "output: " type,                 \
-    .attrs = "keep_dims: bool = false, " declared "Tidx: {indices} = int32", .flags = TN_OP_BORROWS,                   \
-    .check = check_reduction, .kernel = run_reduction, .user = (void *)&(const reduction_kind) {                       \
-      __VA_ARGS__                                                                                                      \
-    }                                                                                                                  \
-  }
+  TN_OP_ROW(TN_OP_BORROWS, op_name, "input: " type ", reduction_indices: Tidx", "output: " type,                       \
+            "keep_dims: bool = false, " declared "Tidx: {indices} = int32", check_reduction, run_reduction,            \
+            .user = (void *)&(const reduction_kind){__VA_ARGS__})
 
 static const tn_op_def ops[] = {
     OP("Sum", "T", "T: {numbers}, ", .fold = TN_FOLD_SUM),

@@ -32,7 +32,4 @@ void tn_finish_output(tn_call *call, tn_dtype dtype, const void *computed);
 /* The type in which a fold of `dtype` is computed. */
 tn_dtype tn_fold_dtype(tn_fold fold, tn_dtype dtype);
 
-/* Turns an axis that may count from the end into one from the start, or fails. */
-tn_status tn_resolve_axis(tn_call *call, int64_t given, tn_shape shape, int *axis);
-
 #endif

@@ -102,7 +102,6 @@ static tn_status run_batch_norm(tn_call *call) {
 }
 
 static tn_status check_batch_norm(tn_call *call) {
-  static const char *const names[] = {"x", "scale", "offset", "mean", "variance"};
   norm_params *params = tn_call_params(call, sizeof *params);
   if (!params) return tn_call_status(call);
   *params = (norm_params){.epsilon = (float)tn_call_float(call, "epsilon"),
@@ -110,18 +109,18 @@ static tn_status check_batch_norm(tn_call *call) {
                           .is_training = tn_call_bool(call, "is_training"),
                           .channels_first = tn_call_channels_first(call)};
   tn_shape x = call->inputs[X]->shape;
-  int rank = (int)tn_call_attr(call, "data_format")->as.string.length; /* a letter for each axis */
-  TN_TRY(tn_nn_require_rank(call, "x", x, rank));
+  int rank = (int)tn_call_string(call, "data_format").length; /* a letter for each axis */
+  TN_TRY(tn_require_rank(call, X, rank));
   int channel_axis = params->channels_first ? 1 : rank - 1;
   int64_t dims[5], channels = tn_shape_dim(x, channel_axis);
   for (size_t i = SCALE; i <= VARIANCE; i++) {
     tn_shape shape = call->inputs[i]->shape;
-    TN_TRY(tn_nn_require_rank(call, names[i], shape, 1));
+    TN_TRY(tn_require_rank(call, i, 1));
     if (i >= MEAN && params->is_training && params->factor == 1) continue; /* not read */
-    if (tn_nn_dims_differ(channels, tn_shape_dim(shape, 0)))
+    if (tn_dims_differ(channels, tn_shape_dim(shape, 0)))
       return tn_call_fail(call, TN_INVALID_ARGUMENT,
-                          "%s has shape %s, but must have a value for each of %" PRId64 " channels", names[i],
-                          TN_NN_SHAPE_TEXT(shape), channels);
+                          "%s has shape %s, but must have a value for each of %" PRId64 " channels",
+                          TN_INPUT_NAME(call, i), TN_SHAPE_TEXT(shape), channels);
     channels = TN_MAX(channels, tn_shape_dim(shape, 0));
   }
   for (int axis = 0; axis < rank; axis++) dims[axis] = axis == channel_axis ? channels : tn_shape_dim(x, axis);
@@ -138,24 +137,13 @@ static tn_status check_batch_norm(tn_call *call) {
   "epsilon: float = 0.0001, exponential_avg_factor: float = 1, data_format: {" formats "} = 'NHWC', "                  \
   "is_training: bool = true"
 #define MIXED_TYPES "T: {float16, bfloat16, float32}, U: {float32}, "
-#define NORM_OP .flags = TN_OP_BORROWS, .check = check_batch_norm, .kernel = run_batch_norm
+#define NORM_OP(...) TN_OP_ROW(TN_OP_BORROWS, __VA_ARGS__, check_batch_norm, run_batch_norm)
 
 static const tn_op_def ops[] = {
-    {.name = "FusedBatchNorm",
-     .inputs = INPUTS("T"),
-     .outputs = OUTPUTS("T"),
-     .attrs = "T: {float32}, " ATTRS("'NHWC', 'NCHW'"),
-     NORM_OP},
-    {.name = "FusedBatchNormV2",
-     .inputs = INPUTS("U"),
-     .outputs = OUTPUTS("U"),
-     .attrs = MIXED_TYPES ATTRS("'NHWC', 'NCHW'"),
-     NORM_OP},
-    {.name = "FusedBatchNormV3",
-     .inputs = INPUTS("U"),
-     .outputs = OUTPUTS("U") ", reserve_space_3: U",
-     .attrs = MIXED_TYPES ATTRS("'NHWC', 'NCHW', 'NDHWC', 'NCDHW'"),
-     NORM_OP},
+    NORM_OP("FusedBatchNorm", INPUTS("T"), OUTPUTS("T"), "T: {float32}, " ATTRS("'NHWC', 'NCHW'")),
+    NORM_OP("FusedBatchNormV2", INPUTS("U"), OUTPUTS("U"), MIXED_TYPES ATTRS("'NHWC', 'NCHW'")),
+    NORM_OP("FusedBatchNormV3", INPUTS("U"), OUTPUTS("U") ", reserve_space_3: U",
+            MIXED_TYPES ATTRS("'NHWC', 'NCHW', 'NDHWC', 'NCDHW'")),
 };
 
 tn_status tn_register_batch_norm_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

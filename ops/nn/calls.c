@@ -13,9 +13,8 @@ tn_tensor *tn_batch_matmul(tn_scope *s, tn_tensor *a, tn_tensor *b) {
 
 /* Any other number becomes a value that the op refuses. */
 static tn_attr padding_attr(tn_padding padding) {
-  return tn_attr_string("padding", padding == TN_PADDING_VALID  ? "VALID"
-                                   : padding == TN_PADDING_SAME ? "SAME"
-                                                                : "no tn_padding");
+  if (padding == TN_PADDING_VALID) return tn_attr_string("padding", "VALID");
+  return tn_attr_string("padding", padding == TN_PADDING_SAME ? "SAME" : "no tn_padding");
 }
 
 static tn_tensor *convolve(tn_scope *s, const char *op_type, tn_list inputs, int stride, tn_padding padding) {

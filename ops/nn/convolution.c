@@ -7,7 +7,7 @@
 static size_t threads_of(const tn_call *call) { return (size_t)call->scope->context->options.threads; }
 
 static tn_status read_window(tn_call *call, const char *name, tn_shape images, tn_shape filter, tn_window *window) {
-  TN_TRY(tn_nn_require_rank(call, "filter", filter, 4));
+  TN_TRY(tn_require_rank_of(call, "filter", filter, 4));
   return tn_window_read(call, name, images, tn_shape_dim(filter, 0), tn_shape_dim(filter, 1), window);
 }
 
@@ -18,12 +18,12 @@ static tn_status check_groups(tn_call *call, int64_t channels, tn_shape filter) 
     return tn_call_fail(call, TN_INVALID_ARGUMENT,
                         "the input has %" PRId64 " channels, which must be a positive multiple of the %" PRId64
                         " that the filter of shape %s takes",
-                        channels, inputs, TN_NN_SHAPE_TEXT(filter));
+                        channels, inputs, TN_SHAPE_TEXT(filter));
   if (inputs > 0 && channels > 0 && outputs > 0 && outputs % (channels / inputs))
     return tn_call_fail(call, TN_INVALID_ARGUMENT,
                         "the filter of shape %s splits the input's %" PRId64 " channels into %" PRId64
                         " groups, which must divide its %" PRId64 " output channels",
-                        TN_NN_SHAPE_TEXT(filter), channels, channels / inputs, outputs);
+                        TN_SHAPE_TEXT(filter), channels, channels / inputs, outputs);
   return TN_OK;
 }
 
@@ -53,13 +53,13 @@ static tn_status check_depthwise(tn_call *call) {
   tn_window window;
   TN_TRY(read_window(call, "input", call->inputs[0]->shape, filter, &window));
   int64_t channels = TN_MAX(window.channels, tn_shape_dim(filter, 2)), outputs = TN_UNKNOWN;
-  if (tn_nn_dims_differ(window.channels, tn_shape_dim(filter, 2)))
+  if (tn_dims_differ(window.channels, tn_shape_dim(filter, 2)))
     return tn_call_fail(call, TN_INVALID_ARGUMENT,
                         "the input has %" PRId64 " channels, which must equal axis 2 of the filter's shape %s",
-                        window.channels, TN_NN_SHAPE_TEXT(filter));
+                        window.channels, TN_SHAPE_TEXT(filter));
   if (channels >= 0 && tn_shape_dim(filter, 3) >= 0 && !tn_size_multiply(channels, tn_shape_dim(filter, 3), &outputs))
     return tn_call_fail(call, TN_LIMIT_EXCEEDED, "the filter of shape %s gives too many channels",
-                        TN_NN_SHAPE_TEXT(filter));
+                        TN_SHAPE_TEXT(filter));
   return plan_convolution(call, &window, channels, outputs);
 }
 
@@ -90,14 +90,14 @@ typedef struct transposed_params {
 
 /* The shape of the output. Two sizes are a height and a width. */
 static tn_status read_sizes(tn_call *call, int64_t dims[4]) {
-  tn_shape sizes = call->inputs[0]->shape, filter = call->inputs[1]->shape, gradient = call->inputs[2]->shape;
-  TN_TRY(tn_nn_require_rank(call, "input_sizes", sizes, 1));
-  TN_TRY(tn_nn_require_rank(call, "filter", filter, 4));
-  TN_TRY(tn_nn_require_rank(call, "out_backprop", gradient, 4));
+  tn_shape sizes = call->inputs[0]->shape, filter = call->inputs[1]->shape;
+  TN_TRY(tn_require_rank(call, 0, 1));
+  TN_TRY(tn_require_rank(call, 1, 4));
+  TN_TRY(tn_require_rank(call, 2, 4));
   int64_t count = tn_shape_dim(sizes, 0);
   if (count >= 0 && count != 2 && count != 4)
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "input_sizes has %" PRId64 " values, but must have 4 or 2", count);
-  tn_window layout = {.batch = tn_shape_dim(gradient, 0), .channels_first = tn_call_channels_first(call)};
+  tn_window layout = {.batch = tn_shape_dim(call->inputs[2]->shape, 0), .channels_first = tn_call_channels_first(call)};
   tn_window_shape(&layout, TN_UNKNOWN, TN_UNKNOWN, tn_shape_dim(filter, 2), dims);
   const tn_tensor *value = tn_call_value(call, 0);
   for (size_t i = 0; value && i < value->count; i++) {
@@ -131,17 +131,17 @@ static tn_status check_transposed(tn_call *call) {
   tn_window window;
   TN_TRY(read_sizes(call, dims));
   TN_TRY(read_window(call, "input_sizes", output, filter, &window));
-  if (tn_nn_dims_differ(window.channels, tn_shape_dim(filter, 2)))
+  if (tn_dims_differ(window.channels, tn_shape_dim(filter, 2)))
     return tn_call_fail(call, TN_UNSUPPORTED,
                         "input_sizes %s must have as many channels as axis 2 of the filter's shape %s: there are no "
                         "groups here",
-                        TN_NN_SHAPE_TEXT(output), TN_NN_SHAPE_TEXT(filter));
+                        TN_SHAPE_TEXT(output), TN_SHAPE_TEXT(filter));
   tn_shape expected =
       tn_window_shape(&window, window.y.output, window.x.output, tn_shape_dim(filter, 3), expected_dims);
   if (!tn_shape_compatible(expected, gradient))
     return tn_call_fail(call, TN_INVALID_ARGUMENT,
                         "out_backprop has shape %s, but must have %s, which convolving input_sizes %s gives",
-                        TN_NN_SHAPE_TEXT(gradient), TN_NN_SHAPE_TEXT(expected), TN_NN_SHAPE_TEXT(output));
+                        TN_SHAPE_TEXT(gradient), TN_SHAPE_TEXT(expected), TN_SHAPE_TEXT(output));
   TN_TRY(tn_call_set_shape(call, 0, output));
   if (!tn_shape_is_known(output) || !tn_shape_is_known(filter) || !tn_shape_is_known(gradient)) return TN_OK;
   return plan_transposed(call, &window, (size_t)filter.dims[3]);
@@ -203,7 +203,7 @@ static tn_status check_fused(tn_call *call) {
   tn_tensor *const *inputs = call->inputs;
   if (!has_count(input, inputs[FUSED_INPUT]->count) || !has_count(filter, inputs[FUSED_FILTER]->count))
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "the input and the filter must fill the shapes %s and %s",
-                        TN_NN_SHAPE_TEXT(input), TN_NN_SHAPE_TEXT(filter));
+                        TN_SHAPE_TEXT(input), TN_SHAPE_TEXT(filter));
   fused_params *params = tn_call_params(call, sizeof *params);
   if (!params) return tn_call_status(call);
   tn_product *product = &params->product;
@@ -223,7 +223,7 @@ static tn_status check_fused(tn_call *call) {
   if (!tn_size_multiply(product->pixels, product->outputs, &count) || !has_count(output, count) ||
       !tn_shape_equal(inputs[FUSED_TERMS]->shape, TN_SHAPE(3, filter.dims[3])) || (residuals && residuals != count))
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "output_shape %s, the terms and the residual must fit the product",
-                        TN_NN_SHAPE_TEXT(output));
+                        TN_SHAPE_TEXT(output));
   params->epilogue = (tn_epilogue){.activation = (tn_activation)activation,
                                    .low = (float)tn_call_float(call, "low"),
                                    .high = (float)tn_call_float(call, "high")};
@@ -249,40 +249,18 @@ static tn_status run_fused(tn_call *call) {
 #define CONV2D_ATTRS "T: {floats, int32}, use_cudnn_on_gpu: bool = true, " WINDOW_ATTRS ", " FORMAT_ATTR
 
 static const tn_op_def ops[] = {
-    {.name = "Conv2D",
-     .inputs = "input: T, filter: T",
-     .outputs = "output: T",
-     .attrs = CONV2D_ATTRS,
-     .flags = TN_OP_BORROWS,
-     .check = check_conv2d,
-     .kernel = run_convolution,
-     .prepare = pack_filter},
-    {.name = "DepthwiseConv2dNative",
-     .inputs = "input: T, filter: T",
-     .outputs = "output: T",
-     .attrs = "T: {floats}, " WINDOW_ATTRS ", " FORMAT_ATTR,
-     .flags = TN_OP_BORROWS,
-     .check = check_depthwise,
-     .kernel = run_convolution,
-     .prepare = pack_filter},
-    {.name = "Conv2DBackpropInput",
-     .inputs = "input_sizes: int32, filter: T, out_backprop: T",
-     .outputs = "output: T",
-     .attrs = CONV2D_ATTRS,
-     .flags = TN_OP_BORROWS,
-     .check = check_transposed,
-     .kernel = run_transposed,
-     .prepare = prepare_transposed},
+    TN_OP_ROW(TN_OP_BORROWS, "Conv2D", "input: T, filter: T", "output: T", CONV2D_ATTRS, check_conv2d, run_convolution,
+              .prepare = pack_filter),
+    TN_OP_ROW(TN_OP_BORROWS, "DepthwiseConv2dNative", "input: T, filter: T", "output: T",
+              "T: {floats}, " WINDOW_ATTRS ", " FORMAT_ATTR, check_depthwise, run_convolution, .prepare = pack_filter),
+    TN_OP_ROW(TN_OP_BORROWS, "Conv2DBackpropInput", "input_sizes: int32, filter: T, out_backprop: T", "output: T",
+              CONV2D_ATTRS, check_transposed, run_transposed, .prepare = prepare_transposed),
     /* `terms` is a row each of scales, biases and slopes. An empty `residual` is none. */
-    {.name = "_FusedProduct",
-     .inputs = "input: float32, filter: float32, terms: float32, residual: float32",
-     .outputs = "output: float32",
-     .attrs = "input_shape: shape, filter_shape: shape, output_shape: shape, transposed: bool, activation: int, "
+    TN_OP_ROW(TN_OP_BORROWS, "_FusedProduct", "input: float32, filter: float32, terms: float32, residual: float32",
+              "output: float32",
+              "input_shape: shape, filter_shape: shape, output_shape: shape, transposed: bool, activation: int, "
               "low: float, high: float, " WINDOW_ATTRS,
-     .flags = TN_OP_BORROWS,
-     .check = check_fused,
-     .kernel = run_fused,
-     .prepare = pack_filter},
+              check_fused, run_fused, .prepare = pack_filter),
 };
 
 tn_status tn_register_convolution_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

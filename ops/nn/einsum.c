@@ -1,5 +1,5 @@
 /* Einsum, as transposes and sums around one batched product. */
-#include "ops/array/arguments.h"
+#include "executor/op/call.h"
 #include "ops/nn/ops.h"
 #include <string.h>
 
@@ -44,7 +44,7 @@ static void take_term(tn_string *text, term *t) {
 static tn_status parse(tn_call *call, equation *e) {
   TN_REQUIRE(call, call->input_count == 1 || call->input_count == 2, "takes one or two inputs, not %zu",
              call->input_count);
-  tn_string whole = tn_call_attr(call, "equation")->as.string, text = whole;
+  tn_string whole = tn_call_string(call, "equation"), text = whole;
   bool is_sound = true;
   for (size_t i = 0; i < call->input_count; i++) {
     take_term(&text, &e->terms[i]);
@@ -84,7 +84,7 @@ static tn_status measure(tn_call *call, equation *e, size_t input) {
     if (e->uses[label] == 1 << input || (broadcasts && *known == 1)) {
       *known = dim;
     } else if (!broadcasts || dim != 1) {
-      TN_REQUIRE(call, !tn_nn_dims_differ(*known, dim), "the shapes %s and %s disagree on '%s'",
+      TN_REQUIRE(call, !tn_dims_differ(*known, dim), "the shapes %s and %s disagree on '%s'",
                  TN_SHAPE_TEXT(call->inputs[0]->shape), TN_SHAPE_TEXT(shape),
                  broadcasts ? "..." : (char[2]){(char)label});
       *known = TN_MAX(*known, dim);
@@ -207,12 +207,8 @@ static tn_status run_einsum(tn_call *call) {
 }
 
 tn_status tn_register_einsum_op(tn_scope *s) {
-  static const tn_op_def einsum = {.name = "Einsum",
-                                   .inputs = "inputs: N * T",
-                                   .outputs = "output: T",
-                                   .attrs = "equation: string, N: int, T: {floats, complexes, int32, int64}",
-                                   .flags = TN_OP_MAKES_OUTPUTS,
-                                   .check = check_einsum,
-                                   .kernel = run_einsum};
+  static const tn_op_def einsum =
+      TN_OP_ROW(TN_OP_MAKES_OUTPUTS, "Einsum", "inputs: N * T", "output: T",
+                "equation: string, N: int, T: {floats, complexes, int32, int64}", check_einsum, run_einsum);
   return tn_op_register_all(s, &einsum, 1);
 }

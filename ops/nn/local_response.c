@@ -1,5 +1,5 @@
 /* LRN: each element over a power of the summed squares of the channels around it. */
-#include "ops/array/arguments.h"
+#include "executor/op/call.h"
 #include "ops/nn/ops.h"
 #include "ops/nn/staging.h"
 #include <math.h>
@@ -11,7 +11,7 @@ typedef struct response {
 
 static tn_status check_response(tn_call *call) {
   int64_t radius = tn_call_int(call, "depth_radius");
-  TN_TRY(tn_nn_require_rank(call, "input", call->inputs[0]->shape, 4));
+  TN_TRY(tn_require_rank(call, 0, 4));
   TN_REQUIRE(call, radius >= 0, "depth_radius is %" PRId64 ", but must not be negative", radius);
   response *r = tn_call_params(call, sizeof *r);
   if (!r) return tn_call_status(call);
@@ -38,13 +38,9 @@ static tn_status run_response(tn_call *call) {
 }
 
 tn_status tn_register_local_response_op(tn_scope *s) {
-  static const tn_op_def lrn = {.name = "LRN",
-                                .inputs = "input: T",
-                                .outputs = "output: T",
-                                .attrs = "depth_radius: int = 5, bias: float = 1, alpha: float = 1, beta: float = 0.5, "
+  static const tn_op_def lrn = TN_OP_ROW(TN_OP_BORROWS, "LRN", "input: T", "output: T",
+                                         "depth_radius: int = 5, bias: float = 1, alpha: float = 1, beta: float = 0.5, "
                                          "T: {float16, bfloat16, float32} = float32",
-                                .flags = TN_OP_BORROWS,
-                                .check = check_response,
-                                .kernel = run_response};
+                                         check_response, run_response);
   return tn_op_register_all(s, &lrn, 1);
 }

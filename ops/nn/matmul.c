@@ -134,11 +134,11 @@ static tn_status check_matrices(tn_call *call, int batch_rank, int64_t *dims, bo
                                 bool conjugates) {
   tn_shape a = call->inputs[0]->shape, b = call->inputs[1]->shape;
   int64_t columns = tn_shape_dim(a, transpose_a ? -2 : -1), rows = tn_shape_dim(b, transpose_b ? -1 : -2);
-  if (tn_nn_dims_differ(columns, rows))
+  if (tn_dims_differ(columns, rows))
     return tn_call_fail(call, TN_INVALID_ARGUMENT,
                         "cannot multiply %s%s by %s%s: the first has %" PRId64 " columns and the second %" PRId64
                         " rows, which must be equal",
-                        TN_NN_SHAPE_TEXT(a), transpose_a ? " transposed" : "", TN_NN_SHAPE_TEXT(b),
+                        TN_SHAPE_TEXT(a), transpose_a ? " transposed" : "", TN_SHAPE_TEXT(b),
                         transpose_b ? " transposed" : "", columns, rows);
   if (batch_rank < 0) return TN_OK;
   dims[batch_rank] = tn_shape_dim(a, transpose_a ? -1 : -2);
@@ -151,8 +151,8 @@ static tn_status check_matrices(tn_call *call, int batch_rank, int64_t *dims, bo
 
 static tn_status check_matmul(tn_call *call) {
   int64_t dims[2];
-  TN_TRY(tn_nn_require_rank(call, "a", call->inputs[0]->shape, 2));
-  TN_TRY(tn_nn_require_rank(call, "b", call->inputs[1]->shape, 2));
+  TN_TRY(tn_require_rank(call, 0, 2));
+  TN_TRY(tn_require_rank(call, 1, 2));
   return check_matrices(call, 0, dims, tn_call_bool(call, "transpose_a"), tn_call_bool(call, "transpose_b"), false);
 }
 
@@ -160,7 +160,7 @@ static tn_status check_batches(tn_call *call, bool broadcasts) {
   tn_shape x = call->inputs[0]->shape, y = call->inputs[1]->shape;
   if (x.rank == 0 || x.rank == 1 || y.rank == 0 || y.rank == 1)
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "x has shape %s and y %s, but each must have a rank of at least 2",
-                        TN_NN_SHAPE_TEXT(x), TN_NN_SHAPE_TEXT(y));
+                        TN_SHAPE_TEXT(x), TN_SHAPE_TEXT(y));
   int64_t dims[TN_MAX_RANK];
   bool ranks_are_known = x.rank >= 0 && y.rank >= 0;
   int rank = ranks_are_known || !broadcasts ? TN_MAX(x.rank, y.rank) : TN_UNKNOWN;
@@ -171,13 +171,13 @@ static tn_status check_batches(tn_call *call, bool broadcasts) {
     if (broadcasts && (left == 1 || right == 1)) {
       dims[rank + axis] = left == 1 ? right : left;
     } else {
-      fits = !tn_nn_dims_differ(left, right);
+      fits = !tn_dims_differ(left, right);
       dims[rank + axis] = TN_MAX(left, right);
     }
   }
   if (!fits)
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "x has shape %s and y %s, but all axes before the last two must %s",
-                        TN_NN_SHAPE_TEXT(x), TN_NN_SHAPE_TEXT(y), broadcasts ? "broadcast" : "be equal");
+                        TN_SHAPE_TEXT(x), TN_SHAPE_TEXT(y), broadcasts ? "broadcast" : "be equal");
   return check_matrices(call, rank - 2, dims, tn_call_bool(call, "adj_x"), tn_call_bool(call, "adj_y"), true);
 }
 
@@ -198,35 +198,21 @@ static tn_status check_mixed_batches(tn_call *call) {
 }
 
 #define BATCH_ATTRS "adj_x: bool = false, adj_y: bool = false, grad_x: bool = false, grad_y: bool = false"
-#define MATMUL_OP .flags = TN_OP_BORROWS, .kernel = run_matmul, .prepare = prepare_matmul
+#define MATMUL_OP(...) TN_OP_ROW(TN_OP_BORROWS, __VA_ARGS__, run_matmul, .prepare = prepare_matmul)
 
 static const tn_op_def ops[] = {
-    {.name = "MatMul",
-     .inputs = "a: T, b: T",
-     .outputs = "product: T",
-     .attrs = "transpose_a: bool = false, transpose_b: bool = false, "
+    MATMUL_OP("MatMul", "a: T, b: T", "product: T",
+              "transpose_a: bool = false, transpose_b: bool = false, "
               "T: {floats, complexes, unsigned, int32, int64}, grad_a: bool = false, grad_b: bool = false",
-     .check = check_matmul,
-     MATMUL_OP},
-    {.name = "BatchMatMul",
-     .inputs = "x: T, y: T",
-     .outputs = "output: T",
-     .attrs = "T: {floats, complexes, int32, int64}, " BATCH_ATTRS,
-     .check = check_equal_batches,
-     MATMUL_OP},
-    {.name = "BatchMatMulV2",
-     .inputs = "x: T, y: T",
-     .outputs = "output: T",
-     .attrs = "T: {floats, complexes, unsigned, int16, int32, int64}, " BATCH_ATTRS,
-     .check = check_broadcast_batches,
-     MATMUL_OP},
-    {.name = "BatchMatMulV3",
-     .inputs = "x: Ta, y: Tb",
-     .outputs = "output: Tout",
-     .attrs = "Ta: {floats, complexes, signed, uint8}, Tb: {floats, complexes, signed, uint8}, "
+              check_matmul),
+    MATMUL_OP("BatchMatMul", "x: T, y: T", "output: T", "T: {floats, complexes, int32, int64}, " BATCH_ATTRS,
+              check_equal_batches),
+    MATMUL_OP("BatchMatMulV2", "x: T, y: T", "output: T",
+              "T: {floats, complexes, unsigned, int16, int32, int64}, " BATCH_ATTRS, check_broadcast_batches),
+    MATMUL_OP("BatchMatMulV3", "x: Ta, y: Tb", "output: Tout",
+              "Ta: {floats, complexes, signed, uint8}, Tb: {floats, complexes, signed, uint8}, "
               "Tout: {floats, complexes, int16, int32, int64}, " BATCH_ATTRS,
-     .check = check_mixed_batches,
-     MATMUL_OP},
+              check_mixed_batches),
 };
 
 tn_status tn_register_matmul_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

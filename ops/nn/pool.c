@@ -107,15 +107,15 @@ static tn_status set_params(tn_call *call, const tn_window *window, bool is_max)
 static tn_status check_channel_pool(tn_call *call, const int64_t size[4]) {
   const tn_tensor *input = call->inputs[0];
   int64_t strides[4], dims[4];
-  TN_TRY(tn_nn_require_rank(call, "input", input->shape, 4));
+  TN_TRY(tn_require_rank(call, 0, 4));
   TN_TRY(tn_window_read_list(call, "strides", strides));
   for (int axis = 0; axis < 4; axis++) dims[axis] = tn_shape_dim(input->shape, axis);
   if (size[1] != 1 || size[2] != 1 || memcmp(size, strides, sizeof strides) != 0 || tn_call_channels_first(call) ||
-      tn_attr_is(tn_call_attr(call, "padding"), "EXPLICIT") || (dims[3] >= 0 && dims[3] % size[3]))
+      tn_call_is(call, "padding", "EXPLICIT") || (dims[3] >= 0 && dims[3] % size[3]))
     return tn_call_fail(call, TN_UNSUPPORTED,
                         "attr ksize pools %" PRId64 " channels of %s, which needs NHWC, no explicit padding, strides "
                         "equal to ksize, a height and a width of 1, and a size that divides the channels",
-                        size[3], TN_NN_SHAPE_TEXT(input->shape));
+                        size[3], TN_SHAPE_TEXT(input->shape));
   if (dims[3] >= 0) dims[3] /= size[3];
   TN_TRY(tn_call_set_shape(call, 0, (tn_shape){4, dims}));
   tn_window window = {
@@ -146,23 +146,15 @@ static tn_status check_max_pool(tn_call *call) { return check_pool(call, "input"
 static tn_status check_avg_pool(tn_call *call) { return check_pool(call, "value", false); }
 
 static const tn_op_def ops[] = {
-    {.name = "MaxPool",
-     .inputs = "input: T",
-     .outputs = "output: T",
-     .attrs = "T: {floats, signed, uint8, uint16}, ksize: list(int), strides: list(int), "
+    TN_OP_ROW(TN_OP_BORROWS, "MaxPool", "input: T", "output: T",
+              "T: {floats, signed, uint8, uint16}, ksize: list(int), strides: list(int), "
               "padding: {'SAME', 'VALID', 'EXPLICIT'}, explicit_paddings: list(int) = [], "
               "data_format: {'NHWC', 'NCHW'} = 'NHWC'",
-     .flags = TN_OP_BORROWS,
-     .check = check_max_pool,
-     .kernel = run_pool},
-    {.name = "AvgPool",
-     .inputs = "value: T",
-     .outputs = "output: T",
-     .attrs = "ksize: list(int), strides: list(int), padding: {'SAME', 'VALID'}, "
+              check_max_pool, run_pool),
+    TN_OP_ROW(TN_OP_BORROWS, "AvgPool", "value: T", "output: T",
+              "ksize: list(int), strides: list(int), padding: {'SAME', 'VALID'}, "
               "data_format: {'NHWC', 'NCHW'} = 'NHWC', T: {floats}",
-     .flags = TN_OP_BORROWS,
-     .check = check_avg_pool,
-     .kernel = run_pool},
+              check_avg_pool, run_pool),
 };
 
 tn_status tn_register_pool_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

@@ -43,7 +43,8 @@ static size_t count_panels(const tn_product *product, size_t vectors) {
 /* Panels share the vectors evenly, since a narrow one is slow. */
 static void plan_blocks(tn_product *product) {
   size_t lanes = product->kernels->lanes;
-  size_t terms = product->method == TN_PRODUCT_DOTS ? lanes : product->method == TN_PRODUCT_QUADS ? TN_QUAD : 1;
+  size_t terms = product->method == TN_PRODUCT_QUADS ? TN_QUAD : 1;
+  if (product->method == TN_PRODUCT_DOTS) terms = lanes;
   product->vector_channels = lanes / terms;
   product->padded_run = tn_round_up(product->runs.length, terms);
   if (product->method == TN_PRODUCT_DOTS) {
@@ -91,7 +92,8 @@ static void simplify_window(tn_product *product) {
 
 /* Of one step over a row of `vectors`. With one alone, the loads take longer than the arithmetic. */
 static double step_cost(const tn_product *product, size_t vectors) {
-  return vectors > 1 ? (double)vectors : product->kernels->lanes == 16 ? 1.75 : 1.2;
+  if (vectors > 1) return (double)vectors;
+  return product->kernels->lanes == 16 ? 1.75 : 1.2;
 }
 
 /* Of all the steps of `terms` each. A partial step takes longer than a whole one. */
@@ -165,7 +167,8 @@ static tn_product_method choose_method(const tn_product *product) {
   double panels = panel_cost(product), quads = quads_cost(product), dots = dots_cost(product);
   double least = TN_MIN(panels, TN_MIN(quads, dots));
   if (squares_cost(product) < least) return TN_PRODUCT_SQUARES;
-  return least == panels ? TN_PRODUCT_PANELS : least == quads ? TN_PRODUCT_QUADS : TN_PRODUCT_DOTS;
+  if (least == panels) return TN_PRODUCT_PANELS;
+  return least == quads ? TN_PRODUCT_QUADS : TN_PRODUCT_DOTS;
 }
 
 static bool has_blocks(const tn_product *product) {

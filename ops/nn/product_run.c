@@ -137,14 +137,15 @@ static void run_chunk(const job *work, share next, tn_sums *sums) {
     kernels->depthwise(sums);
     return;
   }
-  void (*multiply)(const tn_sums *) = product->method == TN_PRODUCT_PANELS  ? kernels->panel
-                                      : product->method == TN_PRODUCT_QUADS ? kernels->quads
-                                                                            : kernels->dots;
+  void (*multiply)(const tn_sums *) = product->method == TN_PRODUCT_QUADS ? kernels->quads : kernels->dots;
+  if (product->method == TN_PRODUCT_PANELS) multiply = kernels->panel;
   for (; next.count; next.count--) {
     choose_block(work, next.group, tn_product_block_start(product, next.block),
                  tn_product_block_start(product, next.block + 1), sums);
     multiply(sums);
-    if (++next.block == product->blocks) next.block = 0, next.group++;
+    if (++next.block != product->blocks) continue;
+    next.block = 0;
+    next.group++;
   }
 }
 

@@ -144,14 +144,14 @@ static tn_status check_resize(tn_call *call) {
   *params = (resize_params){tn_call_bool(call, "align_corners"), tn_call_bool(call, "half_pixel_centers")};
   if (params->aligns_corners && params->centres_pixels)
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "align_corners and half_pixel_centers must not both be true");
-  TN_TRY(tn_nn_require_rank(call, "images", images, 4));
+  TN_TRY(tn_require_rank(call, 0, 4));
   if (!tn_shape_dim(images, 1) || !tn_shape_dim(images, 2) || !tn_shape_dim(images, 3))
     return tn_call_fail(call, TN_INVALID_ARGUMENT,
                         "images has shape %s, but its height, width and channels must be positive",
-                        TN_NN_SHAPE_TEXT(images));
+                        TN_SHAPE_TEXT(images));
   if (!tn_shape_compatible(size, TN_SHAPE(2)))
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "size has shape %s, but must have [2]: a height and a width",
-                        TN_NN_SHAPE_TEXT(size));
+                        TN_SHAPE_TEXT(size));
   const tn_tensor *value = tn_call_value(call, 1);
   int64_t height = value ? tn_tensor_integer(value, 0) : TN_UNKNOWN,
           width = value ? tn_tensor_integer(value, 1) : TN_UNKNOWN;
@@ -161,14 +161,14 @@ static tn_status check_resize(tn_call *call) {
   return tn_call_set_shape(call, 0, TN_SHAPE(tn_shape_dim(images, 0), height, width, tn_shape_dim(images, 3)));
 }
 
-#define RESIZE_OP                                                                                                      \
-  .inputs = "images: T, size: int32",                                                                                  \
-  .attrs = "T: {floats, signed, uint8, uint16}, align_corners: bool = false, half_pixel_centers: bool = false",        \
-  .flags = TN_OP_BORROWS, .check = check_resize
+#define RESIZE_OP(name, type, kernel)                                                                                  \
+  TN_OP_ROW(TN_OP_BORROWS, name, "images: T, size: int32", "resized_images: " type,                                    \
+            "T: {floats, signed, uint8, uint16}, align_corners: bool = false, half_pixel_centers: bool = false",       \
+            check_resize, kernel)
 
 static const tn_op_def ops[] = {
-    {.name = "ResizeBilinear", .outputs = "resized_images: float32", .kernel = run_bilinear, RESIZE_OP},
-    {.name = "ResizeNearestNeighbor", .outputs = "resized_images: T", .kernel = run_nearest, RESIZE_OP},
+    RESIZE_OP("ResizeBilinear", "float32", run_bilinear),
+    RESIZE_OP("ResizeNearestNeighbor", "T", run_nearest),
 };
 
 tn_status tn_register_resize_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

@@ -87,7 +87,10 @@ static void multiply_sparse_row(const tn_block *block, const tn_rows *rows) {
       count += tn_float_bits(input[k]) << 1 != 0;
     }
     if (!count) continue;
-    for (size_t i = count; i < count + TERMS; i++) values[i] = 0, picked[i] = picked[count - 1];
+    for (size_t i = count; i < count + TERMS; i++) {
+      values[i] = 0;
+      picked[i] = picked[count - 1];
+    }
     for (size_t i = 0; i < count; i += TERMS) add_terms(&sums, values + i, weights, stride, picked + i, TERMS);
   }
   end_row(&sums);

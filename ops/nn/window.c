@@ -60,8 +60,8 @@ static tn_status read_paddings(tn_call *call, bool is_explicit, tn_window *windo
       return tn_call_fail(call, TN_INVALID_ARGUMENT,
                           "attr explicit_paddings holds %" PRId64 ", but its values must be from 0 to %d", value,
                           INT32_MAX);
-    tn_window_axis *padded = axis == HEIGHT ? &window->y : axis == WIDTH ? &window->x : NULL;
-    if (padded)
+    tn_window_axis *padded = axis == HEIGHT ? &window->y : &window->x;
+    if (axis == HEIGHT || axis == WIDTH)
       *(i % 2 ? &padded->after : &padded->before) = value;
     else if (value)
       return tn_call_fail(call, TN_UNSUPPORTED,
@@ -99,7 +99,7 @@ static tn_status count_outputs(tn_call *call, const char *name, bool is_same, tn
 
 tn_status tn_window_read(tn_call *call, const char *name, tn_shape images, int64_t height, int64_t width,
                          tn_window *window) {
-  TN_TRY(tn_nn_require_rank(call, name, images, 4));
+  TN_TRY(tn_require_rank_of(call, name, images, 4));
   bool first = tn_call_channels_first(call);
   *window = (tn_window){.batch = tn_shape_dim(images, 0),
                         .channels = tn_shape_dim(images, position_of(CHANNELS, first)),

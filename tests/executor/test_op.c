@@ -86,7 +86,6 @@ Test(op, a_bad_definition_is_refused_and_its_user_data_released) {
       {NULL, NULL, "a: {float}", "'float'"},
       {NULL, NULL, "a: list(int) = [1, 2", "']'"},
       {NULL, "y: N * int32", "N: float", "int attr"},
-      {"a: A, b: B", NULL, "A: list(type), B: list(type)", "second list"},
   };
   int released = 0, count = 0;
   for (; count < (int)(sizeof faults / sizeof *faults); count++) {

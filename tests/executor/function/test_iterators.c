@@ -132,3 +132,27 @@ static tn_status generate_twice(void) {
 }
 
 Test(iterators, any_allocation_may_fail) { cr_assert_gt(fail_each_allocation(generate_twice), 3); }
+
+static tn_value subtract_next(tn_scope *s, tn_values arguments, void *user) {
+  ++*(int *)user;
+  tn_tensor *first = tn_iterator_next(s, ARGUMENT(0));
+  return tn_subtract(s, first, tn_iterator_next(s, ARGUMENT(1)));
+}
+
+Test(iterators, a_signature_takes_any_iterator_whose_elements_fit) {
+  int traces = 0;
+  tn_tensor *spec = tn_iterator_spec(s, SPEC(TN_UNKNOWN), NULL);
+  tn_function_options options = TN_FUNCTION_OPTIONS_INIT;
+  options.signature = TN_VALUES(spec, spec);
+  tn_function *f = tn_function_new(s, "f", TN_NAMES("a", "b"), subtract_next, &options, &traces, NULL);
+  assert_made(tn_function_graph(s, f, TN_EMPTY_PAIR(tn_values, 0)));
+  tn_tensor *narrow = tn_iterator_over_rows(s, tensor_of(TN_FLOAT32, TN_SHAPE(3, 1), 1, 4, 9));
+  tn_tensor *wide = tn_iterator_over_rows(s, tensor_of(TN_FLOAT32, TN_SHAPE(1, 2), 10, 20));
+  assert_same(tn_function_apply(s, f, TN_LIST(wide, narrow)), tensor_of(TN_FLOAT32, TN_SHAPE(2), 9, 19));
+  assert_same(tn_function_apply(s, f, TN_LIST(narrow, narrow)), tensor_of(TN_FLOAT32, TN_SHAPE(1), -5));
+  cr_assert_eq(traces, 1);
+  assert_error(!tn_function_apply(s, f, TN_LIST(tn_iterator_over_rows(s, FLOATS(2)), wide)), "argument 'a'",
+               "iterator of float32[?]", "iterator of float32[]");
+  assert_error(!tn_function_apply(s, f, TN_LIST(wide, variable(1))), "argument 'b'", "variable");
+  assert_error(!tn_function_call(s, f, TN_VALUES(wide, INT(1))), "argument 'b'", "an int");
+}

@@ -128,6 +128,13 @@ Test(binding, a_plugin_adds_its_ops_once) {
   assert_same(tn_op_apply(s, "FindPeaks", TN_LIST(x), TN_NO_ATTRS), tensor_of(TN_INT64, TN_SHAPE(2), 1, 3));
   assert_same(tn_op_apply(s, "FindPeaks", TN_LIST(x), TN_ATTRS(tn_attr_float("height", 3))),
               tensor_of(TN_INT64, TN_SHAPE(1), 3));
+  const tn_string *labels = tn_tensor_data(tn_op_apply(s, "LabelLevels", TN_LIST(x), TN_NO_ATTRS));
+  assert_made(labels);
+  cr_assert_str_eq(labels[1].bytes, "+2.0 dB");
+  for (int i = 0; i < 2; i++) {
+    tn_tensor *clock = tn_op_apply(s, "Clock", TN_NO_TENSORS, TN_ATTRS(tn_attr_string("shared_name", "main")));
+    assert_same(tn_op_apply(s, "AdvanceClock", TN_LIST(clock, x), TN_NO_ATTRS), tensor_of(TN_INT64, TN_SCALAR, 6 * i));
+  }
 }
 
 Test(binding, a_bad_plugin_is_refused_by_name) {
