@@ -111,14 +111,17 @@ bench: all $(BENCHES)
 
 # A suite holds the whole library and exports it, so that the plugins it loads share its copy.
 define suite_rule
-$(BUILD)/$(1)/suite: $(call objects_of,$(wildcard $(1)/*.c tests/support/*.c)) $(LIBRARY_OBJECTS)
+$(BUILD)/$(1)/suite: $(call objects_of,$(wildcard $(1)/*.c tests/support/*.c)) $(call library_for,$(1))
 	@mkdir -p $$(@D)
-	$$(call step,link) $$(LINK) -rdynamic $$(filter %.o,$$^) $$(LIBS_$(1)) $$(RUNNER_LIBS) $$(LIBS) -o $$@
+	$$(call step,link) $$(LINK) -rdynamic $$(filter %.o,$$^) $$(LIBS_$(1)) $$(RUNNER_LIBS) $$(LIBS) $(SUITE_WRAPS) -o $$@
 endef
 $(foreach suite,$(ALL_SUITES),$(eval $(call suite_rule,$(suite))))
 
-test: all $(EXAMPLES) $(TEST_NEEDS) $(SUITES:%=$(BUILD)/%/suite)
-	@status=0; for suite in $(SUITES); do echo "$$suite"; $(BUILD)/$$suite/suite $(TEST_FLAGS) || status=1; done; exit $$status
+test: all $(EXAMPLES) $(TEST_NEEDS) $(SUITES:%=$(BUILD)/%/suite) $(if $(COUNTS_OPS),$(OPS_REPORT))
+	@$(if $(COUNTS_OPS),rm -f $(OP_MARKS); export TENON_OPS_RUN=$(OP_MARKS);) status=0; \
+	  for suite in $(SUITES); do echo "$$suite"; \
+	    $(if $(TEST_FLAGS),$(BUILD)/$$suite/suite $(TEST_FLAGS),$(call run_listing_threads,$$suite)) || status=1; done; \
+	  $(if $(COUNTS_OPS),$(OPS_REPORT) $(OP_MARKS) $(PLUGINS) || status=1;) exit $$status
 
 clean:
 	rm -rf build build-*/

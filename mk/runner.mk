@@ -1,4 +1,4 @@
-# make test-threads    the threaded tests under ThreadSanitizer
+# make test-threads    under ThreadSanitizer, the tests that start a thread or a command in the plain build
 # make suites          the suites side by side under -j; ONLY picks a folder, and SKIP_SUITES leaves folders out
 
 # Where Criterion's runner cannot start, tests/runner/ takes its place. TESTS then holds patterns for SUITE/NAME.
@@ -17,12 +17,21 @@ suites: $(SUITE_RUNS)
 
 .SECONDEXPANSION:
 $(SUITE_RUNS): run-%: $(BUILD)/%/suite $$(SUITE_NEEDS)
-	$(EMULATOR) $< $(TEST_FLAGS)
+	$(call step,test) $(if $(LISTS),xargs --no-run-if-empty --arg-file=$(LISTS)/$*/threaded) $(EMULATOR) $< $(TEST_FLAGS)
 
-THREADED_TESTS := *thread* *cancel* *lock* *at_once* *overlap* *worker* */splits_* calls/a_host_may_call_* \
-  batch/leading_dimensions_* elementwise/broadcasts_* fuse/a_large_layer_* moves/transpose sending/* faults/a_*
+# tests/support/ stands in front of these, in context.c and threads.c.
+SUITE_WRAPS := $(foreach name,criterion_internal_test_main pthread_create system popen posix_spawn,-Wl$(comma)--wrap=$(name))
+
+# Runs a suite, and leaves beside it the list of its tests that started a thread or a command, if all passed.
+run_listing_threads = { list=$(abspath $(BUILD))/$(1)/threaded; rm -f $$list; : >$$list.new; \
+  TENON_THREADED=$$list.new $(BUILD)/$(1)/suite && mv $$list.new $$list; }
+
+$(BUILD)/%/threaded: $(BUILD)/%/suite | $$(SUITE_NEEDS)
+	$(call step,list) $(call run_listing_threads,$*)
+
+THREAD_CFLAGS ?= -O1 -g
 
 # OpenBLAS is not instrumented, so its own threads would give false reports.
-test-threads:
-	OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 $(MAKE) suites SANITIZE=thread SKIP_SUITES='docs fuzz' \
-	  TESTS='$(or $(TESTS),$(THREADED_TESTS))'
+test-threads: $(if $(TESTS),,$(SUITES:%=$(BUILD)/%/threaded))
+	@OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 $(MAKE) suites SANITIZE=thread \
+	  CFLAGS='$(THREAD_CFLAGS)' LISTS=$(if $(TESTS),,$(BUILD))

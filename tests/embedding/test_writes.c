@@ -121,6 +121,7 @@ static bool interrupt(const store *kind, const char *path, size_t call, fault fa
     cr_assert_eq(waitpid(child, &ending, 0), child);
     is_reached = WIFEXITED(ending) && WEXITSTATUS(ending) == DIED;
   } else {
+    tn_scope_clear_error(s);
     failing_call = calls + call;
     status = kind->save(path, 2);
     if (fault == BY_DYING) _exit(0);

@@ -244,8 +244,9 @@ Test(graph, nesting_and_inlined_size_are_limited) {
   cr_assert_eq(tn_tensor_number(tn_graph_apply(s, graph, TN_LIST(number(s, 3))), 0), 10);
   assert_error(!trace(calls_another, graph, TN_SCALAR, 1), "max_nesting");
   graph = trace(polynomial, NULL, TN_SCALAR, 1);
+  tn_scope_clear_error(s);
   for (int i = 0; graph && i < 30; i++) graph = trace(calls_twice, graph, TN_SCALAR, 1);
-  assert_error(!graph, "max_nodes");
+  assert_last_error(!graph, "max_nodes");
 }
 
 static tn_status trace_and_call(void) {

@@ -111,7 +111,7 @@ Test(bad_models, null_keeps_the_first_error) {
   tn_model *model = tn_model_load(s, "no/such.pb");
   cr_assert(!tn_model_signature(s, model, NULL) && !tn_model_describe(s, model) && !tn_model_dot(s, model));
   cr_assert(tn_model_bind(s, model, "a", NULL) && tn_model_save(s, model, "a.pb") && tn_graph_save(s, NULL, "a.pb"));
-  assert_error(!tn_graph_serialize(s, NULL), "no/such.pb");
+  assert_last_error(!tn_graph_serialize(s, NULL), "no/such.pb");
   cr_assert(!tn_model_load(NULL, "a") && !tn_model_parse(NULL, "", 0) && !tn_model_signature(NULL, NULL, NULL));
 }
 

@@ -185,10 +185,11 @@ Test(saving, a_write_that_fails_leaves_the_old_model) {
   cr_assert_eq(getrlimit(RLIMIT_FSIZE, &limit), 0);
   signal(SIGXFSZ, SIG_IGN);
   for (size_t k = 0; k < FORMATS; k++) {
+    tn_scope_clear_error(s);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){500, limit.rlim_max});
     tn_status status = tn_graph_save(s, graph, scratch_path(formats[k]));
     setrlimit(RLIMIT_FSIZE, &limit);
-    assert_error(status == TN_IO_ERROR, formats[k], "too large");
+    assert_last_error(status == TN_IO_ERROR, formats[k], "too large");
     assert_answers(tn_model_load(s, scratch_path(formats[k])), "dense.pb");
   }
   cr_assert_str_eq(listing(), before);

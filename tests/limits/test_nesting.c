@@ -193,7 +193,7 @@ Test(nesting, endless_recursion_meets_the_call_depth) {
   assert_error(!confined(recurse_through_function, NULL), "max_call_depth");
   tn_scope_reset(s);
   confined(recurse_through_host, NULL); /* a C function cannot fail, so only the scope tells */
-  assert_error(tn_error_code(s) == TN_LIMIT_EXCEEDED, "max_call_depth");
+  assert_last_error(tn_error_code(s) == TN_LIMIT_EXCEEDED, "max_call_depth");
 }
 
 /* A kernel at the top of a tower calls the tower again. */

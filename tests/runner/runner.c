@@ -74,6 +74,11 @@ void criterion_skip_test(const char *format, ...) {
   criterion_abort_test();
 }
 
+void cr_log(enum criterion_severity severity, const char *format, ...) {
+  (void)severity;
+  (void)format;
+}
+
 void criterion_continue_test(void) {}
 void cri_asserts_passed_incr(void) {}
 void cr_asprintf_free(char *text) { free(text); }

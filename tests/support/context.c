@@ -1,4 +1,5 @@
 /* The suites' context, over an allocator that counts and can fail. */
+#include "executor/base/context.h"
 #include "tests/support/support.h"
 #include <malloc.h>
 #include <pthread.h>
@@ -13,6 +14,8 @@ tn_scope *s;
 static atomic_size_t allocations, live_blocks, live_bytes, failures;
 static atomic_size_t first_failing = SIZE_MAX, last_failing;
 static tn_context_options last_options;
+static bool lacks_vectors;
+static void (*test_body)(void);
 static char warning_lines[1 << 16];
 static pthread_mutex_t warning_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -65,6 +68,19 @@ void reopen_context(tn_context_options options) {
   context = tn_context_new(&options);
   s = tn_scope_new(context);
   cr_assert_not_null(s, "%s", warning_lines);
+  lacks_vectors |= options.vectors > context->options.vectors;
+}
+
+static void run_test_body(void) {
+  test_body();
+  if (lacks_vectors) cr_skip_test("passed, but for a vector level that this CPU lacks");
+}
+
+/* The linker puts this between each test and its runner. */
+void __real_criterion_internal_test_main(void (*body)(void));
+void __wrap_criterion_internal_test_main(void (*body)(void)) {
+  test_body = body;
+  __real_criterion_internal_test_main(run_test_body);
 }
 
 void open_context(void) { reopen_context((tn_context_options){0}); }

@@ -14,7 +14,8 @@ extern tn_scope *s;
 void open_context(void);
 void close_context(void);
 
-/* Replaces `context` and `s` by new ones with these options; the allocator and the log hook stay the suite's. */
+/* Replaces `context` and `s` by new ones with these options; the allocator and the log hook stay the suite's. A test
+ * that asks for `vectors` that the CPU lacks runs with the best that it has, and counts as skipped unless it fails. */
 void reopen_context(tn_context_options options);
 
 /* The allocations made so far, the bytes held now, and all warnings so far, a line each. */
@@ -30,14 +31,30 @@ size_t fail_each_allocation(tn_status (*work)(void));
 /* Appends a count of failures tried to the file that TENON_FAULT_TALLY names, if it is set. */
 void tally_faults(const char *kind, size_t count);
 
+/* A test that walks the registry knows no op's right answer, so what it runs from then on does not count as tested. */
+#define tn_op_at(context, index) walk_registry(context, index)
+const tn_op_def *walk_registry(const tn_context *of, size_t index);
+
 /* Switches the process to a locale whose decimal mark is a comma. */
 void use_decimal_comma(void);
 
 #define assert_ok(status) cr_assert_eq((status), TN_OK, "%s", tn_error_message(s))
 #define assert_made(object) cr_assert_not_null((object), "%s", tn_error_message(s))
 
-/* Asserts that `failed` is true and that the scope's message holds each of the given texts. */
-#define assert_error(failed, ...) check_error(__FILE__, __LINE__, failed, (const char *[]){__VA_ARGS__, NULL})
+/* Asserts that `failed` is true and that the scope's message holds each of the given texts. The error is cleared
+ * before `failed` is evaluated, so the call that fails must be in it. */
+#define assert_error(failed, ...)                                                                                      \
+  do {                                                                                                                 \
+    tn_scope_clear_error(s);                                                                                           \
+    check_error(__FILE__, __LINE__, failed, (const char *[]){__VA_ARGS__, NULL});                                      \
+  } while (0)
+
+/* The same for a call in an earlier statement, before which the test must clear the error. It is cleared again here. */
+#define assert_last_error(failed, ...)                                                                                 \
+  do {                                                                                                                 \
+    check_error(__FILE__, __LINE__, failed, (const char *[]){__VA_ARGS__, NULL});                                      \
+    tn_scope_clear_error(s);                                                                                           \
+  } while (0)
 void check_error(const char *file, int line, bool failed, const char *const *texts);
 
 /* A tensor of any real type or TN_BOOL, as in tensor_of(TN_INT32, TN_SHAPE(2), 1, 2). */

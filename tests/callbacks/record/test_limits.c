@@ -103,8 +103,9 @@ Test(limits, a_full_disk_is_an_error_and_leaves_a_readable_file) {
     take t = start_take("run.tnr", OPTIONS());
     tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(length), 1, 2);
     uint64_t done = 0;
+    tn_scope_clear_error(s);
     while ((x = tn_negate(s, x))) done++;
-    assert_error(tn_error_code(s) == TN_IO_ERROR, "run.tnr", "File too large");
+    assert_last_error(tn_error_code(s) == TN_IO_ERROR, "run.tnr", "File too large");
     tn_callback_remove(s, t.watcher);
     tn_recorder_close(s, t.recorder);
     setrlimit(RLIMIT_FSIZE, &old);

@@ -62,8 +62,9 @@ Test(values, depth_and_size_are_limited) {
   for (int i = 0; i < 48; i++) deep = TUPLE(deep);
   assert_made(tn_function_call(s, function_of_x(first_argument, NULL), TN_VALUES(deep)));
   assert_error(!TUPLE(deep), "max_nesting");
+  tn_scope_clear_error(s);
   for (int i = 0; i < 40; i++) wide = TUPLE(wide, wide);
-  assert_error(!wide, "max_nodes");
+  assert_last_error(!wide, "max_nodes");
 }
 
 Test(values, ragged_splits_are_checked) {

@@ -110,6 +110,7 @@ Test(reading, a_change_to_any_byte_is_refused) {
     const char changes[] = {(char)(original ^ 1), (char)~original, (char)(original ? 0 : 0x10)};
     for (size_t i = 0; i < sizeof changes; i++) {
       bytes[at] = changes[i];
+      tn_scope_clear_error(s);
       if (tn_recording_parse(s, bytes, whole.length) || !strstr(tn_error_message(s), "damaged"))
         cr_assert_fail("byte %zu of %zu: %s", at, whole.length, tn_error_message(s));
     }
@@ -153,6 +154,7 @@ Test(reading, forged_records_with_right_checksums_are_read_or_refused) {
       for (uint64_t left = 1 + random_below(3); left > 0; left--)
         bytes[24 + random_below(whole.length - 24)] = (char)random_below(round % 2 ? 256 : 12);
       repair_checksums(bytes, whole.length);
+      tn_scope_clear_error(s);
       tn_recording *recording = tn_recording_parse(s, bytes, whole.length);
       char *json = all_json(recording);
       if (!json && tn_error_code(s) != TN_DATA_LOSS) cr_assert_fail("%s", tn_error_message(s));

@@ -192,8 +192,7 @@ Test(lists, a_huge_reserve_is_cheap) {
   assert_shape(stack(reserve(VECTOR(0), INT32_MAX)), "[2147483647, 0]");
   cr_assert_lt(allocated_bytes() - before, 1 << 20);
   assert_error(!push(list, INT(1)), "at most 2147483647 items");
-  cr_assert_null(stack(list));
-  cr_assert_eq(tn_error_code(s), TN_LIMIT_EXCEEDED);
+  assert_error(!stack(list) && tn_error_code(s) == TN_LIMIT_EXCEEDED, "TensorListStack");
 }
 
 Test(lists, nesting_is_limited) {
@@ -201,8 +200,9 @@ Test(lists, nesting_is_limited) {
   tn_tensor *outer = APPLY_WITH("EmptyTensorList", of_lists, ANY_ITEM, INT(-1)),
             *list = push(outer, push(empty(), INT(4)));
   assert_same(get(APPLY_WITH("TensorListGetItem", of_lists, list, INT(0), ANY_ITEM), 0), INT(4));
+  tn_scope_clear_error(s);
   for (int i = 0; list && i < 1000; i++) list = push(outer, list);
-  assert_error(!list, "max_nesting");
+  assert_last_error(!list, "max_nesting");
 }
 
 static tn_status use_a_list(void) {

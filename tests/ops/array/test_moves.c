@@ -200,12 +200,13 @@ static void try_pads(sample *x) {
   verify(x, APPLY("Pad", x->input, pads), dims, map_padded, NULL);
   verify(x, APPLY("PadV2", x->input, pads, value), dims, map_padded, value);
   x->b[0] = between(0, 1);
+  tn_scope_clear_error(s);
   tn_tensor *got =
       APPLY_WITH("MirrorPad", TN_ATTRS(tn_attr_string("mode", x->b[0] ? "SYMMETRIC" : "REFLECT")), x->input, pads);
   if (can_mirror[x->b[0]])
     verify(x, got, dims, map_mirrored, NULL);
   else
-    assert_error(!got, "MirrorPad", "paddings[");
+    assert_last_error(!got, "MirrorPad", "paddings[");
 }
 
 Test(moves, pad) { for_samples(0, try_pads); }

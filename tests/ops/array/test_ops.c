@@ -111,7 +111,7 @@ Test(array_ops, typed_calls_keep_the_first_error) {
   tn_tensor *failed = tn_transpose(s, counting(TN_SHAPE(2, 2)), TN_SHAPE(1, 1));
   failed = tn_slice(s, tn_reshape(s, failed, TN_ANY_SHAPE), TN_SHAPE(0), TN_SHAPE(1));
   failed = tn_stack(s, TN_LIST(tn_concat(s, TN_LIST(INT(1), tn_gather(s, failed, INT(0), 0)), 0)), 0);
-  assert_error(!tn_ensure_shape(s, tn_shape_of(s, failed), TN_SCALAR), "perm is [1, 1]");
+  assert_last_error(!tn_ensure_shape(s, tn_shape_of(s, failed), TN_SCALAR), "perm is [1, 1]");
   cr_assert_null(tn_concat(NULL, TN_LIST(INT(1), INT(1)), 0));
   cr_assert_null(tn_reshape(NULL, INT(1), TN_SHAPE(1)));
 }
@@ -152,10 +152,9 @@ Test(array_ops, sizes_that_overflow_or_pass_the_limit) {
   assert_error(!tn_concat(s, TN_LIST(wide, wide), 1), "too large");
   assert_error(!APPLY("Pad", x, PAIRS(0, -1)), "paddings[0, 1] is -1");
   cr_assert_null(APPLY("Fill", VECTOR(HUGE_DIM, HUGE_DIM), INT(1)));
-  cr_assert_null(APPLY("Fill", VECTOR(HUGE_DIM), INT(1)));
-  cr_assert_eq(tn_error_code(s), TN_LIMIT_EXCEEDED);
-  cr_assert_null(APPLY("BroadcastTo", x, VECTOR(INT64_C(1) << 40, 4)));
-  cr_assert_eq(tn_error_code(s), TN_LIMIT_EXCEEDED);
+  assert_error(!APPLY("Fill", VECTOR(HUGE_DIM), INT(1)) && tn_error_code(s) == TN_LIMIT_EXCEEDED, "Fill");
+  assert_error(!APPLY("BroadcastTo", x, VECTOR(INT64_C(1) << 40, 4)) && tn_error_code(s) == TN_LIMIT_EXCEEDED,
+               "BroadcastTo");
   assert_shape(tn_transpose(s, wide, TN_SHAPE(1, 0)), "[4611686018427387904, 0]");
 }
 

@@ -87,8 +87,7 @@ Test(binding, the_ops_refuse_to_run_without_a_host) {
   tn_attrs attrs = TN_ATTRS(tn_attr_list("_Tout", TN_ATTR_TYPE, 1, (tn_dtype[]){TN_FLOAT32}));
   assert_error(!tn_op_apply(s, "HostCall", TN_LIST(f32(TN_SCALAR, 1)), attrs), "no host function");
   assert_error(!tn_op_apply(s, "HostKernel", TN_LIST(f32(TN_SCALAR, 1)), attrs), "no kernel");
-  tn_host *missing = tn_host_open(s, LIBM, "double erfx(double)");
-  assert_error(!tn_host_apply(s, missing, TN_LIST(f64(TN_SCALAR, 1))), "erfx");
+  assert_error(!tn_host_apply(s, tn_host_open(s, LIBM, "double erfx(double)"), TN_LIST(f64(TN_SCALAR, 1))), "erfx");
 }
 
 /* Gives the input's rank times the user's number, plus the attr `offset`. */

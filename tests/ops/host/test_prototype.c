@@ -156,7 +156,7 @@ Test(prototype, bad_ones_are_refused_with_the_cause) {
   };
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
     cr_assert_null(tn_host_declare(s, cases[i][0]), "%s", cases[i][0]);
-    assert_error(true, "column", "^", cases[i][1]);
+    assert_last_error(true, "column", "^", cases[i][1]);
   }
 }
 
@@ -195,7 +195,7 @@ Test(prototype, damaged_ones_are_refused_or_read) {
     else
       memmove(text + at, text + at + cut, sizeof whole - at - cut);
     tn_host *host = tn_host_declare(s, text);
-    if (!host) assert_error(true, "column");
+    if (!host) assert_last_error(true, "column");
     accepted += host && tn_scope_drop(s, host) == TN_OK;
   }
   cr_assert(accepted > 100 && accepted < 4000, "%zu", accepted);
