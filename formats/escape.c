@@ -11,15 +11,10 @@ static bool is_control(uint32_t code) {
 
 /* Whether a byte stands for itself in every escaping. */
 static bool is_plain(char byte) {
-  switch (byte) {
-  case '"':
-  case '%':
-  case '&':
-  case '/':
-  case ':':
-  case '\\': return false;
-  default: return byte >= ' ' && byte < 0x7f;
-  }
+  static const bool is_special[0x80] = {
+      ['"'] = true, ['%'] = true, ['&'] = true, ['/'] = true, [':'] = true, ['\\'] = true};
+  const uint8_t code = (uint8_t)byte;
+  return code >= ' ' && code < 0x7f && !is_special[code];
 }
 
 /* A character, or one byte that is not UTF-8, whose code is then that byte. */
@@ -117,6 +112,11 @@ size_t tn_escape(tn_escaping escaping, tn_string *text, char *buffer, size_t siz
 }
 
 void tn_text_escape(tn_text *text, tn_escaping escaping, tn_string string) {
+  size_t plain = 0; /* most texts are plain to their end, and need no second copy */
+  while (plain < string.length && is_plain(string.bytes[plain])) plain++;
+  tn_text_append(text, string.bytes, plain);
+  if (plain == string.length) return;
+  string = (tn_string){string.length - plain, string.bytes + plain};
   char piece[256];
   while (string.length) tn_text_append(text, piece, tn_escape(escaping, &string, piece, sizeof piece));
 }
