@@ -14,7 +14,7 @@ typedef enum tn_product_method {
   TN_PRODUCT_QUADS,         /* vectors of a few output channels by four terms */
   TN_PRODUCT_SQUARES,       /* panels on the Winograd transform of a 3 x 3 window */
   TN_PRODUCT_DOTS,          /* vectors along the sums: few output channels, or a few rows against transposed weights */
-  TN_PRODUCT_DEPTHWISE,     /* vectors along the channels */
+  TN_PRODUCT_DEPTHWISE_ANY, /* vectors along the channels */
   TN_PRODUCT_DEPTHWISE_3X3, /* likewise, sliding along rows with no padded copy */
 } tn_product_method;
 

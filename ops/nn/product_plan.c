@@ -155,7 +155,7 @@ static tn_product_method choose_method(const tn_product *product) {
   if (product->groups > 1 && product->groups == (size_t)window->channels) {
     bool slides = window->y.taps == 3 && window->x.taps == 3 && window->x.dilation == 1 && window->x.stride <= 2 &&
                   product->outputs == product->groups && product->outputs >= lanes;
-    return slides ? TN_PRODUCT_DEPTHWISE_3X3 : TN_PRODUCT_DEPTHWISE;
+    return slides ? TN_PRODUCT_DEPTHWISE_3X3 : TN_PRODUCT_DEPTHWISE_ANY;
   }
   if (is_matrix(product)) {
     if (product->pixels <= TN_FEW_ROWS)
@@ -197,7 +197,7 @@ static size_t pixels_past_margin(const tn_window *window) {
 
 static bool needs_band(const tn_product *product) {
   bool is_padded = tn_window_axis_is_padded(&product->window.y) || tn_window_axis_is_padded(&product->window.x);
-  if (product->method == TN_PRODUCT_DEPTHWISE) return is_padded || product->outputs != product->groups;
+  if (product->method == TN_PRODUCT_DEPTHWISE_ANY) return is_padded || product->outputs != product->groups;
   return is_padded && has_blocks(product);
 }
 
@@ -207,7 +207,7 @@ static size_t task_pixels(const tn_product *product) {
   if (product->method == TN_PRODUCT_GEMM && !is_matrix(product)) {
     pixels = TN_MAX(PATCH_ELEMENTS / product->depth, 1);
   } else if (needs_band(product)) {
-    size_t channels = product->method == TN_PRODUCT_DEPTHWISE ? product->outputs : (size_t)window->channels;
+    size_t channels = product->method == TN_PRODUCT_DEPTHWISE_ANY ? product->outputs : (size_t)window->channels;
     pixels = BAND_FLOATS / channels / (size_t)window->y.stride / (size_t)window->x.stride;
     pixels = TN_MAX(TN_MAX(pixels, 8 * TN_ROW_MULTIPLE), pixels_past_margin(window));
   }
@@ -254,7 +254,7 @@ static bool plan_scratch(tn_product *product) {
     *size = TN_SQUARE_POINTS * (tn_product_point_step(product, (size_t)window->channels) +
                                 tn_product_point_step(product, product->outputs));
   if (!needs_band(product)) return true;
-  size_t channels = product->method == TN_PRODUCT_DEPTHWISE ? product->outputs : (size_t)window->channels;
+  size_t channels = product->method == TN_PRODUCT_DEPTHWISE_ANY ? product->outputs : (size_t)window->channels;
   product->band_rows = (size_t)tn_window_span(&window->y, (int64_t)box.rows);
   product->band_columns = (size_t)tn_window_span(&window->x, (int64_t)box.columns);
   return tn_size_multiply(product->band_rows, product->band_columns, size) &&

@@ -76,7 +76,7 @@ static source fill_band(const job *work, const task *at, float *band) {
   const tn_product *product = work->product;
   const tn_window_axis *y = &product->window.y, *x = &product->window.x;
   size_t channels = (size_t)product->window.channels;
-  size_t times = product->method == TN_PRODUCT_DEPTHWISE ? product->outputs / channels : 1, step = channels * times;
+  size_t times = product->method == TN_PRODUCT_DEPTHWISE_ANY ? product->outputs / channels : 1, step = channels * times;
   source filled = {band, product->band_rows * product->band_columns * step, product->band_columns * step, step};
   int64_t top = (int64_t)at->y * y->stride - y->before, rows = tn_window_span(y, (int64_t)at->box.rows);
   int64_t left = (int64_t)at->x * x->stride - x->before, columns = tn_window_span(x, (int64_t)at->box.columns);
@@ -133,7 +133,7 @@ static share share_of(const tn_product *product, size_t part) {
 static void run_chunk(const job *work, share next, tn_sums *sums) {
   const tn_product *product = work->product;
   const tn_nn_kernels *kernels = product->kernels;
-  if (product->method == TN_PRODUCT_DEPTHWISE) {
+  if (product->method == TN_PRODUCT_DEPTHWISE_ANY) {
     kernels->depthwise(sums);
     return;
   }
