@@ -238,10 +238,17 @@ static const value *roll_input(attempt *a, const tn_arg_def *arg, bool *is_first
   return found ? found : add_leaf(a->p, roll_tensor(s, a->d, dtype, shape, strays(a)), NULL);
 }
 
+/* Or -1. */
+static int first_list_input(const tn_op *op) {
+  for (size_t i = 0; i < op->input_count; i++)
+    if (tn_arg_length_attr(&op->inputs[i])) return (int)i;
+  return -1;
+}
+
 static bool roll_inputs(attempt *a) {
   bool is_first = true;
   for (size_t i = 0; i < a->op->input_count; i++)
-    for (int64_t n = (int)i == a->op->list_input ? roll_between(a->d, !strays(a), 4) : 1; n > 0; n--) {
+    for (int64_t n = (int)i == first_list_input(a->op) ? roll_between(a->d, !strays(a), 4) : 1; n > 0; n--) {
       const value *input = roll_input(a, &a->op->inputs[i], &is_first);
       if (!input) return false;
       a->inputs[a->step.input_count] = input->eager;
@@ -265,7 +272,7 @@ static tn_status say_no(tn_scope *s, tn_list inputs, tn_tensor **outputs, void *
 }
 
 static tn_list listed_inputs(const attempt *a) {
-  size_t skipped = (size_t)TN_MAX(a->op->list_input, 0);
+  size_t skipped = (size_t)TN_MAX(first_list_input(a->op), 0);
   return (tn_list){a->step.input_count - skipped, a->inputs + skipped};
 }
 
