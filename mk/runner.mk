@@ -32,6 +32,6 @@ $(BUILD)/%/threaded: $(BUILD)/%/suite | $$(SUITE_NEEDS)
 THREAD_CFLAGS ?= -O1 -g
 
 # OpenBLAS is not instrumented, so its own threads would give false reports.
-test-threads: $(if $(TESTS),,$(SUITES:%=$(BUILD)/%/threaded))
+test-threads: $(if $(TESTS),,$(SUITE_RUNS:run-%=$(BUILD)/%/threaded))
 	@OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 $(MAKE) suites SANITIZE=thread \
 	  CFLAGS='$(THREAD_CFLAGS)' LISTS=$(if $(TESTS),,$(BUILD))
