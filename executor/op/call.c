@@ -13,13 +13,6 @@ const tn_tensor *tn_call_value(tn_call *call, size_t input) {
   return NULL;
 }
 
-const tn_attr *tn_call_attr(const tn_call *call, const char *name) {
-  const tn_attr *attr = tn_attrs_find(call->use->attrs, name);
-  if (attr || !name) return attr;
-  const tn_attr_def *def = tn_op_attr_def(call->use->op, name);
-  return def && def->has_default && !def->is_inferred ? &def->value : NULL;
-}
-
 static inline tn_dtype output_dtype(const tn_call *call, size_t output) {
   if (call->expected) return call->expected[output]->dtype;
   const tn_op *op = call->use->op;

@@ -230,6 +230,7 @@ static void count_lists(tn_op *op) {
   const tn_attr_def *previous = NULL;
   for (size_t i = 0; i < op->input_count; i++) {
     const tn_attr_def *length = tn_arg_length_attr(&op->inputs[i]);
+    op->least_inputs += !length || op->inputs[i].count_attr;
     if (!length) continue;
     op->list_count++;
     op->has_stated_lengths |= previous && previous != length;

@@ -1,59 +1,7 @@
-/* The kit's ways to read and check attrs and inputs; the contracts are in <tenon/kit.h>. */
+/* The kit's ways to find, check and read inputs; the contracts are in <tenon/kit.h>. */
 #include "executor/op/call.h"
 #include <stdio.h>
 #include <string.h>
-
-/* Attrs */
-
-static const tn_attr *single_attr(const tn_call *call, const char *name, tn_attr_kind kind) {
-  const tn_attr *attr = tn_call_attr(call, name);
-  return attr && attr->kind == kind && !attr->is_list ? attr : NULL;
-}
-
-int64_t tn_call_int(const tn_call *call, const char *name) {
-  const tn_attr *attr = single_attr(call, name, TN_ATTR_INT);
-  if (TN_LIKELY(attr)) return attr->as.integer;
-  const tn_op *op = call->use->op;
-  for (const tn_arg_def *arg = op->inputs; arg < op->inputs + op->input_count; arg++)
-    if (arg->count_attr && !strcmp(arg->count_attr->value.name, name))
-      return (int64_t)tn_op_arg_length(call->use, arg, call->input_count);
-  return 0;
-}
-
-double tn_call_float(const tn_call *call, const char *name) {
-  const tn_attr *attr = single_attr(call, name, TN_ATTR_FLOAT);
-  return attr ? attr->as.real : 0;
-}
-
-bool tn_call_bool(const tn_call *call, const char *name) {
-  const tn_attr *attr = single_attr(call, name, TN_ATTR_BOOL);
-  return attr && attr->as.boolean;
-}
-
-tn_string tn_call_string(const tn_call *call, const char *name) {
-  const tn_attr *attr = single_attr(call, name, TN_ATTR_STRING);
-  return attr && attr->as.string.length ? attr->as.string : (tn_string){0, ""};
-}
-
-bool tn_call_is(const tn_call *call, const char *name, const char *text) {
-  const tn_attr *attr = tn_call_attr(call, name);
-  return attr && tn_attr_is(attr, text);
-}
-
-int tn_call_choice(const tn_call *call, const char *name) {
-  const tn_attr_def *def = tn_op_attr_def(call->use->op, name);
-  for (size_t i = 0; def && i < def->choice_count; i++)
-    if (tn_call_is(call, name, def->choices[i])) return (int)i;
-  return -1;
-}
-
-tn_status tn_call_ints(tn_call *call, const char *name, size_t count, int64_t *items) {
-  const tn_attr *attr = tn_call_attr(call, name);
-  size_t given = attr && attr->is_list && attr->kind == TN_ATTR_INT ? attr->count : 0;
-  TN_REQUIRE(call, given == count, "attr '%s' has %zu items, but must have %zu", name, given, count);
-  for (size_t i = 0; i < count; i++) items[i] = attr->as.integers[i];
-  return TN_OK;
-}
 
 /* Finding inputs and outputs */
 
@@ -116,10 +64,19 @@ tn_status tn_require_rank_of(tn_call *call, const char *name, tn_shape shape, in
   return TN_OK;
 }
 
+/* The refusals stand apart, so that a check that passes pays nothing for the room that their texts take. */
+static __attribute__((cold, noinline)) tn_status refuse_rank(tn_call *call, size_t input, int rank) {
+  return tn_require_rank_of(call, TN_INPUT_NAME(call, input), shape_of(call, input), rank);
+}
+
+static __attribute__((cold, noinline)) tn_status refuse_several(tn_call *call, size_t input) {
+  return tn_call_fail(call, TN_INVALID_ARGUMENT, "%s must be a single value, but has shape %s",
+                      TN_INPUT_NAME(call, input), TN_SHAPE_TEXT(shape_of(call, input)));
+}
+
 tn_status tn_require_rank(tn_call *call, size_t input, int rank) {
-  tn_shape shape = shape_of(call, input);
-  if (TN_LIKELY(shape.rank == rank)) return TN_OK;
-  return tn_require_rank_of(call, TN_INPUT_NAME(call, input), shape, rank);
+  int has = shape_of(call, input).rank;
+  return TN_LIKELY(has == rank || has < 0) ? TN_OK : refuse_rank(call, input, rank);
 }
 
 tn_status tn_require_ranks(tn_call *call, size_t input, int least, int most) {
@@ -140,8 +97,7 @@ tn_status tn_require_shape(tn_call *call, size_t input, tn_shape wanted) {
 tn_status tn_require_single(tn_call *call, size_t input) {
   tn_shape shape = shape_of(call, input);
   for (int i = 0; i < shape.rank; i++)
-    TN_REQUIRE(call, shape.dims[i] == 1 || shape.dims[i] < 0, "%s must be a single value, but has shape %s",
-               TN_INPUT_NAME(call, input), TN_SHAPE_TEXT(shape));
+    if (shape.dims[i] != 1 && shape.dims[i] >= 0) return refuse_several(call, input);
   return TN_OK;
 }
 
@@ -158,11 +114,21 @@ const char *tn_integers_format(const tn_integers *vector, char *buffer, size_t s
   return buffer;
 }
 
-static tn_status read_items(tn_call *call, size_t input, int64_t count, int width, tn_integers *result) {
-  TN_REQUIRE(call, input < call->input_count && tn_dtype_in(call->inputs[input]->dtype, TN_INTEGERS),
-             "%s must hold integers", TN_INPUT_NAME(call, input));
-  TN_REQUIRE(call, count <= TN_MAX_RANK, "%s has %" PRId64 " entries, but no tensor has more than %d dimensions",
-             TN_INPUT_NAME(call, input), count, TN_MAX_RANK);
+static __attribute__((cold, noinline)) void refuse_items(tn_call *call, size_t input, int64_t count) {
+  const char *name = TN_INPUT_NAME(call, input);
+  if (count <= TN_MAX_RANK)
+    tn_call_fail(call, TN_INVALID_ARGUMENT, "%s must hold integers", name);
+  else
+    tn_call_fail(call, TN_INVALID_ARGUMENT, "%s has %" PRId64 " entries, but no tensor has more than %d dimensions",
+                 name, count, TN_MAX_RANK);
+}
+
+static inline __attribute__((always_inline)) tn_status read_items(tn_call *call, size_t input, int64_t count, int width,
+                                                                  tn_integers *result) {
+  if (input >= call->input_count || !(TN_INTEGERS >> call->inputs[input]->dtype & 1) || count > TN_MAX_RANK) {
+    refuse_items(call, input, count);
+    return TN_INVALID_ARGUMENT;
+  }
   const tn_tensor *value = count ? tn_call_value(call, input) : NULL;
   result->count = (int)count;
   result->is_known = value || !count;

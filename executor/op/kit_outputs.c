@@ -29,14 +29,13 @@ void tn_store_integer(void *elements, tn_dtype dtype, size_t at, uint64_t value)
 tn_status tn_give_integers(tn_call *call, size_t output, tn_shape shape, const int64_t *values) {
   tn_dtype dtype = tn_call_output_dtype(call, output);
   TN_REQUIRE(call, dtype == TN_INT32 || dtype == TN_INT64, "output %zu is neither int32 nor int64", output);
-  void *elements = tn_call_allocate(call, output, shape);
-  if (!elements) return tn_call_status(call);
-  for (size_t i = 0; i < call->outputs[output]->count; i++) {
-    TN_REQUIRE(call, dtype == TN_INT64 || values[i] == (int32_t)values[i],
-               "the result %" PRId64 " does not fit int32; ask for int64", values[i]);
-    tn_store_integer(elements, dtype, i, (uint64_t)values[i]);
-  }
-  return TN_OK;
+  size_t count = (size_t)tn_dims_product(shape, 0, shape.rank);
+  for (size_t i = 0; dtype == TN_INT32 && i < count; i++)
+    TN_REQUIRE(call, values[i] == (int32_t)values[i], "the result %" PRId64 " does not fit int32; ask for int64",
+               values[i]);
+  tn_tensor *result = tn_tensor_new(call->scope, dtype, shape);
+  for (size_t i = 0; result && i < count; i++) tn_store_integer(result->data, dtype, i, (uint64_t)values[i]);
+  return tn_call_give(call, output, result);
 }
 
 /* Blobs */

@@ -14,10 +14,13 @@ tn_status tn_wrap_axis(tn_call *call, int64_t given, int rank, int *axis) {
   return TN_OK;
 }
 
+static __attribute__((cold, noinline)) tn_status name_shape(tn_call *call, tn_shape shape) {
+  return tn_call_fail(call, TN_INVALID_ARGUMENT, "%s for shape %s", tn_error_message(call->scope),
+                      TN_SHAPE_TEXT(shape));
+}
+
 tn_status tn_resolve_axis(tn_call *call, int64_t given, tn_shape shape, int *axis) {
-  TN_REQUIRE(call, tn_wrap_axis(call, given, shape.rank, axis) == TN_OK, "%s for shape %s",
-             tn_error_message(call->scope), TN_SHAPE_TEXT(shape));
-  return TN_OK;
+  return tn_wrap_axis(call, given, shape.rank, axis) ? name_shape(call, shape) : TN_OK;
 }
 
 tn_status tn_dims_add(tn_call *call, int64_t a, int64_t b, int64_t *sum) {

@@ -62,6 +62,7 @@ struct tn_op {
   tn_attr_def *attrs;
   uint32_t number;         /* its place in the registry */
   uint32_t list_count;     /* of its inputs that are lists */
+  uint32_t least_inputs;   /* that an op with lists takes, unless their lengths are stated */
   bool has_stated_lengths; /* they take their lengths from several attrs, which must then be given */
   bool is_builtin;
   const tn_op *replaced;              /* the built-in op whose place it took, or NULL */

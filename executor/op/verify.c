@@ -26,20 +26,22 @@ size_t tn_op_arg_length(const tn_op_use *use, const tn_arg_def *arg, size_t inpu
 }
 
 /* Where declared input `arg` starts among the inputs. */
-static size_t position_of(const tn_op_use *use, size_t arg, size_t input_count) {
-  if (!use->op->list_count) return arg;
+static __attribute__((noinline)) size_t position_of(const tn_op_use *use, size_t arg, size_t input_count) {
   size_t position = 0;
   for (size_t i = 0; i < arg; i++) position += tn_op_arg_length(use, &use->op->inputs[i], input_count);
   return position;
 }
 
-static tn_dtype dtype_of(const tn_op_use *use, const tn_arg_def *arg, tn_list inputs, size_t item) {
+static inline tn_dtype dtype_of(const tn_op_use *use, const tn_arg_def *arg, tn_list inputs, size_t item) {
   if (!arg->type_attr) return arg->dtype;
   bool is_list = arg->type_attr->value.is_list;
-  if (arg->type_source >= 0)
-    return inputs.items[position_of(use, (size_t)arg->type_source, inputs.count) + (is_list ? item : 0)]->dtype;
-  const tn_attr *attr = given_or_default(use, arg->type_attr);
-  return is_list ? attr->as.types[item] : attr->as.type;
+  if (arg->type_source < 0) {
+    const tn_attr *attr = given_or_default(use, arg->type_attr);
+    return is_list ? attr->as.types[item] : attr->as.type;
+  }
+  size_t first = (size_t)arg->type_source;
+  if (first && use->op->list_count) first = position_of(use, first, inputs.count);
+  return inputs.items[first + (is_list ? item : 0)]->dtype;
 }
 
 tn_dtype tn_op_output_dtype(const tn_op_use *use, tn_list inputs, size_t output) {
@@ -71,9 +73,7 @@ static tn_status refuse_dtype(tn_scope *s, const char *what, const char *name, t
 }
 
 static tn_status verify_inferred_count(tn_scope *s, const tn_op *op, size_t count) {
-  size_t least = 0;
-  for (const tn_arg_def *arg = op->inputs; arg < op->inputs + op->input_count; arg++)
-    least += arg->count_attr || !tn_arg_length_attr(arg);
+  size_t least = op->list_count ? op->least_inputs : op->input_count;
   if (op->list_count ? count < least : count != least)
     return tn_fail(s, TN_INVALID_ARGUMENT, "takes %s%zu input%s (%s), not %zu", op->list_count ? "at least " : "",
                    least, least == 1 ? "" : "s", op->def.inputs ? op->def.inputs : "none", count);
@@ -124,7 +124,7 @@ static tn_status verify_inputs(tn_scope *s, const tn_op_use *use, tn_list inputs
     TN_TRY(verify_inferred_count(s, op, inputs.count));
   for (size_t i = 0, at = 0; i < op->input_count; i++) {
     const tn_arg_def *arg = &op->inputs[i];
-    size_t length = op->list_count ? tn_op_arg_length(use, arg, inputs.count) : 1;
+    size_t length = op->list_count && tn_arg_length_attr(arg) ? tn_op_arg_length(use, arg, inputs.count) : 1;
     for (size_t item = 0; item < length; item++) {
       tn_dtype dtype = inputs.items[at++]->dtype, wanted = dtype_of(use, arg, inputs, item);
       if (dtype != wanted && arg->type_attr) return refuse_mismatch(s, op, arg, dtype, wanted);

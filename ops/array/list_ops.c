@@ -91,8 +91,6 @@ static tn_status give_list(tn_call *call, tn_tensor_list *list, tn_status status
   return status;
 }
 
-static tn_status check_scalar_output(tn_call *call) { return tn_call_set_shape(call, 0, TN_SCALAR); }
-
 static tn_status new_list(tn_call *call, size_t shape_input, tn_tensor_list **list) {
   tn_dims shape;
   TN_TRY(read_element_shape(call, shape_input, &shape));
@@ -129,7 +127,7 @@ static tn_status require_rows(tn_call *call, const tn_tensor *rows, tn_shape ele
 
 /* In a plan, the list's spec carries the shape of the rows, so that a loop that reads them is planned for it. */
 static tn_status check_from_tensor(tn_call *call) {
-  if (!call->findings || !call->findings->is_lowering) return check_scalar_output(call);
+  if (!call->findings || !call->findings->is_lowering) return tn_check_scalars(call);
   const tn_tensor *rows = call->inputs[0];
   tn_tensor *row = tn_spec_new(call->scope, rows->dtype, row_shape(rows->shape), NULL, NULL);
   tn_tensor *list = row ? tn_spec_new(call->scope, TN_VARIANT, TN_SCALAR, NULL, row) : NULL;
@@ -234,7 +232,7 @@ static tn_status run_get_item(tn_call *call) {
 }
 
 static tn_status check_pop_back(tn_call *call) {
-  TN_TRY(check_scalar_output(call));
+  TN_TRY(tn_call_set_shape(call, 0, TN_SCALAR));
   return check_get_item(call);
 }
 
@@ -466,22 +464,22 @@ static tn_status run_split(tn_call *call) {
 
 static const tn_op_def ops[] = {
     LIST_OP("EmptyTensorList", "element_shape: shape_type, max_num_elements: int32", "handle: variant", DTYPES,
-            check_scalar_output, run_empty),
+            tn_check_scalars, run_empty),
     LIST_OP("TensorListReserve", "element_shape: shape_type, num_elements: int32", "handle: variant", DTYPES,
-            check_scalar_output, run_reserve),
+            tn_check_scalars, run_reserve),
     LIST_OP("TensorListFromTensor", "tensor: element_dtype, element_shape: shape_type", "output_handle: variant",
             DTYPES, check_from_tensor, run_from_tensor),
-    LIST_OP("TensorListLength", "input_handle: variant", "length: int32", NULL, check_scalar_output, run_length),
+    LIST_OP("TensorListLength", "input_handle: variant", "length: int32", NULL, tn_check_scalars, run_length),
     LIST_OP("TensorListElementShape", "input_handle: variant", "element_shape: shape_type", "shape_type: {indices}",
             NULL, run_element_shape),
-    LIST_OP("TensorListResize", "input_handle: variant, size: int32", "output_handle: variant", NULL,
-            check_scalar_output, run_resize),
+    LIST_OP("TensorListResize", "input_handle: variant, size: int32", "output_handle: variant", NULL, tn_check_scalars,
+            run_resize),
     LIST_OP("TensorListPushBack", "input_handle: variant, tensor: element_dtype", "output_handle: variant", DTYPE,
-            check_scalar_output, run_push_back),
+            tn_check_scalars, run_push_back),
     LIST_OP("TensorListPopBack", "input_handle: variant, element_shape: int32",
             "output_handle: variant, tensor: element_dtype", DTYPE, check_pop_back, run_pop_back),
     LIST_OP("TensorListSetItem", "input_handle: variant, index: int32, item: element_dtype", "output_handle: variant",
-            DTYPE ", resize_if_index_out_of_bounds: bool = false", check_scalar_output, run_set_item),
+            DTYPE ", resize_if_index_out_of_bounds: bool = false", tn_check_scalars, run_set_item),
     LIST_OP("TensorListGetItem", "input_handle: variant, index: int32, element_shape: int32", "item: element_dtype",
             DTYPE, check_get_item, run_get_item),
     LIST_OP("TensorListStack", "input_handle: variant, element_shape: int32", "tensor: element_dtype",
@@ -493,14 +491,14 @@ static const tn_op_def ops[] = {
     LIST_OP("TensorListConcatV2", "input_handle: variant, element_shape: shape_type, leading_dims: int64",
             "tensor: element_dtype, lengths: int64", DTYPES, check_concat, run_concat),
     LIST_OP("TensorListScatter", "tensor: element_dtype, indices: int32, element_shape: shape_type",
-            "output_handle: variant", DTYPES, check_scalar_output, run_scatter),
+            "output_handle: variant", DTYPES, tn_check_scalars, run_scatter),
     LIST_OP("TensorListScatterV2",
             "tensor: element_dtype, indices: int32, element_shape: shape_type, num_elements: int32",
-            "output_handle: variant", DTYPES, check_scalar_output, run_scatter),
+            "output_handle: variant", DTYPES, tn_check_scalars, run_scatter),
     LIST_OP("TensorListScatterIntoExistingList", "input_handle: variant, tensor: element_dtype, indices: int32",
-            "output_handle: variant", DTYPE, check_scalar_output, run_scatter_into),
+            "output_handle: variant", DTYPE, tn_check_scalars, run_scatter_into),
     LIST_OP("TensorListSplit", "tensor: element_dtype, element_shape: shape_type, lengths: int64",
-            "output_handle: variant", DTYPES, check_scalar_output, run_split),
+            "output_handle: variant", DTYPES, tn_check_scalars, run_split),
 };
 
 tn_status tn_register_list_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

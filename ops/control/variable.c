@@ -78,8 +78,6 @@ static tn_status update(tn_call *call, const char *op_type) {
 static tn_status run_add(tn_call *call) { return update(call, "AddV2"); }
 static tn_status run_subtract(tn_call *call) { return update(call, "Sub"); }
 
-static tn_status check_scalar_output(tn_call *call) { return tn_call_set_shape(call, 0, TN_SCALAR); }
-
 static tn_status run_is_initialized(tn_call *call) {
   tn_variable *variable = variable_of(call);
   if (!variable) return tn_call_status(call);
@@ -126,7 +124,7 @@ static const tn_op_def ops[] = {
      .inputs = "resource: resource",
      .outputs = "is_initialized: bool",
      .flags = ON_VARIABLE | TN_OP_BORROWS,
-     .check = check_scalar_output,
+     .check = tn_check_scalars,
      .kernel = run_is_initialized},
 };
 
