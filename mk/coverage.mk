@@ -10,7 +10,8 @@ coverage:
 	  $(MAKE) --no-print-directory coverage-report && exit $$status
 
 coverage-report:
-	@find $(addprefix build-coverage/obj/,executor ops formats callbacks cli) -name '*.gcno' ! -name '*.pb-c.gcno' | \
+	@find $(addprefix build-coverage/obj/,executor noting ops formats callbacks cli) \
+	  -name '*.gcno' ! -name '*.pb-c.gcno' | \
 	  xargs $(GCOV) --stdout 2>/dev/null | awk -v missed=build-coverage/missed.txt -f mk/coverage.awk
 
 ifdef COVERAGE
