@@ -139,7 +139,10 @@ static double clamped_pixel(const tn_tensor *images, int64_t image, double y, do
 
 static void random_resize(void) {
   int64_t mode = from_to(0, 2), dims[4] = {2}, to[4] = {2};
-  for (int i = 1; i < 3; i++) dims[i] = from_to(1, 9), to[i] = from_to(1, 14);
+  for (int i = 1; i < 3; i++) {
+    dims[i] = from_to(1, 9);
+    to[i] = from_to(1, 14);
+  }
   int64_t channels = dims[3] = to[3] = one_of(1, 3, 5, 21), count = 2 * to[1] * to[2] * channels;
   bool aligns = mode == 1, centres = mode == 2;
   tn_dtype dtype = one_of(TN_FLOAT32, TN_FLOAT32, TN_UINT8, TN_INT32, TN_FLOAT16, TN_FLOAT64);
@@ -150,7 +153,10 @@ static void random_resize(void) {
     double y = position_of(pixel / to[2] % to[1], dims[1], to[1], aligns, centres);
     double x = position_of(pixel % to[2], dims[2], to[2], aligns, centres);
     nearest[i] = clamped_pixel(images, image, aligns ? round(y) : y, aligns ? round(x) : x, channel);
-    if (centres) y -= .5, x -= .5;
+    if (centres) {
+      y -= .5;
+      x -= .5;
+    }
     for (int down = 0; down < 2; down++)
       for (int across = 0; across < 2; across++)
         blended[i] += (1 - fabs(floor(y) + down - y)) * (1 - fabs(floor(x) + across - x)) *
