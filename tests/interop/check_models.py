@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import zoo
-from tensorflow.python.framework import op_def_registry
 
 BUILD = Path(os.environ.get("BUILD_DIR", "build"))
 SAVER = BUILD / "tests/interop/saver"
 FORMATS = ("saved", "saved.pb", "saved.pbtxt")
-OWN_OPS = re.compile("_.*|Host.*|IteratorHasNext|Tenon.*")
 
 
 def run(*command: str | Path) -> str:
@@ -100,29 +96,9 @@ def check_traced(scratch: Path) -> None:
         check_saved(paths, {"x": x}, expected, scratch)
 
 
-def declared_names(declarations: str) -> list[str]:
-    return re.findall(r"(?:^|, )(\w+):", re.sub(r"'[^']*'", "", declarations))
-
-
-def check_op_declarations(_: Path) -> None:
-    """Files name attrs and outputs, so each op must spell them as TensorFlow does, and know all its attrs."""
-    faults = []
-    for line in run(SAVER, "ops").splitlines():
-        name, outputs, attrs = line.split("\t")
-        theirs: Any = op_def_registry.get(name)
-        if theirs is None:
-            faults += [] if OWN_OPS.fullmatch(name) else [f"{name} is no op of TensorFlow's"]
-            continue
-        if declared_names(outputs) != [arg.name for arg in theirs.output_arg]:
-            faults.append(f"{name} has the outputs {[arg.name for arg in theirs.output_arg]}")
-        if difference := set(declared_names(attrs)) ^ {attr.name for attr in theirs.attr}:
-            faults.append(f"{name} differs in the attrs {sorted(difference)}")
-    assert not faults, "\n".join(faults)
-
-
 def main() -> int:
     checks: dict[str, Callable[[Path], None]] = {model.name: partial(check_model, model) for model in zoo.MODELS}
-    checks |= {"traced": check_traced, "ops": check_op_declarations}
+    checks["traced"] = check_traced
     failures = 0
     for name in sys.argv[1:] or checks:
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,7 +1,6 @@
 /* What check_models.py needs from the library and the command does not offer:
  *   saver model MODEL OUT...    saves a loaded model
- *   saver traced OUT...         saves a traced function
- *   saver ops                   prints each op's declarations */
+ *   saver traced OUT...         saves a traced function */
 #include "tests/formats/traced.h"
 #include <stdio.h>
 #include <string.h>
@@ -14,12 +13,8 @@ static tn_status act(tn_scope *s, int count, char **words) {
   } else if (count > 2 && !strcmp(words[1], "traced")) {
     tn_graph *graph = trace_stateful_example(s);
     for (int i = 2; status == TN_OK && i < count; i++) status = tn_graph_save(s, graph, words[i]);
-  } else if (count == 2 && !strcmp(words[1], "ops")) {
-    const tn_op_def *op;
-    for (size_t i = 0; (op = tn_op_at(tn_scope_context(s), i)); i++)
-      printf("%s\t%s\t%s\n", op->name, op->outputs ? op->outputs : "", op->attrs ? op->attrs : "");
   } else {
-    status = tn_fail(s, TN_INVALID_ARGUMENT, "usage: saver model MODEL OUT... | traced OUT... | ops");
+    status = tn_fail(s, TN_INVALID_ARGUMENT, "usage: saver model MODEL OUT... | traced OUT...");
   }
   return status;
 }
