@@ -147,7 +147,7 @@ static tn_status check_avg_pool(tn_call *call) { return check_pool(call, "value"
 
 static const tn_op_def ops[] = {
     TN_OP_ROW(TN_OP_BORROWS, "MaxPool", "input: T", "output: T",
-              "T: {floats, signed, uint8, uint16}, ksize: list(int), strides: list(int), "
+              "T: {floats, signed, uint8, uint16} = float32, ksize: list(int), strides: list(int), "
               "padding: {'SAME', 'VALID', 'EXPLICIT'}, explicit_paddings: list(int) = [], "
               "data_format: {'NHWC', 'NCHW'} = 'NHWC'",
               check_max_pool, run_pool),
