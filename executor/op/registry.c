@@ -94,7 +94,8 @@ static tn_status add_locked(tn_scope *s, const tn_op_def *def, bool is_builtin) 
   tn_op *op = tn_arena_zeroed(s, arena, 1, sizeof *op);
   if (!op) return tn_failure(s);
   op->def = *def;
-  op->def.size = sizeof *def;
+  /* A program of any release may copy the row into its own struct, and register that: no more than this is there. */
+  op->def.size = TN_RELEASED_SIZE(tn_op_def);
   op->def.destroy = NULL; /* it is deferred below, and must not run again for a copy of the row */
   op->number = taken ? taken->number : (uint32_t)context->ops.count;
   op->is_builtin = is_builtin;

@@ -34,7 +34,7 @@ Test(released, every_struct_is_accepted_at_its_released_size) {
   cr_assert_eq(result.status, 0, "%s%s", result.out, result.err);
   size_t accepted = 0;
   for (const char *at = result.out; (at = strstr(at, " ok\n")); at++) accepted++;
-  cr_assert_eq(accepted, 20, "%s", result.out);
+  cr_assert_eq(accepted, 21, "%s", result.out);
 }
 
 /* Else a struct could be read at today's size, and refuse its first programs once it grows. */
