@@ -143,6 +143,7 @@ typedef struct tn_visit {
   uint32_t node;
   tn_node_kind kind;
   const char *path;
+  const char *old_path;      /* as release 0.1 had it */
   const tn_binding *binding; /* or NULL */
   bool is_repeat;            /* its function was visited through another call */
 } tn_visit;

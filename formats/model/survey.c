@@ -62,6 +62,18 @@ tn_status tn_append_callee_label(tn_scope *s, tn_text *path, const tn_op *op, co
   return rest ? tn_text_status(s, path) : tn_failure(s);
 }
 
+/* Release 0.1 labelled most bodies by the whole name of their attr, and its programs may still ask by such names. */
+static void append_old_label(tn_text *path, const tn_callee *callee) {
+  if (callee->is_listed)
+    tn_text_printf(path, "/branch%zu/", callee->index);
+  else if (!strcmp(callee->attr, "then_branch") || !strcmp(callee->attr, "else_branch"))
+    tn_text_printf(path, "/%.4s/", callee->attr);
+  else if (!strcmp(callee->attr, "f"))
+    tn_text_printf(path, "/");
+  else
+    tn_text_printf(path, "/%s/", callee->attr);
+}
+
 enum { WAS_SEEN = 1, IS_ENTERED = 2, HAS_SITES = 4 };
 
 typedef struct survey {
@@ -70,7 +82,7 @@ typedef struct survey {
   const tn_binding *bindings;
   tn_visitor visitor;
   void *user;
-  tn_text path;
+  tn_text path, old_path;
   uint8_t *marks; /* for each sheet */
   size_t visit_count;
   int depth;
@@ -85,7 +97,8 @@ static tn_status survey_call(survey *v, const tn_sheet *caller, const tn_callee 
   uint8_t *mark = &v->marks[sheet->number];
   if (*mark & IS_ENTERED)
     return tn_fail(s, TN_UNSUPPORTED, "the function '%s' calls itself; recursion is not supported", sheet->name);
-  bool is_special = tn_bindings_reach_into(v->bindings, tn_text_string(&v->path));
+  bool is_special = tn_bindings_reach_into(v->bindings, tn_text_string(&v->path)) ||
+                    tn_bindings_reach_into(v->bindings, tn_text_string(&v->old_path));
   if (*mark == WAS_SEEN && !is_special) return TN_OK;
   if (v->depth >= s->context->options.max_nesting)
     return tn_fail(s, TN_LIMIT_EXCEEDED, "functions nest deeper than the limit of %d (max_nesting) at '%s'",
@@ -111,27 +124,34 @@ static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order,
   if (v->visit_count > s->context->options.max_nodes)
     return tn_fail(s, TN_LIMIT_EXCEEDED, "with its calls inlined, the graph has more than %zu nodes (max_nodes)",
                    s->context->options.max_nodes);
-  size_t prefix_length = v->path.length;
+  size_t prefix_length = v->path.length, old_prefix_length = v->old_path.length;
   for (size_t i = 0; i < order->count; i++) {
     const tn_source_node *node = &sheet->nodes[order->items[i]];
     v->path.length = prefix_length;
     tn_text_append(&v->path, node->name, strlen(node->name));
     TN_TRY(tn_text_status(s, &v->path));
+    v->old_path.length = old_prefix_length;
+    tn_text_append(&v->old_path, node->name, strlen(node->name));
+    TN_TRY(tn_text_status(s, &v->old_path));
     const tn_op *op;
     tn_visit visit = {.reading = {s, v->source, sheet},
                       .node = order->items[i],
                       .kind = tn_source_kind(s->context, v->source, node, &op),
                       .path = tn_text_string(&v->path),
+                      .old_path = tn_text_string(&v->old_path),
                       .is_repeat = is_repeat};
     visit.binding = tn_binding_for(v->bindings, node, visit.path);
     if (visit.kind == TN_NODE_HOST || visit.kind == TN_NODE_MISSING) v->marks[sheet->number] |= HAS_SITES;
     TN_TRY(v->visitor(&visit, v->user));
 
-    size_t path_length = v->path.length;
+    size_t path_length = v->path.length, old_path_length = v->old_path.length;
     tn_callee callee;
     for (size_t k = 0; !visit.binding && tn_source_callee(node, visit.kind, k, &callee); k++) {
       v->path.length = path_length;
       TN_TRY(tn_append_callee_label(s, &v->path, op, &callee));
+      v->old_path.length = old_path_length;
+      append_old_label(&v->old_path, &callee);
+      TN_TRY(tn_text_status(s, &v->old_path));
       TN_TRY(survey_call(v, sheet, &callee));
     }
   }
@@ -141,11 +161,13 @@ static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order,
 tn_status tn_survey(const tn_reading *graph, const tn_binding *bindings, const tn_order *order, tn_visitor visitor,
                     void *user) {
   tn_scope *s = graph->s;
-  survey v = {s, graph->source, bindings, visitor, user, .path = {.context = s->context}};
+  survey v = {
+      s, graph->source, bindings, visitor, user, .path = {.context = s->context}, .old_path = {.context = s->context}};
   v.marks = tn_allocate_zeroed(s, graph->source->functions.count + 1, sizeof *v.marks);
   tn_status status = v.marks ? survey_sheet(&v, graph->sheet, order, false) : tn_failure(s);
   tn_free(s->context, v.marks);
   tn_text_free(&v.path);
+  tn_text_free(&v.old_path);
   return status;
 }
 
@@ -198,24 +220,37 @@ static tn_status refuse_target(tn_scope *s, tn_model *model, const char *target,
   return status;
 }
 
-static tn_status require_match(tn_scope *s, tn_model *model, const char *target) {
-  tn_order all = {0};
-  TN_TRY(TN_MAKE_ROOM(s, &all, model->source.graph.node_count));
-  for (uint32_t i = 0; i < model->source.graph.node_count; i++) all.items[all.count++] = i;
-  tn_status status = tn_survey(TN_MODEL_READING(s, model), &(tn_binding){.target = target}, &all, stop_at_match, NULL);
-  if (status == TN_OK)
-    status = refuse_target(s, model, target, &all);
-  else if (status == TN_CANCELLED)
-    status = TN_OK; /* that is how the visitor stops at a match */
-  tn_free(s->context, all.items);
-  return status;
-}
+typedef struct lookup {
+  const char *name;
+  const char *op_type; /* NULL if no node has the name */
+  tn_text *renamed;    /* or NULL; gets today's name for one of release 0.1 */
+} lookup;
 
 static tn_status stop_at_name(const tn_visit *visit, void *user) {
-  const char **name_then_type = user;
-  if (strcmp(visit->path, *name_then_type) != 0) return TN_OK;
-  *name_then_type = visit->reading.sheet->nodes[visit->node].op_type;
-  return TN_CANCELLED;
+  lookup *found = user;
+  bool has_name = !strcmp(visit->path, found->name);
+  if (!has_name && (found->op_type || strcmp(visit->old_path, found->name) != 0)) return TN_OK;
+  found->op_type = visit->reading.sheet->nodes[visit->node].op_type;
+  if (has_name) return TN_CANCELLED;
+  if (found->renamed) tn_text_printf(found->renamed, "%s", visit->path);
+  return TN_OK; /* a later node may have the name today */
+}
+
+static tn_status look_up(tn_scope *s, tn_model *model, lookup *found) {
+  const char *name = found->name;
+  const tn_sheet *graph = &model->source.graph;
+  /* Only a node whose name starts this one can be it, or call it. A binding under the name leads the survey there. */
+  tn_text inside = {.context = s->context};
+  tn_text_printf(&inside, "%s/", name);
+  tn_binding guide = {.target = tn_text_string(&inside)};
+  tn_status status = tn_text_status(s, &inside);
+  for (size_t length = strlen(name); status == TN_OK && length > 0; length--) {
+    uint32_t node = !name[length] || name[length] == '/' ? tn_sheet_find(graph, name, length) : TN_NO_NODE;
+    if (node != TN_NO_NODE)
+      status = tn_survey(TN_MODEL_READING(s, model), &guide, &(tn_order){&node, 1, 1}, stop_at_name, found);
+  }
+  tn_text_free(&inside);
+  return status == TN_CANCELLED ? TN_OK : status; /* that is how the visitor stops at the name */
 }
 
 const char *tn_model_node_type(tn_scope *s, tn_model *model, const char *name) {
@@ -224,21 +259,23 @@ const char *tn_model_node_type(tn_scope *s, tn_model *model, const char *name) {
     tn_fail_null(s, "the name");
     return NULL;
   }
-  const tn_sheet *graph = &model->source.graph;
-  /* Only a node whose name starts this one can be it, or call it. A binding under the name leads the survey there. */
-  tn_text inside = {.context = s->context};
-  tn_text_printf(&inside, "%s/", name);
-  tn_binding guide = {.target = tn_text_string(&inside)};
-  tn_status status = tn_text_status(s, &inside);
-  const char *found = name;
-  for (size_t length = strlen(name); status == TN_OK && length > 0; length--) {
-    uint32_t node = !name[length] || name[length] == '/' ? tn_sheet_find(graph, name, length) : TN_NO_NODE;
-    if (node != TN_NO_NODE)
-      status = tn_survey(TN_MODEL_READING(s, model), &guide, &(tn_order){&node, 1, 1}, stop_at_name, &found);
-  }
-  tn_text_free(&inside);
-  if (status == TN_OK) tn_fail(s, TN_NOT_FOUND, "the model has no node '%s'", name);
-  return status == TN_CANCELLED ? found : NULL;
+  lookup found = {.name = name};
+  if (look_up(s, model, &found) != TN_OK) return NULL;
+  if (!found.op_type) tn_fail(s, TN_NOT_FOUND, "the model has no node '%s'", name);
+  return found.op_type;
+}
+
+/* Fills `renamed` if the target matches only as a name of release 0.1. */
+static tn_status require_match(tn_scope *s, tn_model *model, const char *target, tn_text *renamed) {
+  tn_order all = {0};
+  TN_TRY(TN_MAKE_ROOM(s, &all, model->source.graph.node_count));
+  for (uint32_t i = 0; i < model->source.graph.node_count; i++) all.items[all.count++] = i;
+  lookup found = {.name = target, .renamed = renamed};
+  tn_status status = tn_survey(TN_MODEL_READING(s, model), &(tn_binding){.target = target}, &all, stop_at_match, NULL);
+  if (status == TN_OK) status = look_up(s, model, &found);
+  if (status == TN_OK) status = found.op_type ? tn_text_status(s, renamed) : refuse_target(s, model, target, &all);
+  tn_free(s->context, all.items);
+  return status == TN_CANCELLED ? TN_OK : status; /* that is how the visitor stops at a match */
 }
 
 static tn_status add_binding(tn_scope *s, tn_model *model, const char *target, const tn_host *host) {
@@ -253,10 +290,12 @@ tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target, const 
   TN_TRY(tn_model_require(s, model));
   if (!target || !host) return tn_fail_null(s, target ? "the host" : "the target");
   if (!*target) return tn_fail(s, TN_INVALID_ARGUMENT, "the binding's target is empty");
-  TN_TRY(require_match(s, model, target));
+  tn_text renamed = {.context = s->context};
+  tn_status status = require_match(s, model, target, &renamed);
   pthread_mutex_lock(&model->lock);
-  tn_status status = add_binding(s, model, target, host);
+  if (status == TN_OK) status = add_binding(s, model, renamed.length ? tn_text_string(&renamed) : target, host);
   pthread_mutex_unlock(&model->lock);
+  tn_text_free(&renamed);
   return status;
 }
 static bool sheet_may_have_op(const tn_sheet *sheet, const char *op_type) {
