@@ -38,7 +38,7 @@ static tn_status check_pairs(tn_call *call) {
   size_t data = tn_first_input(call, "data");
   for (size_t i = 0; i < (size_t)tn_call_int(call, "N"); i++)
     TN_TRY(tn_require_shape(call, data + i, tn_input_shape(call, i)));
-  return tn_call_set_output(call, 0, tn_call_value(call, data));
+  return tn_call_forward(call, 0, data, tn_input_shape(call, data));
 }
 
 /* Gives back `rest`, after the lengths of the lists and the value that stands between them. */
@@ -166,6 +166,25 @@ Test(kit, a_file_may_hold_several_lists) {
   tn_tensor *y;
   assert_ok(tn_graph_call(s, tn_model_graph(s, tn_model_load(s, path), &query), TN_LIST(INT(5)), 1, &y));
   assert_same(y, tensor_of(TN_INT64, TN_SHAPE(3), 1, 2, 5));
+}
+
+static tn_value call_pairs_and_lists(tn_scope *s, tn_values arguments, void *user) {
+  tn_tensor *x = tn_value_as_tensor(arguments.items[0]);
+  return call_lists(s, TN_VALUES(APPLY("Pairs", x, x, tn_add(s, x, x), x)), user);
+}
+
+Test(kit, several_lists_are_saved_and_loaded) {
+  assert_ok(add_rows());
+  tn_function *traced = tn_function_new(s, "lists", TN_NAMES("x"), call_pairs_and_lists, NULL, NULL, NULL);
+  tn_graph *graph = tn_function_graph(s, traced, TN_VALUES(INT(0)));
+  const char *const names[] = {"lists.pb", "lists.pbtxt", "lists"};
+  for (size_t i = 0; i < TN_COUNT_OF(names); i++) {
+    assert_ok(tn_graph_save(s, graph, scratch_path(names[i])));
+    tn_model *model = tn_model_load(s, scratch_path(names[i]));
+    tn_tensor *y;
+    assert_ok(tn_graph_call(s, tn_model_signature(s, model, NULL), TN_LIST(INT(5)), 1, &y));
+    assert_same(y, INTS(12, 12, 20));
+  }
 }
 
 Test(kit, the_output_count_is_known_before_the_call) {

@@ -17,6 +17,7 @@ typedef struct attempt {
   int64_t dims[TN_MAX_RANK];
   int64_t blocks;             /* how many dimensions the block ops work on */
   tn_dtype types[MOST_ATTRS]; /* chosen so far, by attr */
+  tn_list lists[MOST_ATTRS];  /* the inputs whose length an attr tells, by attr */
   step step;
   tn_tensor *inputs[MOST_STEP_INPUTS];
 } attempt;
@@ -245,10 +246,21 @@ static int first_list_input(const tn_op *op) {
   return -1;
 }
 
+/* Of the input that comes next. Lists that take their length from one attr have the same. */
+static size_t roll_length(attempt *a, const tn_arg_def *arg) {
+  const tn_attr_def *def = tn_arg_length_attr(arg);
+  if (!def) return 1;
+  tn_list *list = &a->lists[def - a->op->attrs];
+  int64_t most = 1 + (int64_t)((MOST_STEP_INPUTS - a->op->input_count) / a->op->list_count);
+  if (!list->items)
+    *list = (tn_list){(size_t)roll_between(a->d, !strays(a), TN_MIN(most, 4)), a->inputs + a->step.input_count};
+  return list->count;
+}
+
 static bool roll_inputs(attempt *a) {
   bool is_first = true;
   for (size_t i = 0; i < a->op->input_count; i++)
-    for (int64_t n = (int)i == first_list_input(a->op) ? roll_between(a->d, !strays(a), 4) : 1; n > 0; n--) {
+    for (size_t n = roll_length(a, &a->op->inputs[i]); n > 0; n--) {
       const value *input = roll_input(a, &a->op->inputs[i], &is_first);
       if (!input) return false;
       a->inputs[a->step.input_count] = input->eager;
@@ -358,14 +370,29 @@ static bool is_left_out(const attempt *a, const tn_attr_def *def) {
   return !padding || *padding->as.string.bytes != 'E';
 }
 
+/* The attr that tells how long a list of inputs is, and perhaps their types. */
+static bool describe_list(const attempt *a, tn_list list, tn_attr *attr) {
+  if (attr->kind == TN_ATTR_INT) {
+    attr->as.integer = (int64_t)list.count;
+    return true;
+  }
+  tn_dtype *types = tn_arena_allocate(a->p->s, &a->p->arena, list.count, sizeof *types);
+  for (size_t i = 0; types && i < list.count; i++) types[i] = list.items[i]->dtype;
+  *attr = tn_attr_list(attr->name, TN_ATTR_TYPE, list.count, types);
+  return types;
+}
+
 static bool roll_attrs(attempt *a) {
   tn_attr *attrs = tn_arena_zeroed(a->p->s, &a->p->arena, MOST_ATTRS, sizeof *attrs);
   a->step.attrs = (tn_attrs){0, attrs};
   for (size_t i = 0; attrs && i < a->op->attr_count; i++) {
     const tn_attr_def *def = &a->op->attrs[i];
-    if (is_left_out(a, def)) continue;
+    bool tells_length = a->op->has_stated_lengths && a->lists[i].items && !strays(a);
+    if (!tells_length && is_left_out(a, def)) continue;
     tn_attr attr = {.name = def->value.name, .kind = def->value.kind, .count = 1};
-    if (def->value.is_list) {
+    if (tells_length) {
+      if (!describe_list(a, a->lists[i], &attr)) return false;
+    } else if (def->value.is_list) {
       size_t count = list_length(a, def);
       char *items = tn_arena_allocate(a->p->s, &a->p->arena, count, sizeof attr.as);
       if (!items) return false;
@@ -455,7 +482,7 @@ static bool try_step(attempt *a) {
 }
 
 void add_step(program *p, dice *d, const tn_op *op) {
-  require(op->attr_count <= MOST_ATTRS && op->input_count + 3 <= MOST_STEP_INPUTS, "%s is too large", op->def.name);
+  require(op->attr_count <= MOST_ATTRS && op->input_count <= MOST_STEP_INPUTS, "%s is too large", op->def.name);
   for (size_t tries = 0, kept = p->value_count; tries < MOST_TRIES; tries++, p->value_count = kept) {
     attempt a = {.p = p, .d = d, .op = op, .is_wild = one_in(d, 4), .step = {.op = op}};
     roll_subject(&a, tries > MOST_TRIES / 2);
