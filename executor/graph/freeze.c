@@ -1,4 +1,5 @@
 #include "executor/graph/freeze.h"
+#include "executor/graph/rewrite.h"
 
 struct tn_frozen {
   tn_variable *variable; /* the graph being lowered keeps it alive */
@@ -6,10 +7,6 @@ struct tn_frozen {
 };
 
 static uint64_t hash_of(const tn_variable *variable) { return tn_hash_mix(0, (uintptr_t)variable); }
-
-static bool is_read(const tn_scope *s, const tn_node *node) {
-  return node->use.op == s->context->roles[TN_ROLE_READ_VARIABLE];
-}
 
 static bool is_listed(const tn_assignments *assignments, const tn_variable *variable) {
   uint32_t index;
@@ -29,7 +26,7 @@ tn_status tn_assignments_note_value(tn_scope *s, tn_assignments *assignments, co
 
 tn_status tn_assignments_note_node(tn_scope *s, tn_assignments *assignments, const tn_graph *graph,
                                    const tn_node *node) {
-  if (is_read(s, node) || node->use.op == s->context->roles[TN_ROLE_IDENTITY]) return TN_OK;
+  if (tn_node_plays(s, node, TN_ROLE_READ_VARIABLE) || tn_node_plays(s, node, TN_ROLE_IDENTITY)) return TN_OK;
   bool has_known_effects = node->use.op->def.flags & (TN_OP_EFFECT_ON_INPUTS | TN_OP_EFFECT_OF_BODIES);
   assignments->runs_foreign_code |= node->is_stateful && !has_known_effects;
   for (size_t i = 0; i < node->input_count; i++)
@@ -61,7 +58,8 @@ tn_status tn_freezer_visit(tn_scope *s, tn_freezer *freezer, const tn_graph *gra
                            tn_tensor **value) {
   *value = NULL;
   if (has_given_up(freezer) || node->use.op->def.flags & TN_OP_EFFECT_OF_BODIES) return TN_OK;
-  if (!is_read(s, node)) return tn_assignments_note_node(s, &freezer->assignments, graph, node);
+  if (!tn_node_plays(s, node, TN_ROLE_READ_VARIABLE))
+    return tn_assignments_note_node(s, &freezer->assignments, graph, node);
   tn_variable *variable = tn_variable_of(tn_graph_value(graph, node->inputs[0]));
   if (!variable || node->wanted_by || node->is_faulty || !may_freeze(freezer, variable) ||
       !tn_variable_is_steady(variable))

@@ -15,6 +15,10 @@ static inline bool tn_node_is(const tn_node *node, const char *op_name) {
   return strcmp(node->use.op->def.name, op_name) == 0;
 }
 
+static inline bool tn_node_plays(const tn_scope *s, const tn_node *node, tn_role role) {
+  return node->use.op == s->context->roles[role];
+}
+
 static inline const tn_tensor *tn_node_input(const tn_graph *graph, const tn_node *node, size_t input) {
   return tn_graph_value(graph, node->inputs[input]);
 }

@@ -1,6 +1,7 @@
 /* Graphs as nodes and functions. TensorFlow wants variables at the top, so those that a body captures become further
  * arguments of it, and of whatever calls it. */
 #include "formats/model/export.h"
+#include "executor/graph/rewrite.h"
 #include "ops/host/host.h"
 #include <stdlib.h>
 #include <string.h>
@@ -48,10 +49,6 @@ void tn_export_free(tn_export *e) {
   tn_arena_free(context, &e->arena);
 }
 
-static bool plays(const tn_export *e, const tn_node *node, tn_role role) {
-  return node->use.op == e->s->context->roles[role];
-}
-
 static tn_status variable_at(tn_export *e, const tn_node *node, uint32_t *index) {
   const tn_attr *handle = tn_attrs_find(node->use.attrs, "_handle");
   if (handle && handle->kind == TN_ATTR_TENSOR) return tn_export_variable(e, handle->as.tensor, index);
@@ -97,7 +94,7 @@ static tn_status gather_captured(tn_export *e, const tn_graph *graph, variable_s
   for (size_t i = 0; i < graph->nodes.count; i++) {
     const tn_node *node = graph->nodes.items[i];
     TN_TRY(gather_from_bodies(e, node, set));
-    if (!plays(e, node, TN_ROLE_VARIABLE)) continue;
+    if (!tn_node_plays(e->s, node, TN_ROLE_VARIABLE)) continue;
     uint32_t index = 0;
     TN_TRY(variable_at(e, node, &index));
     e->variables.items[index].is_only_read = false;
@@ -283,10 +280,10 @@ static tn_status convert_inputs(sheet_export *x, const tn_node *node, variable_s
 
 static tn_status reads_constant(sheet_export *x, const tn_node *node, bool *is_constant) {
   *is_constant = false;
-  if (x->is_function || !plays(x->e, node, TN_ROLE_READ_VARIABLE)) return TN_OK;
+  if (x->is_function || !tn_node_plays(x->e->s, node, TN_ROLE_READ_VARIABLE)) return TN_OK;
   const tn_node *source = x->graph->nodes.items[node->inputs[0].node];
   uint32_t variable = 0;
-  if (!plays(x->e, source, TN_ROLE_VARIABLE)) return TN_OK;
+  if (!tn_node_plays(x->e->s, source, TN_ROLE_VARIABLE)) return TN_OK;
   TN_TRY(variable_at(x->e, source, &variable));
   *is_constant = x->e->variables.items[variable].is_only_read;
   return TN_OK;
@@ -295,7 +292,7 @@ static tn_status reads_constant(sheet_export *x, const tn_node *node, bool *is_c
 static tn_status export_node(sheet_export *x, uint32_t number) {
   tn_export *e = x->e;
   const tn_node *node = x->graph->nodes.items[number];
-  if (plays(e, node, TN_ROLE_VARIABLE)) {
+  if (tn_node_plays(e->s, node, TN_ROLE_VARIABLE)) {
     uint32_t variable = 0;
     TN_TRY(variable_at(e, node, &variable));
     return reach_variable(x, variable, node->use.name, &x->names[number], &x->is_argument[number]);
@@ -335,7 +332,8 @@ static tn_status export_nodes(sheet_export *x) {
 }
 
 static bool has_effect(const tn_export *e, const tn_node *node) {
-  return node->is_stateful && !plays(e, node, TN_ROLE_VARIABLE) && !plays(e, node, TN_ROLE_READ_VARIABLE);
+  return node->is_stateful && !tn_node_plays(e->s, node, TN_ROLE_VARIABLE) &&
+         !tn_node_plays(e->s, node, TN_ROLE_READ_VARIABLE);
 }
 
 /* An arg's name is of small letters, digits and '_', and is no node's. */
@@ -348,7 +346,7 @@ static tn_status name_arg(sheet_export *x, const char *wanted, tn_dtype dtype, T
     if ((*at < 'a' || *at > 'z') && (*at < '0' || *at > '9')) *at = '_';
   }
   const tn_node *namesake = tn_graph_find(x->graph, name);
-  if (namesake && !plays(x->e, namesake, TN_ROLE_PLACEHOLDER))
+  if (namesake && !tn_node_plays(x->e->s, namesake, TN_ROLE_PLACEHOLDER))
     name = tn_arena_printf(x->e->s, &x->e->arena, "%s_arg", name);
   arg->type = (TnPb__DataType)dtype;
   return name ? tn_export_name(x->e, x->nodes, name, NULL, &arg->name) : tn_failure(x->e->s);
@@ -440,7 +438,7 @@ static const char *export_function(tn_export *e, const tn_graph *graph, variable
 
 static tn_status note_use(tn_export *e, const tn_graph *graph, tn_edge edge) {
   uint32_t variable = 0;
-  if (!plays(e, graph->nodes.items[edge.node], TN_ROLE_VARIABLE)) return TN_OK;
+  if (!tn_node_plays(e->s, graph->nodes.items[edge.node], TN_ROLE_VARIABLE)) return TN_OK;
   TN_TRY(variable_at(e, graph->nodes.items[edge.node], &variable));
   e->variables.items[variable].is_only_read = false;
   return TN_OK;
@@ -453,7 +451,7 @@ static tn_status note_uses(tn_export *e, const tn_graph *graph) {
     const tn_node *node = graph->nodes.items[i];
     variable_set inner = {0};
     TN_TRY(settle(e, gather_from_bodies(e, node, &inner), &inner));
-    for (uint32_t k = 0; k < node->input_count && !plays(e, node, TN_ROLE_READ_VARIABLE); k++)
+    for (uint32_t k = 0; k < node->input_count && !tn_node_plays(e->s, node, TN_ROLE_READ_VARIABLE); k++)
       TN_TRY(note_use(e, graph, node->inputs[k]));
   }
   return TN_OK;

@@ -15,10 +15,6 @@ typedef struct waiting {
   size_t count;
 } waiting;
 
-static bool plays(const tn_scope *s, const tn_node *node, tn_role role) {
-  return node->use.op == s->context->roles[role];
-}
-
 static void wait_for(waiting *w, uint32_t node) {
   for (size_t i = 0; i < w->count; i++)
     if (w->nodes[i] == node) return;
@@ -73,7 +69,7 @@ static tn_tensor *frozen_value(const flattener *f, const tn_tensor *handle, tn_d
 static tn_status find_value(const tn_copier *copier, const tn_node *node, const tn_node_def *def, tn_tensor **value) {
   tn_scope *s = copier->s;
   if (node->output_count != 1 || !tn_dtype_in(node->outputs[0]->dtype, TN_PLAIN)) return TN_OK;
-  if (plays(s, node, TN_ROLE_READ_VARIABLE)) {
+  if (tn_node_plays(s, node, TN_ROLE_READ_VARIABLE)) {
     *value = frozen_value(copier->user, tn_graph_value(copier->target, def->inputs[0]), node->outputs[0]->dtype);
     return TN_OK;
   }
@@ -133,7 +129,7 @@ static tn_status place_node(const tn_copier *copier, tn_node_def *def, tn_copied
   const tn_node *node = copied->node;
   if (copied->port) return TN_OK;
   TN_TRY(complete_controls(f, node, def));
-  if (plays(s, node, TN_ROLE_STATELESS_CALL) || plays(s, node, TN_ROLE_STATEFUL_CALL)) {
+  if (tn_node_plays(s, node, TN_ROLE_STATELESS_CALL) || tn_node_plays(s, node, TN_ROLE_STATEFUL_CALL)) {
     const tn_graph *body = tn_node_attr(node, "f")->as.graph;
     tn_list arguments = {def->input_count, tn_graph_values(s, copier->target, def->inputs, def->input_count)};
     if (!arguments.items) return tn_failure(s);
