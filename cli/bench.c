@@ -47,12 +47,12 @@ static tn_status call_once(const timing *timed) {
 
 static tn_status warm_up(timing *timed) {
   cli_session *session = timed->session;
-  TRY(session_call(session));
+  TN_TRY(session_call(session));
   /* The first call has shown that the user's code runs; the timed ones carry no callback of the command's own. */
-  if (session->crash_watch) TRY(tn_callback_remove(session->s, session->crash_watch));
+  if (session->crash_watch) TN_TRY(tn_callback_remove(session->s, session->crash_watch));
   if (!options.save) make_buffers(timed);
   uint64_t end = options.repeat ? 0 : clock_now() + WARM_UP_NS;
-  for (int i = 0; i < WARM_UP_CALLS || clock_now() < end; i++) TRY(call_once(timed));
+  for (int i = 0; i < WARM_UP_CALLS || clock_now() < end; i++) TN_TRY(call_once(timed));
   return TN_OK;
 }
 
@@ -64,11 +64,11 @@ static tn_status time_calls(timing *timed) {
   uint64_t end = options.repeat ? UINT64_MAX : clock_now() + TIMING_NS, after = 0;
   while (timed->count < most && (after < end || timed->count < LEAST_TIMED_CALLS)) {
     uint64_t before = clock_now();
-    TRY(call_once(timed));
+    TN_TRY(call_once(timed));
     after = clock_now();
     timed->times[timed->count++] = after - before;
     progress_set(timed->count);
-    TRY(check_interrupt(timed->session->s));
+    TN_TRY(check_interrupt(timed->session->s));
   }
   return TN_OK;
 }

@@ -12,7 +12,7 @@ static void print_parameters(const char *heading, tn_list specs, size_t width) {
 static void print_host(const tn_host *host) {
   tn_list lists[] = {tn_host_inputs(host), tn_host_outputs(host)};
   size_t width = 0;
-  for (size_t list = 0; list < COUNT_OF(lists); list++)
+  for (size_t list = 0; list < TN_COUNT_OF(lists); list++)
     for (size_t i = 0; i < lists[list].count; i++) {
       size_t needed = printed_width(tn_tensor_name(lists[list].items[i]));
       if (needed > width) width = needed;

@@ -10,13 +10,6 @@
 extern const cli_command run_command, call_command, bench_command, info_command, show_command, diff_command,
     export_command, convert_command, serve_command;
 
-/* Returns from the calling function if `expression` fails. */
-#define TRY(expression)                                                                                                \
-  do {                                                                                                                 \
-    tn_status tried_ = (expression);                                                                                   \
-    if (tried_ != TN_OK) return tried_;                                                                                \
-  } while (0)
-
 /* The status of a call that has returned NULL; never TN_OK. */
 static inline tn_status failure(const tn_scope *s) {
   tn_status code = tn_error_code(s);

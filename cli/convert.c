@@ -104,7 +104,7 @@ static tn_status read_column(tn_scope *s, const char *option, cli_words pairs, c
     if (!is_for(pairs.items[i], port->name)) continue;
     tn_tensor *value = value_read(s, value_in(pairs.items[i]), port->spec);
     if (!value) return fail_within(s, option, port->name);
-    TRY(append_batches(s, column, value, port->spec));
+    TN_TRY(append_batches(s, column, value, port->spec));
   }
   return TN_OK;
 }
@@ -120,7 +120,7 @@ static tn_status read_batches(tn_scope *s, const char *option, cli_words pairs, 
     if (status == TN_OK && !columns[i].count)
       status = read_column(s, "input", options.inputs, &ports.items[i], &columns[i]);
     if (columns[i].items) keep((void *)columns[i].items);
-    TRY(status);
+    TN_TRY(status);
     if (!columns[i].count)
       return tn_fail(s, TN_INVALID_ARGUMENT, "input '%s' has no value; add %s %s=VALUE", ports.items[i].name, option,
                      ports.items[i].name);
@@ -144,8 +144,8 @@ static tn_status read_batches(tn_scope *s, const char *option, cli_words pairs, 
 static tn_status read_data(const cli_session *session, size_t own_inputs, tn_convert_options *asked) {
   tn_ports ports = tn_graph_inputs(session->graph);
   tn_list *calibration, *samples;
-  TRY(read_batches(session->s, "--calibrate", options.calibrations, ports, &asked->calibration_count, &calibration));
-  TRY(read_batches(session->s, "--sample", given.samples, ports, &asked->sample_count, &samples));
+  TN_TRY(read_batches(session->s, "--calibrate", options.calibrations, ports, &asked->calibration_count, &calibration));
+  TN_TRY(read_batches(session->s, "--sample", given.samples, ports, &asked->sample_count, &samples));
   if (own_inputs && own_inputs == ports.count)
     samples[asked->sample_count++] = (tn_list){ports.count, session->inputs};
   else if (!asked->sample_count && asked->calibration_count)
@@ -264,14 +264,14 @@ static tn_graph *convert_other(tn_scope *s, const signatures *all, size_t index,
 
 static tn_status dump(tn_scope *s, const tn_graph *graph, const char *name) {
   if (!given.dump) return TN_OK;
-  TRY(make_folders(s, given.dump));
+  TN_TRY(make_folders(s, given.dump));
   return tn_graph_save(s, graph, keep(format_text("%s/%s.pbtxt", given.dump, name)));
 }
 
 static tn_status convert_all(const cli_session *session, const char *out, tn_convert_options *asked) {
   tn_scope *s = session->s;
   signatures all = {0};
-  TRY(list_signatures(session, out, &all));
+  TN_TRY(list_signatures(session, out, &all));
   asked->peer_count = all.count > 1 ? all.count : 0;
   asked->peers = all.graphs;
   tn_graph **converted = take(all.count, sizeof(tn_graph *));
@@ -284,9 +284,9 @@ static tn_status convert_all(const cli_session *session, const char *out, tn_con
   if (options.require_engines && !tn_graph_engine_count(converted[0]))
     return tn_fail(s, TN_FAILED_PRECONDITION, "--require-engines: no engine was made");
   for (size_t i = 1; i < all.count; i++) converted[i] = convert_other(s, &all, i, *asked);
-  TRY(check_interrupt(s));
-  TRY(dump(s, all.graphs[0], "before"));
-  TRY(dump(s, converted[0], "after"));
+  TN_TRY(check_interrupt(s));
+  TN_TRY(dump(s, all.graphs[0], "before"));
+  TN_TRY(dump(s, converted[0], "after"));
   return tn_model_save_graphs(s, session->model, (tn_names){all.count, all.keys}, converted, out);
 }
 
@@ -300,10 +300,10 @@ static tn_status convert(cli_session *session, cli_words operands, tn_convert_op
   size_t own_inputs = options.inputs.count;
   feed_too(options.calibrations);
   feed_too(given.samples);
-  TRY(session_load(session, operands.items[0]));
+  TN_TRY(session_load(session, operands.items[0]));
   engines_load_backend(session->s);
-  TRY(session_make_graph(session, true));
-  TRY(read_data(session, own_inputs, asked));
+  TN_TRY(session_make_graph(session, true));
+  TN_TRY(read_data(session, own_inputs, asked));
   return convert_all(session, operands.items[1], asked);
 }
 

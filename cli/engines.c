@@ -86,7 +86,7 @@ static tn_status convert_online(cli_session *session) {
 }
 
 static tn_status start(cli_session *session) {
-  if (online_precision) TRY(convert_online(session));
+  if (online_precision) TN_TRY(convert_online(session));
   if (!options.require_engines || tn_graph_engine_count(session->graph)) return TN_OK;
   return tn_fail(session->s, TN_FAILED_PRECONDITION,
                  "--require-engines: the model has no engine for these outputs; 'tenon convert' makes them");

@@ -67,7 +67,7 @@ tn_status hosts_start(tn_scope *s) {
     crash_blame("the plugin", options.plugins.items[i]);
     tn_status status = tn_plugin_load(s, options.plugins.items[i]);
     crash_blame_nothing();
-    TRY(status);
+    TN_TRY(status);
   }
   return TN_OK;
 }
@@ -117,7 +117,7 @@ static tn_status bind_from_file(tn_scope *s, tn_model *model, const char *path) 
 
 tn_status hosts_bind(tn_scope *s, tn_model *model) {
   for (size_t i = 0; i < options.binding_files.count; i++)
-    TRY(bind_from_file(s, model, options.binding_files.items[i]));
-  for (size_t i = 0; i < options.binds.count; i++) TRY(apply_binding(s, model, options.binds.items[i]));
+    TN_TRY(bind_from_file(s, model, options.binding_files.items[i]));
+  for (size_t i = 0; i < options.binds.count; i++) TN_TRY(apply_binding(s, model, options.binds.items[i]));
   return TN_OK;
 }

@@ -13,7 +13,8 @@ static void print_overview(FILE *file) {
   fputs("Usage: tenon COMMAND [ARGUMENT]...\n\n"
         "Runs TensorFlow's models, with any C function as an op.\n\nCommands:\n",
         file);
-  for (size_t i = 0; i < COUNT_OF(commands); i++) fprintf(file, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+  for (size_t i = 0; i < TN_COUNT_OF(commands); i++)
+    fprintf(file, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
   fprintf(file,
           "\n'tenon COMMAND --help' tells more, and 'tenon --version' the version.\n"
           "Exit status: 0 success, 1 the work failed, 2 wrong usage.\n\nExample:\n  %s\n",
@@ -22,7 +23,7 @@ static void print_overview(FILE *file) {
 
 static const cli_command *find_command(const char *name) {
   cli_nearest nearest = {.wrong = name};
-  for (size_t i = 0; i < COUNT_OF(commands); i++) {
+  for (size_t i = 0; i < TN_COUNT_OF(commands); i++) {
     if (strcmp(commands[i]->name, name) == 0) return commands[i];
     nearest_offer(&nearest, commands[i]->name);
   }

@@ -20,7 +20,7 @@ typedef struct option_set {
 
 static option_set options_of(const cli_command *command) {
   option_set set = {0};
-  for (size_t i = 0; i < COUNT_OF(command->tables) && command->tables[i]; i++)
+  for (size_t i = 0; i < TN_COUNT_OF(command->tables) && command->tables[i]; i++)
     for (const cli_option *option = command->tables[i]; option->name && set.count < MOST_OPTIONS; option++)
       set.items[set.count++] = option;
   return set;

@@ -2,9 +2,8 @@
 #ifndef TENON_CLI_OPTIONS_H
 #define TENON_CLI_OPTIONS_H
 
+#include <tenon/kit.h>
 #include <tenon/tenon.h>
-
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { EXIT_USAGE = 2 };
 

@@ -162,7 +162,7 @@ static tn_status record_value(tn_scope *s, server *self, const tn_received_value
 static tn_status on_value(tn_scope *s, const tn_received_value *value, void *user) {
   server *self = user;
   const char *op_type = op_type_of(self, value);
-  if (self->recorder) TRY(record_value(s, self, value, op_type));
+  if (self->recorder) TN_TRY(record_value(s, self, value, op_type));
   if (!given.quiet) print_value(s, value, op_type);
   return TN_OK;
 }
@@ -198,7 +198,7 @@ static tn_status serve(tn_scope *s, server *self, tn_receiver *receiver) {
   fflush(stdout);
   /* With no one to print for, only a recording is a reason to go on. */
   while (!is_interrupted() && (self->recorder || !ferror(stdout))) {
-    TRY(tn_receiver_poll(s, receiver, poll_seconds));
+    TN_TRY(tn_receiver_poll(s, receiver, poll_seconds));
     fflush(stdout);
   }
   if (is_interrupted()) clearerr(stdout); /* the signal may have cut a write short */

@@ -15,13 +15,13 @@ tn_status session_load(cli_session *session, const char *path) {
   tn_scope *s = session->s;
   session->path = path;
   progress_start("loading", 0);
-  TRY(hosts_start(s));
-  for (size_t i = 0; i < COUNT_OF(features); i++)
-    if (features[i]->prepare) TRY(features[i]->prepare(session));
+  TN_TRY(hosts_start(s));
+  for (size_t i = 0; i < TN_COUNT_OF(features); i++)
+    if (features[i]->prepare) TN_TRY(features[i]->prepare(session));
   if (!(session->model = tn_model_load(s, path))) return failure(s);
-  TRY(hosts_bind(s, session->model));
-  for (size_t i = 0; i < COUNT_OF(features); i++)
-    if (features[i]->bind) TRY(features[i]->bind(session));
+  TN_TRY(hosts_bind(s, session->model));
+  for (size_t i = 0; i < TN_COUNT_OF(features); i++)
+    if (features[i]->bind) TN_TRY(features[i]->bind(session));
   return TN_OK;
 }
 
@@ -63,7 +63,7 @@ static tn_status query_graph(cli_session *session, const char **names, bool allo
     for (size_t j = 0; j < i; j++)
       if (strcmp(names[i], names[j]) == 0)
         return tn_fail(session->s, TN_INVALID_ARGUMENT, "input '%s' is given twice", names[i]);
-    TRY(read_example(session, i, names[i]));
+    TN_TRY(read_example(session, i, names[i]));
   }
   tn_model_query query = TN_MODEL_QUERY_INIT;
   query.signature = options.signature;
@@ -87,9 +87,9 @@ tn_status session_make_graph(cli_session *session, bool allow_unbound) {
   tn_status status = query_graph(session, (const char **)names, allow_unbound);
   for (size_t i = 0; i < count; i++) free(names[i]);
   free(names);
-  TRY(status);
+  TN_TRY(status);
 
-  for (size_t i = 0; i < count; i++) TRY(read_input(session, i, &tn_graph_inputs(session->graph).items[i]));
+  for (size_t i = 0; i < count; i++) TN_TRY(read_input(session, i, &tn_graph_inputs(session->graph).items[i]));
   tn_ports outputs = tn_graph_outputs(session->graph);
   const char **output_names = must_have(calloc(outputs.count + 1, sizeof *output_names));
   for (size_t i = 0; i < outputs.count; i++) output_names[i] = outputs.items[i].name;
@@ -115,24 +115,24 @@ static tn_status check_all_given(const cli_session *session) {
 }
 
 tn_status session_start(cli_session *session) {
-  TRY(check_all_given(session));
-  TRY(outputs_check_names(session->s, session->output_names));
-  for (size_t i = 0; i < COUNT_OF(features); i++)
-    if (features[i]->start) TRY(features[i]->start(session));
+  TN_TRY(check_all_given(session));
+  TN_TRY(outputs_check_names(session->s, session->output_names));
+  for (size_t i = 0; i < TN_COUNT_OF(features); i++)
+    if (features[i]->start) TN_TRY(features[i]->start(session));
   bool has_user_code = options.binds.count || options.binding_files.count || options.plugins.count;
   if (has_user_code && !(session->crash_watch = crash_blame_ops(session->s))) return failure(session->s);
   return TN_OK;
 }
 
 tn_status session_open(cli_session *session, const char *path) {
-  TRY(session_load(session, path));
-  TRY(session_make_graph(session, options.replay != NULL));
+  TN_TRY(session_load(session, path));
+  TN_TRY(session_make_graph(session, options.replay != NULL));
   return session_start(session);
 }
 
 tn_status session_call(cli_session *session) {
   tn_scope_reset(session->s);
-  TRY(check_interrupt(session->s));
+  TN_TRY(check_interrupt(session->s));
   return tn_graph_call(session->s, session->graph, (tn_list){session->input_count, session->inputs},
                        session->output_names.count, session->outputs);
 }
@@ -141,7 +141,7 @@ int session_close(cli_session *session, tn_status outcome, bool deliver) {
   progress_stop();
   crash_blame_nothing();
   int exit_status = report_status(session->s, outcome);
-  for (size_t i = COUNT_OF(features); i-- > 0;)
+  for (size_t i = TN_COUNT_OF(features); i-- > 0;)
     if (features[i]->finish) exit_status |= report_status(session->s, features[i]->finish(session, outcome));
   if (deliver && exit_status == EXIT_SUCCESS)
     exit_status = report_status(session->s, outputs_deliver(session->s, session->output_names, session->outputs));

@@ -134,7 +134,7 @@ static tn_status measure(table *t) {
   if (t->index_width < 2) t->index_width = 2;
   const tn_recorded_op *op;
   for (size_t count = 0; count < SAMPLED_OPS; count++) {
-    TRY(tn_recording_next(t->s, t->recording, &op));
+    TN_TRY(tn_recording_next(t->s, t->recording, &op));
     if (!op) break;
     widen(&t->name_width, op->name);
     widen(&t->type_width, op->op_type);
@@ -163,7 +163,7 @@ static void print_heading(const table *t) {
 /* Prints the columns of an output, or blanks for NULL, and stores its health. */
 static tn_status print_output(const table *t, const tn_recorded_value *value, tn_health *health) {
   *health = (tn_health){.minimum = NAN};
-  if (value && value->has_health) TRY(tn_recording_health(t->s, t->recording, value, health));
+  if (value && value->has_health) TN_TRY(tn_recording_health(t->s, t->recording, value, health));
   print_cell(value ? type_text(value, (char[TYPE_TEXT_SIZE]){0}) : "-", t->output_width);
   if (t->info->level == TN_RECORD_STRUCTURE) return TN_OK;
   if (isnan(health->minimum))
@@ -208,14 +208,14 @@ static tn_status print_row(table *t, const tn_recorded_op *op) {
   printf("%*" PRIu64, t->index_width, op->index);
   print_cell(op->name, t->name_width);
   print_cell(op->op_type, t->type_width);
-  TRY(print_output(t, op->output_count ? op->outputs[0] : NULL, &health));
+  TN_TRY(print_output(t, op->output_count ? op->outputs[0] : NULL, &health));
   if (t->info->has_times) printf(" %10.2f", (double)op->duration / 1000);
   print_inputs(op);
   if (op->turn >= 0) printf("  turn %" PRId64, op->turn);
   print_counts(&health);
   for (size_t i = 1; i < op->output_count; i++) {
     printf("\n%*s", t->index_width + (int)(t->name_width + t->type_width) + 4, "");
-    TRY(print_output(t, op->outputs[i], &health));
+    TN_TRY(print_output(t, op->outputs[i], &health));
     print_counts(&health);
   }
   if (op->status != TN_OK) {
@@ -232,13 +232,13 @@ static tn_status print_table(table *t) {
   printf(": %" PRIu64 " op%s, %s%s\n", t->info->op_count, t->info->op_count == 1 ? "" : "s", levels[t->info->level],
          t->info->flags & TN_CALLBACK_AS_PLANNED ? ", as planned" : "");
   if (t->info->op_count == 0) return TN_OK;
-  TRY(measure(t));
+  TN_TRY(measure(t));
   print_heading(t);
   for (const tn_recorded_op *op;;) {
-    TRY(check_interrupt(t->s));
-    TRY(tn_recording_next(t->s, t->recording, &op));
+    TN_TRY(check_interrupt(t->s));
+    TN_TRY(tn_recording_next(t->s, t->recording, &op));
     if (!op) break;
-    TRY(print_row(t, op));
+    TN_TRY(print_row(t, op));
     if (t->info->has_times) profile_op(t, op);
   }
   print_profile(t, "op type", &t->by_type);
@@ -248,8 +248,8 @@ static tn_status print_table(table *t) {
 
 static tn_status print_json(const table *t) {
   for (const tn_recorded_op *op;;) {
-    TRY(check_interrupt(t->s));
-    TRY(tn_recording_next(t->s, t->recording, &op));
+    TN_TRY(check_interrupt(t->s));
+    TN_TRY(tn_recording_next(t->s, t->recording, &op));
     if (!op) return TN_OK;
     const char *json = tn_recording_json(t->s, t->recording, (size_t)max_elements);
     if (!json) return failure(t->s);
@@ -293,7 +293,7 @@ static tn_status print_notes(const table *t, FILE *file) {
     fprintf(file, "%" PRIu64 " %s dropped%s\n", info->dropped_later, info->dropped_later == 1 ? "op was" : "ops were",
             info->is_full ? "" : ", for want of room or of memory");
   if (info->is_cut) fputs("the recording was cut short: its process did not finish it, or it has lost its end\n", file);
-  for (size_t i = 0; i < info->running_count; i++) TRY(print_running(t, file, i));
+  for (size_t i = 0; i < info->running_count; i++) TN_TRY(print_running(t, file, i));
   return TN_OK;
 }
 

@@ -21,7 +21,7 @@ value_kind value_kind_of(const char *value) {
   } files[] = {{".npy", VALUE_NPY}, {".npz", VALUE_NPY}, {".csv", VALUE_CSV}, {".tsv", VALUE_CSV}};
   if (*value == '@') return VALUE_BYTES;
   const char *ending = strrchr(value, '.');
-  for (size_t i = 0; ending && i < COUNT_OF(files); i++)
+  for (size_t i = 0; ending && i < TN_COUNT_OF(files); i++)
     if (strcasecmp(ending, files[i].ending) == 0) return files[i].kind;
   return strncmp(value, "/dev/", 5) == 0 || strncmp(value, "/proc/", 6) == 0 ? VALUE_OTHER_FILE : VALUE_LITERAL;
 }
@@ -109,7 +109,7 @@ static tn_status save_outputs(tn_scope *s, tn_names names, tn_tensor *const *ten
 
 tn_status outputs_deliver(tn_scope *s, tn_names names, tn_tensor *const *tensors) {
   /* The files come first, so that they are there even if the reader of the text has gone away. */
-  if (options.save) TRY(save_outputs(s, names, tensors));
+  if (options.save) TN_TRY(save_outputs(s, names, tensors));
   for (size_t i = 0; i < names.count; i++) {
     const char *text = tn_tensor_format(s, tensors[i], PRINTED_ELEMENTS);
     if (!text) return failure(s);

@@ -78,7 +78,7 @@ static tn_status prepare(cli_session *session) {
   if (!options.replay && (given.first_call || given.thread >= 0 || given.tolerance > 0))
     return tn_fail(s, TN_INVALID_ARGUMENT, "the --replay-... options need --replay FILE");
   if (given.keep && !given.limit) return tn_fail(s, TN_INVALID_ARGUMENT, "--record-keep needs --record-limit BYTES");
-  TRY(compile(s, "--watch", options.watch, &name_pattern));
+  TN_TRY(compile(s, "--watch", options.watch, &name_pattern));
   return compile(s, "--watch-type", given.type_pattern, &type_pattern);
 }
 
@@ -126,7 +126,7 @@ static tn_status finish(cli_session *session, tn_status outcome) {
   if (outcome == TN_OK && watch_wants() && !has_matched && (options.record || options.check_numerics || options.stream))
     report("warning: no node matches --watch%s, so none was watched", options.watch ? "" : "-type");
   pattern *patterns[] = {&name_pattern, &type_pattern};
-  for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+  for (size_t i = 0; i < TN_COUNT_OF(patterns); i++) {
     if (patterns[i]->is_set) regfree(&patterns[i]->regex);
     patterns[i]->is_set = false;
   }

@@ -38,7 +38,7 @@ void tn_channel_close(tn_channel *channel) {
   tn_connection_state *now = &channel->now;
   if (!now->session) return;
   for (; now->first; channel->dropped++) remove_first(channel);
-  for (size_t i = 0; i < COUNT_OF(now->runs); i++) channel->dropped += now->runs[i].events;
+  for (size_t i = 0; i < TN_COUNT_OF(now->runs); i++) channel->dropped += now->runs[i].events;
   tn_http_free_session(now->session, &channel->memory);
   close(now->socket);
   tn_stream_buffer_free(&now->message.rest);
@@ -75,7 +75,7 @@ static ssize_t choose_frame_length(nghttp2_session *session, uint8_t type, int32
   (void)connection_window;
   (void)stream_window;
   (void)user;
-  return LESSER(most, TN_FRAME_BYTES); /* nghttp2 lowers it to the windows */
+  return TN_MIN(most, TN_FRAME_BYTES); /* nghttp2 lowers it to the windows */
 }
 
 /* Says how much the next frame holds; send_frame then takes it from where it lies. */
@@ -100,16 +100,16 @@ static ssize_t offer_frame(nghttp2_session *session, int32_t stream, uint8_t *bu
     now->message_left = now->message.rest.length + now->message.bulk.length;
   }
   *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
-  return (ssize_t)LESSER(length, now->message_left);
+  return (ssize_t)TN_MIN(length, now->message_left);
 }
 
 /* Narrows some parts to the `length` bytes that follow their first `skip`. */
 static void narrow(struct iovec *parts, size_t count, size_t skip, size_t length) {
   for (struct iovec *part = parts; part < parts + count; part++) {
-    size_t skipped = LESSER(skip, part->iov_len);
+    size_t skipped = TN_MIN(skip, part->iov_len);
     skip -= skipped;
     if (skipped) part->iov_base = (char *)part->iov_base + skipped;
-    length -= part->iov_len = LESSER(part->iov_len - skipped, length);
+    length -= part->iov_len = TN_MIN(part->iov_len - skipped, length);
   }
 }
 
@@ -126,9 +126,10 @@ static int send_frame(nghttp2_session *session, nghttp2_frame *frame, const uint
                           {message->rest.bytes, message->split},
                           {(void *)message->bulk.bytes, message->bulk.length},
                           {message->rest.bytes + message->split, message->rest.length - message->split}};
-  narrow(parts + 1, COUNT_OF(parts) - 1, message->rest.length + message->bulk.length - now->message_left, length);
-  narrow(parts, COUNT_OF(parts), now->frame_sent, SIZE_MAX);
-  ssize_t sent = sendmsg(now->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)}, MSG_NOSIGNAL);
+  narrow(parts + 1, TN_COUNT_OF(parts) - 1, message->rest.length + message->bulk.length - now->message_left, length);
+  narrow(parts, TN_COUNT_OF(parts), now->frame_sent, SIZE_MAX);
+  ssize_t sent =
+      sendmsg(now->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = TN_COUNT_OF(parts)}, MSG_NOSIGNAL);
   if (sent < 0) return tn_socket_is_busy(errno) ? NGHTTP2_ERR_WOULDBLOCK : fail_by_errno(channel);
   now->progress += sent;
   if ((now->frame_sent += (size_t)sent) < FRAME_HEADER_BYTES + length) return NGHTTP2_ERR_WOULDBLOCK;
@@ -143,7 +144,7 @@ static int send_frame(nghttp2_session *session, nghttp2_frame *frame, const uint
 }
 
 static tn_sent_run *find_run(tn_connection_state *now, int32_t stream) {
-  for (size_t i = 0; i < COUNT_OF(now->runs); i++)
+  for (size_t i = 0; i < TN_COUNT_OF(now->runs); i++)
     if (now->runs[i].stream == stream) return &now->runs[i];
   return NULL;
 }
@@ -279,7 +280,7 @@ static int start_run(tn_channel *channel) {
                                 tn_http_header("content-type", "application/grpc"),
                                 tn_http_header("te", "trailers"),
                                 tn_http_header("user-agent", "tenon/" TN_VERSION)};
-  int32_t stream = nghttp2_submit_request(now->session, NULL, headers, COUNT_OF(headers),
+  int32_t stream = nghttp2_submit_request(now->session, NULL, headers, TN_COUNT_OF(headers),
                                           &(nghttp2_data_provider){.read_callback = offer_frame}, NULL);
   if (stream < 0) return stream;
   now->sending = find_run(now, 0);
@@ -353,8 +354,8 @@ tn_status tn_channel_reach(tn_channel *channel, tn_goal goal, size_t bytes, bool
   double deadline = 0;
   for (int64_t mark = 0; now->session;) {
     /* Answers come first, as a receiver that has hung up may have said why. */
-    if (deadline || is_read_due(now)) TRY(tn_channel_read(channel));
-    if (now->session) TRY(write_available(channel));
+    if (deadline || is_read_due(now)) TN_TRY(tn_channel_read(channel));
+    if (now->session) TN_TRY(write_available(channel));
     if (is_reached(channel, goal, bytes)) break;
     if (!may_wait) return goal == TN_GOAL_ROOM ? fail(channel, TN_DEADLINE_EXCEEDED, "the queue is full") : TN_OK;
 
@@ -368,7 +369,7 @@ tn_status tn_channel_reach(tn_channel *channel, tn_goal goal, size_t bytes, bool
       return tn_fail(channel->s, TN_DEADLINE_EXCEEDED, "cannot stream to %s: the receiver has %s for %g s",
                      channel->address, now->is_greeted ? "stalled" : "not answered", channel->timeout);
     short events = (short)(POLLIN | (nghttp2_session_want_write(now->session) ? POLLOUT : 0));
-    tn_socket_poll(&(struct pollfd){now->socket, events, 0}, 1, LESSER(deadline - time, channel->timeout / 8));
+    tn_socket_poll(&(struct pollfd){now->socket, events, 0}, 1, TN_MIN(deadline - time, channel->timeout / 8));
   }
   return TN_OK;
 }

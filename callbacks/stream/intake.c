@@ -33,9 +33,9 @@ tn_status tn_intake_start(tn_intake *intake, tn_scope *s, const tn_receiver_opti
                    "max_senders (%d), max_streams (%d) and idle_timeout (%g) cannot be negative", options->max_senders,
                    options->max_streams, options->idle_timeout);
   if (!options->max_message_bytes) options->max_message_bytes = DEFAULT_MESSAGE_BYTES;
-  options->max_message_bytes = LESSER(options->max_message_bytes, INT32_MAX);
+  options->max_message_bytes = TN_MIN(options->max_message_bytes, INT32_MAX);
   if (!options->max_held_bytes) options->max_held_bytes = default_held_bytes;
-  options->max_held_bytes = LESSER(options->max_held_bytes, SIZE_MAX / 4); /* so that sums of such sizes fit */
+  options->max_held_bytes = TN_MIN(options->max_held_bytes, SIZE_MAX / 4); /* so that sums of such sizes fit */
   if (!options->max_pieces) options->max_pieces = DEFAULT_PIECES;
   if (!options->max_senders) options->max_senders = DEFAULT_SENDERS;
   if (!options->max_streams) options->max_streams = DEFAULT_STREAMS;
@@ -76,8 +76,7 @@ char *tn_held_extend(tn_intake *intake, tn_held *held, size_t length, size_t mos
               intake->options.max_held_bytes);
       return NULL;
     }
-    size_t wished = LESSER(2 * held->capacity, most),
-           capacity = GREATER(held->length + length, LESSER(wished, allowed));
+    size_t wished = TN_MIN(2 * held->capacity, most), capacity = TN_MAX(held->length + length, TN_MIN(wished, allowed));
     const tn_context *context = tn_scope_context(intake->s);
     block *grown = tn_stream_reallocate(context, held->block, sizeof *grown + capacity);
     if (!grown) {
@@ -153,7 +152,7 @@ TnStream__Event *tn_intake_unpack(tn_intake *intake, tn_string bytes) {
   }
   intake->scratch_used = 0;
   intake->unpack_lacked_memory = false;
-  intake->unpack_budget = LESSER((uint64_t)wanted * UNPACKED_PER_BYTE, wanted + intake->options.max_held_bytes);
+  intake->unpack_budget = TN_MIN((uint64_t)wanted * UNPACKED_PER_BYTE, wanted + intake->options.max_held_bytes);
   TnStream__Event *event = tn_stream__event__unpack(&(ProtobufCAllocator){allocate_part, free_part, intake},
                                                     bytes.length, (const uint8_t *)bytes.bytes);
   if (!event && intake->unpack_lacked_memory)

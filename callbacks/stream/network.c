@@ -38,7 +38,7 @@ const char *tn_socket_error_text(int error, char *buffer, size_t size) { return 
 bool tn_socket_is_busy(int error) { return error == EAGAIN || error == EINTR; }
 
 int tn_socket_poll(struct pollfd *sockets, size_t count, double seconds) {
-  return poll(sockets, count, seconds > 0 ? (int)(LESSER(seconds, LONGEST_POLL_SECONDS) * 1000 + 0.999) : 0);
+  return poll(sockets, count, seconds > 0 ? (int)(TN_MIN(seconds, LONGEST_POLL_SECONDS) * 1000 + 0.999) : 0);
 }
 
 static struct addrinfo *resolve(tn_scope *s, const char *host, int port) {

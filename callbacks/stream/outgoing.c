@@ -78,7 +78,7 @@ tn_outgoing *tn_outgoing_new(tn_scope *s, tn_outgoing given) {
   event->name = memcpy(event + 1, given.name, name_size);
   event->op_type = memcpy((char *)(event + 1) + name_size, given.op_type, type_size);
   event->bytes += size + 256; /* and about what a tensor takes beside its elements */
-  event->piece_count = GREATER(event->piece_count, 1);
+  event->piece_count = TN_MAX(event->piece_count, 1);
   tn_retain(event->tensor);
   return event;
 }
@@ -112,7 +112,7 @@ static tn_status pack(const tn_outgoing *event, TnStream__Event *proto, tn_packe
 
 static tn_string take_content(tn_outgoing *event) {
   tn_string content = content_of(event);
-  tn_string piece = {LESSER(content.length - event->position, PIECE_BYTES), content.bytes + event->position};
+  tn_string piece = {TN_MIN(content.length - event->position, PIECE_BYTES), content.bytes + event->position};
   event->position += piece.length;
   return piece;
 }
@@ -135,7 +135,7 @@ static tn_status pack_graph(tn_outgoing *event, tn_stream_buffer *text, tn_packe
   tn_stream_append_integer(text, "|", (int64_t)event->piece_count);
   tn_stream_append_text(text, "|");
   tn_stream_append(text, piece.bytes, piece.length);
-  TRY(text->status);
+  TN_TRY(text->status);
   TnStream__Event proto = TN_STREAM__EVENT__INIT;
   proto.graph_def = (ProtobufCBinaryData){text->length, (uint8_t *)text->bytes};
   return pack(event, &proto, message);
@@ -156,7 +156,7 @@ static tn_status pack_labelled(const tn_outgoing *event, TnStream__Tensor *tenso
   tn_stream_append_text(text, ",\"opType\":");
   tn_stream_append_json(text, event->op_type);
   tn_stream_append_text(text, "}");
-  TRY(text->status);
+  TN_TRY(text->status);
 
   TnStream__PluginData plugin = TN_STREAM__PLUGIN_DATA__INIT, *plugins = &plugin;
   plugin.plugin_name = "debugger";

@@ -92,13 +92,13 @@ static tn_status add_listed(tn_intake *intake, tn_partial *partial, const TnStre
   char *elements = tn_held_extend(intake, &partial->elements, partial->total_bytes, partial->total_bytes);
   if (!elements) return tn_stream_failure(intake->s);
   for (size_t i = 0; i < count; i++)
-    memcpy(elements + i * size, (const char *)list->items + LESSER(i, list->count - 1) * list->stride, size);
+    memcpy(elements + i * size, (const char *)list->items + TN_MIN(i, list->count - 1) * list->stride, size);
   return TN_OK;
 }
 
 tn_status tn_partial_add(tn_intake *intake, tn_partial *partial, const TnStream__Tensor *piece, bool is_only_piece) {
   tn_partial layout = {0};
-  TRY(read_layout(intake, piece, &layout));
+  TN_TRY(read_layout(intake, piece, &layout));
   if (!partial->has_started) {
     *partial = layout;
     tn_held_reuse(intake, &partial->elements, partial->total_bytes);

@@ -56,7 +56,7 @@ static ssize_t write_replies(nghttp2_session *session, int32_t stream, uint8_t *
   request *r = source->ptr;
   size_t left = r->reader.replies_owed * TN_GRPC_PREFIX_BYTES - r->reply_bytes_sent;
   if (!left && !r->has_ended) return NGHTTP2_ERR_DEFERRED;
-  length = LESSER(length, left);
+  length = TN_MIN(length, left);
   memset(buffer, 0, length);
   r->reply_bytes_sent += length;
   r->reader.replies_owed -= r->reply_bytes_sent / TN_GRPC_PREFIX_BYTES;
@@ -103,7 +103,7 @@ static int respond(tn_peer *peer, request *r) {
                                 tn_http_header("grpc-status", "12"),
                                 tn_http_header("grpc-message", "this server has only tensorflow.EventListener")};
   if (r->method == METHOD_UNKNOWN)
-    return check(peer, nghttp2_submit_response(peer->session, r->stream, headers, COUNT_OF(headers), NULL));
+    return check(peer, nghttp2_submit_response(peer->session, r->stream, headers, TN_COUNT_OF(headers), NULL));
   if (r->method == METHOD_EVENTS) r->reader.origin.run = ++*peer->runs;
   nghttp2_data_provider replies = {{.ptr = r}, write_replies};
   return check(peer, nghttp2_submit_response(peer->session, r->stream, headers, 2, &replies));
@@ -192,7 +192,7 @@ static int start_session(tn_peer *peer) {
       {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)peer->intake->options.max_streams},
       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, WINDOW_BYTES},
       {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, TN_FRAME_BYTES}};
-  error = nghttp2_submit_settings(session, 0, settings, COUNT_OF(settings));
+  error = nghttp2_submit_settings(session, 0, settings, TN_COUNT_OF(settings));
   return error ? error : nghttp2_session_set_local_window_size(session, 0, 0, WINDOW_BYTES);
 }
 
@@ -204,7 +204,7 @@ tn_peer *tn_peer_new(tn_intake *intake, int socket, const tn_endpoint *endpoint,
   }
   *peer = (tn_peer){.intake = intake, .number = number, .runs = runs, .socket = socket};
   tn_endpoint_format(endpoint, peer->address);
-  allow_time(peer, LESSER(intake->options.idle_timeout, GREETING_SECONDS));
+  allow_time(peer, TN_MIN(intake->options.idle_timeout, GREETING_SECONDS));
   if (check(peer, start_session(peer)) == 0) return peer;
   tn_peer_free(peer);
   return NULL;
@@ -242,7 +242,7 @@ static void explain(tn_peer *peer) {
                                  tn_http_header("grpc-message", reason)};
   if (nghttp2_session_send(peer->session) != 0) return; /* the headers go first */
   for (const request *r = peer->requests; r; r = r->next)
-    if (is_in_run(r) && nghttp2_submit_trailer(peer->session, r->stream, trailers, COUNT_OF(trailers)) != 0) return;
+    if (is_in_run(r) && nghttp2_submit_trailer(peer->session, r->stream, trailers, TN_COUNT_OF(trailers)) != 0) return;
   nghttp2_session_send(peer->session);
 }
 

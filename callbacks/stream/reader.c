@@ -54,7 +54,7 @@ static tn_status after_hook(tn_intake *intake, tn_status status) {
 static tn_status deliver_graph(tn_event_reader *reader, assembly *whole) {
   tn_intake *intake = reader->intake;
   size_t length = whole->graph.length;
-  TRY(tn_held_append(intake, &whole->graph, "", 1, 0));
+  TN_TRY(tn_held_append(intake, &whole->graph, "", 1, 0));
   reader->replies_owed++;
   if (!intake->options.graph) return TN_OK;
   tn_received_graph graph = {&reader->origin, whole->time, whole->device, {length, whole->graph.bytes}};
@@ -74,7 +74,7 @@ static tn_status deliver_value(tn_event_reader *reader, const piece *last, tn_te
 
   tn_stream_buffer name = {.s = intake->s};
   tn_stream_append(&name, key, has_slot ? (size_t)(colon - key) : strlen(key));
-  TRY(name.status);
+  TN_TRY(name.status);
   tn_received_value value = {&reader->origin, last->time, last->device,  key,
                              name.bytes,      (int)slot,  last->op_type, tensor};
   tn_status status = intake->options.value ? intake->options.value(intake->s, &value, intake->options.user) : TN_OK;
@@ -86,7 +86,7 @@ static tn_status add_in_turn(tn_event_reader *reader, assembly *whole, const pie
   tn_intake *intake = reader->intake;
   bool is_last = ++whole->next_index == whole->count;
   if (whole->is_graph) {
-    TRY(tn_held_append(intake, &whole->graph, next->graph_bytes.bytes, next->graph_bytes.length, SIZE_MAX));
+    TN_TRY(tn_held_append(intake, &whole->graph, next->graph_bytes.bytes, next->graph_bytes.length, SIZE_MAX));
     return is_last ? deliver_graph(reader, whole) : TN_OK;
   }
   tn_tensor *tensor = NULL;
@@ -123,7 +123,7 @@ static tn_status keep_early(tn_event_reader *reader, assembly *whole, const piec
   if (*link || given->index < whole->next_index)
     return tn_fail(reader->intake->s, TN_DATA_LOSS, "piece %" PRId64 " of '%.200s' came twice", given->index,
                    given->key);
-  TRY(count_piece(reader));
+  TN_TRY(count_piece(reader));
   if (!(*link = tn_stream_allocate(reader->intake->s, sizeof **link))) return TN_OUT_OF_MEMORY;
   (*link)->index = given->index;
   return tn_held_append(reader->intake, &(*link)->message, given->message.bytes, given->message.length, 0);
@@ -152,7 +152,7 @@ static tn_status find_assembly(tn_event_reader *reader, const piece *given, asse
   if (key_size + device_size > MOST_LABEL_BYTES)
     return tn_fail(reader->intake->s, TN_LIMIT_EXCEEDED, "a key and its device take more than %d bytes",
                    MOST_LABEL_BYTES);
-  if (given->count > 1) TRY(count_piece(reader));
+  if (given->count > 1) TN_TRY(count_piece(reader));
   assembly *made = *found = tn_stream_allocate(reader->intake->s, sizeof *made + key_size + device_size);
   if (!made) return TN_OUT_OF_MEMORY;
   made->is_graph = given->is_graph;
@@ -169,7 +169,7 @@ static tn_status add_piece(tn_event_reader *reader, const piece *given, assembly
   if (given->index < 0 || given->index >= given->count)
     return tn_fail(reader->intake->s, TN_DATA_LOSS, "there is no piece %" PRId64 " among %" PRId64, given->index,
                    given->count);
-  TRY(find_assembly(reader, given, whole));
+  TN_TRY(find_assembly(reader, given, whole));
   return given->index == (*whole)->next_index ? add_in_turn(reader, *whole, given) : keep_early(reader, *whole, given);
 }
 
@@ -205,7 +205,7 @@ static tn_status describe_value(tn_event_reader *reader, const TnStream__Value *
                          {"chunkIndex", TN_MEMBER_INTEGER, 0, NULL}};
   bool has_plugin = value->n_metadata && value->metadata[0]->n_plugin_data;
   char *json = has_plugin ? value->metadata[0]->plugin_data[0]->content : NULL;
-  if (json && *json && !tn_stream_read_json(json, COUNT_OF(members), members))
+  if (json && *json && !tn_stream_read_json(json, TN_COUNT_OF(members), members))
     return refuse(reader, "a value's metadata is not the debugger's JSON");
   described->value = value;
   described->key = *value->node_name ? value->node_name : value->tag;
@@ -231,7 +231,7 @@ static tn_status deliver_run(tn_event_reader *reader, int64_t time, const char *
                          {"output_names", TN_MEMBER_TEXTS, 0, NULL},
                          {"target_nodes", TN_MEMBER_TEXTS, 0, NULL},
                          {"session_run_index", TN_MEMBER_INTEGER, -1, NULL}};
-  if (!tn_stream_read_json(copy, COUNT_OF(members), members))
+  if (!tn_stream_read_json(copy, TN_COUNT_OF(members), members))
     return refuse(reader, "a run's metadata is not the debugger's JSON");
   reader->replies_owed++;
   if (!intake->options.run) return TN_OK;
@@ -264,9 +264,9 @@ static tn_status read_event(tn_event_reader *reader, const TnStream__Event *even
   bool has_time = event->wall_time > -9e18 && event->wall_time < 9e18;
   piece described = {.device = "", .key = "", .time = has_time ? (int64_t)event->wall_time : 0, .message = message};
   if (event->n_summary && event->summary[0]->n_value)
-    TRY(describe_value(reader, event->summary[0]->value[0], &described));
+    TN_TRY(describe_value(reader, event->summary[0]->value[0], &described));
   else if (event->graph_def.len)
-    TRY(describe_graph(reader, event->graph_def, &described));
+    TN_TRY(describe_graph(reader, event->graph_def, &described));
   else if (event->n_log_message && *event->log_message[0]->message)
     return read_run(reader, described.time, event->log_message[0]->message);
   else
@@ -286,10 +286,10 @@ static tn_status read_message(tn_event_reader *reader, tn_string message) {
   reader->messages++;
   reader->prefix_length = 0;
   assembly *whole = NULL;
-  TRY(unpack_and_read(reader, message, &whole));
+  TN_TRY(unpack_and_read(reader, message, &whole));
   if (!whole) return TN_OK;
   for (early_piece **link; *(link = find_early(whole, whole->next_index)); remove_early(reader, link))
-    TRY(unpack_and_read(reader, (tn_string){(*link)->message.length, (*link)->message.bytes}, &(assembly *){NULL}));
+    TN_TRY(unpack_and_read(reader, (tn_string){(*link)->message.length, (*link)->message.bytes}, &(assembly *){NULL}));
   if (whole->next_index == whole->count) remove_assembly(reader, whole);
   return TN_OK;
 }
@@ -311,17 +311,17 @@ tn_status tn_event_reader_feed(tn_event_reader *reader, const void *bytes, size_
       reader->prefix[reader->prefix_length++] = (uint8_t)*at++;
     if (reader->prefix_length < TN_GRPC_PREFIX_BYTES) break;
     size_t whole;
-    TRY(announced_length(reader, &whole));
-    tn_string part = {LESSER(length, whole - gathered->length), at};
+    TN_TRY(announced_length(reader, &whole));
+    tn_string part = {TN_MIN(length, whole - gathered->length), at};
     at += part.length;
     length -= part.length;
     if (part.length < whole) {
-      TRY(tn_held_append(reader->intake, gathered, part.bytes, part.length, whole));
+      TN_TRY(tn_held_append(reader->intake, gathered, part.bytes, part.length, whole));
       if (gathered->length < whole) break;
       part = (tn_string){whole, gathered->bytes};
       gathered->length = 0;
     }
-    TRY(read_message(reader, part));
+    TN_TRY(read_message(reader, part));
   }
   return TN_OK;
 }

@@ -39,7 +39,7 @@ void tn_receiver_free(tn_receiver *receiver) {
 
 static tn_status start(tn_receiver *receiver, tn_scope *s, const tn_receiver_options *options) {
   receiver->listener = -1;
-  TRY(tn_intake_start(&receiver->intake, s, options));
+  TN_TRY(tn_intake_start(&receiver->intake, s, options));
   receiver->sockets = tn_stream_allocate(s, ((size_t)receiver->intake.options.max_senders + 1) * sizeof(struct pollfd));
   if (!receiver->sockets || !(receiver->buffer = tn_stream_allocate(s, READ_BYTES))) return TN_OUT_OF_MEMORY;
   tn_endpoint bound;
@@ -126,12 +126,12 @@ tn_status tn_receiver_poll(tn_scope *s, tn_receiver *receiver, double seconds) {
   if (receiver->is_polling) return tn_fail(s, TN_FAILED_PRECONDITION, "a receiver's hook cannot poll it");
   double now = tn_stream_clock();
   bool accepts = now >= receiver->accept_after;
-  if (!accepts) seconds = LESSER(seconds, receiver->accept_after - now);
+  if (!accepts) seconds = TN_MIN(seconds, receiver->accept_after - now);
   size_t count = 0;
   receiver->sockets[count++] = (struct pollfd){accepts ? receiver->listener : -1, POLLIN, 0};
   for (const tn_peer *peer = receiver->peers; peer; peer = peer->next) {
     receiver->sockets[count++] = (struct pollfd){peer->socket, tn_peer_events(peer), 0};
-    seconds = LESSER(seconds, peer->deadline - now);
+    seconds = TN_MIN(seconds, peer->deadline - now);
   }
   if (tn_socket_poll(receiver->sockets, count, seconds) < 0)
     return errno == EINTR ? TN_OK : tn_fail(s, TN_IO_ERROR, "cannot wait for senders: %s", TN_ERRNO_TEXT(errno));

@@ -68,7 +68,7 @@ static int64_t next_time(tn_sender *sender) {
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);
   int64_t time = (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-  return sender->last_time = GREATER(time, sender->last_time + 1);
+  return sender->last_time = TN_MAX(time, sender->last_time + 1);
 }
 
 /* Queues an event, or else drops it. Nothing is sent while the next op runs, which may take long or crash, so this
@@ -90,7 +90,7 @@ static tn_status submit(tn_sender *sender, tn_outgoing given) {
 }
 
 static tn_status connect_if_closed(tn_sender *sender) {
-  TRY(judge(sender, tn_channel_read(&sender->channel)));
+  TN_TRY(judge(sender, tn_channel_read(&sender->channel)));
   if (tn_channel_is_open(&sender->channel)) return TN_OK;
   double now = tn_stream_clock();
   if (is_troubled(sender) && now < sender->next_retry) return TN_OK;
@@ -105,7 +105,7 @@ static tn_status finish_run(tn_sender *sender) {
 }
 
 static tn_status send_graph(tn_sender *sender, const tn_graph *graph) {
-  for (size_t i = 0; i < LESSER(sender->graph_count, KNOWN_GRAPHS); i++)
+  for (size_t i = 0; i < TN_MIN(sender->graph_count, KNOWN_GRAPHS); i++)
     if (sender->graphs[i] == tn_graph_id(graph)) return TN_OK;
   tn_channel *channel = &sender->channel;
   if (is_troubled(sender) && (!tn_channel_is_open(channel) || channel->now.first)) {
@@ -127,8 +127,8 @@ static tn_status send_graph(tn_sender *sender, const tn_graph *graph) {
 static tn_status start_run(tn_sender *sender) {
   const tn_graph *graph = sender->graph;
   if (sender->current.skip) return TN_OK;
-  TRY(connect_if_closed(sender));
-  TRY(send_graph(sender, graph));
+  TN_TRY(connect_if_closed(sender));
+  TN_TRY(send_graph(sender, graph));
   tn_tensor *json = tn_outgoing_describe_run(sender->s, graph, sender->runs - 1);
   return judge(sender, submit(sender, (tn_outgoing){TN_OUTGOING_RUN, json, .name = "", .op_type = ""}));
 }
@@ -153,7 +153,7 @@ static tn_status choose_watch(tn_sender *sender, const tn_event *call) {
                     .op_type = texts[TN_PATTERN_OP_TYPE],
                     .dtype = texts[TN_PATTERN_DTYPE],
                     .skip = sender->usual.skip};
-  TRY(sender->options.choose(call, &watch, sender->options.user));
+  TN_TRY(sender->options.choose(call, &watch, sender->options.user));
   const tn_matcher *matcher = tn_matchers_get(sender->s, &sender->matchers, &watch);
   if (!matcher) return conclude(sender, call, tn_stream_failure(sender->s));
   sender->current = (choice){matcher, watch.skip};
@@ -163,8 +163,8 @@ static tn_status choose_watch(tn_sender *sender, const tn_event *call) {
 static tn_status on_begin(const tn_event *event, void *user) {
   tn_sender *sender = user;
   const tn_graph *graph = tn_event_graph(event);
-  if (!sender->depth && sender->options.choose) TRY(choose_watch(sender, event));
-  TRY(tn_event_set_filter(event, sender->current.skip ? UINT64_MAX : sender->current.matcher->number));
+  if (!sender->depth && sender->options.choose) TN_TRY(choose_watch(sender, event));
+  TN_TRY(tn_event_set_filter(event, sender->current.skip ? UINT64_MAX : sender->current.matcher->number));
   if (!sender->depth) {
     sender->graph = graph;
     sender->runs++;
@@ -208,9 +208,9 @@ static tn_tensor *variable_of(const tn_event *event) {
   static const char assignments[][12] = {"Assign", "AssignAdd", "AssignSub"};
   const char *op_type = tn_event_op_type(event);
   tn_list list = TN_NO_TENSORS;
-  if (is_among(op_type, COUNT_OF(variables), variables))
+  if (is_among(op_type, TN_COUNT_OF(variables), variables))
     list = tn_event_outputs(event);
-  else if (is_among(op_type, COUNT_OF(assignments), assignments))
+  else if (is_among(op_type, TN_COUNT_OF(assignments), assignments))
     list = tn_event_inputs(event);
   return list.count && tn_tensor_dtype(list.items[0]) == TN_RESOURCE ? list.items[0] : NULL;
 }
@@ -231,7 +231,7 @@ static tn_status send_outputs(tn_sender *sender, const tn_event *event) {
   for (size_t i = 0; i < outputs.count; i++) {
     tn_tensor *tensor = outputs.items[i];
     if (!tn_matches(sender->current.matcher, TN_PATTERN_DTYPE, tn_dtype_name(tn_tensor_dtype(tensor)))) continue;
-    TRY(judge(sender, submit(sender, (tn_outgoing){TN_OUTGOING_VALUE, tensor, 0, name, op_type, .slot = i})));
+    TN_TRY(judge(sender, submit(sender, (tn_outgoing){TN_OUTGOING_VALUE, tensor, 0, name, op_type, .slot = i})));
   }
   return TN_OK;
 }
@@ -264,7 +264,7 @@ tn_status tn_sender_close(tn_scope *s, tn_sender *sender) {
   if (!s || !sender) return tn_stream_fail_null(s, "the sender");
   tn_channel_end_run(&sender->channel);
   tn_status status = tn_sender_flush(s, sender);
-  TRY(tn_callback_remove(s, sender->watcher));
+  TN_TRY(tn_callback_remove(s, sender->watcher));
   return status;
 }
 
@@ -286,14 +286,14 @@ static tn_status start(tn_sender *sender) {
   if (!(options->timeout >= 0))
     return tn_fail(s, TN_INVALID_ARGUMENT, "the timeout is %g seconds, but must not be negative", options->timeout);
   tn_watch watch = TN_WATCH_INIT;
-  if (options->watch) TRY(TN_STRUCT_READ(s, tn_watch, &watch, options->watch));
+  if (options->watch) TN_TRY(TN_STRUCT_READ(s, tn_watch, &watch, options->watch));
   sender->usual = sender->current = (choice){tn_matchers_get(s, &sender->matchers, &watch), watch.skip};
   if (!sender->usual.matcher) return tn_stream_failure(s);
   sender->channel = (tn_channel){.s = s,
                                  .address = sender->address,
                                  .timeout = options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT,
                                  .queue_limit = options->queue_bytes ? options->queue_bytes : DEFAULT_QUEUE_BYTES};
-  TRY(tn_channel_open(&sender->channel));
+  TN_TRY(tn_channel_open(&sender->channel));
   tn_status status = reach(sender, TN_GOAL_GREETED, 0);
   return status == TN_DEADLINE_EXCEEDED ? judge(sender, status) : status;
 }

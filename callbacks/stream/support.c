@@ -20,7 +20,7 @@ void *tn_stream_reallocate(const tn_context *context, void *block, size_t size) 
 }
 
 void *tn_stream_allocate(tn_scope *s, size_t size) {
-  void *block = tn_stream_reallocate(tn_scope_context(s), NULL, GREATER(size, 1));
+  void *block = tn_stream_reallocate(tn_scope_context(s), NULL, TN_MAX(size, 1));
   if (block) return memset(block, 0, size);
   tn_stream_fail_memory(s);
   return NULL;

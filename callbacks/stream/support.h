@@ -2,20 +2,9 @@
 #ifndef TENON_CALLBACKS_STREAM_SUPPORT_H
 #define TENON_CALLBACKS_STREAM_SUPPORT_H
 
-#include <tenon/context.h>
+#include <tenon/kit.h>
 #include <tenon/scope.h>
 #include <tenon/stream.h>
-
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define LESSER(a, b) ((a) < (b) ? (a) : (b))
-#define GREATER(a, b) ((a) > (b) ? (a) : (b))
-
-/* Returns from the calling function if `expression` fails. */
-#define TRY(expression)                                                                                                \
-  do {                                                                                                                 \
-    tn_status outcome_ = (expression);                                                                                 \
-    if (outcome_ != TN_OK) return outcome_;                                                                            \
-  } while (0)
 
 #define TN_SERVICE_PATH "/tensorflow.EventListener/"
 

@@ -125,7 +125,7 @@ static tn_status add_conversion(builder *b, size_t number, form wanted) {
   dnnl_primitive_attr_t attr = t ? attr_new(b) : NULL;
   if (!attr) return failure(b);
   float scale = value->form.scale / wanted.scale;
-  if (scale != 1) TRY(set_scales(b, t, attr, DNNL_ARG_SRC, 1, &scale, false));
+  if (scale != 1) TN_TRY(set_scales(b, t, attr, DNNL_ARG_SRC, 1, &scale, false));
   dnnl_primitive_desc_t description;
   dnnl_engine_t engine = b->x->device->engine;
   TRY_DNNL(b->s, dnnl_reorder_primitive_desc_create(&description, from, engine, to, engine, attr));
@@ -247,8 +247,8 @@ static tn_status add_layer(builder *b, const tn_layer *layer) {
   } else {
     if (algorithm == dnnl_alg_kind_undef) return tn_fail(b->s, TN_UNSUPPORTED, "its kind is unknown to this back end");
     t = add_dense_step(b, layer->input, layer->output, layer->rank, layer->dims);
-    TRY(add_argument(b, t, DNNL_ARG_SRC_1, dense_layout(b, dnnl_f32, layer->rank, layer->other_dims),
-                     buffer_of(b, layer->other, FLOATS)));
+    TN_TRY(add_argument(b, t, DNNL_ARG_SRC_1, dense_layout(b, dnnl_f32, layer->rank, layer->other_dims),
+                        buffer_of(b, layer->other, FLOATS)));
     TRY_DNNL(b->s, describe_binary(b, t, algorithm, attr, &description));
   }
   return finish_step(b, t, description);

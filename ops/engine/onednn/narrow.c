@@ -57,9 +57,9 @@ static tn_status add_gather_step(builder *b, const tn_layer *layer, const gather
   buffer *input = buffer_of(b, layer->input, (form){dnnl_f32, 1}), *row = new_buffer(b, IN_WORKSPACE, 0, g->row_bytes);
   layout unused = layout_new(b, dnnl_u8, 1, (dnnl_dims_t){1}, (dnnl_dims_t){1});
   step *t = add_step(b);
-  TRY(add_argument(b, t, DNNL_ARG_SRC, unused, input));
-  TRY(add_argument(b, t, DNNL_ARG_DST, unused, *gathered));
-  TRY(add_argument(b, t, DNNL_ARG_SCRATCHPAD, unused, row));
+  TN_TRY(add_argument(b, t, DNNL_ARG_SRC, unused, input));
+  TN_TRY(add_argument(b, t, DNNL_ARG_DST, unused, *gathered));
+  TN_TRY(add_argument(b, t, DNNL_ARG_SCRATCHPAD, unused, row));
   t->gathering = g;
   return TN_OK;
 }
@@ -89,7 +89,7 @@ tn_status gather_input(builder *b, tn_layer *layer, float **block, source *gathe
                    (float)copies / scale,
                    (uint8_t)lrintf(-low / scale)};
   *gathered = (source){.form = {dnnl_u8, scale / (float)copies}, .zero = g->zero};
-  TRY(add_gather_step(b, layer, g, &gathered->buffer));
+  TN_TRY(add_gather_step(b, layer, g, &gathered->buffer));
   layer->weights = weights;
   layer->input_channels = (int64_t)run;
   layer->y.input += layer->y.before + layer->y.after;

@@ -6,15 +6,10 @@
 #include <dnnl.h>
 #include <pthread.h>
 #include <tenon/backend.h>
-
-#define TRY(expression)                                                                                                \
-  do {                                                                                                                 \
-    tn_status tried_ = (expression);                                                                                   \
-    if (tried_ != TN_OK) return tried_;                                                                                \
-  } while (0)
+#include <tenon/kit.h>
 
 /* Returns a failure of oneDNN's as the scope's error. */
-#define TRY_DNNL(s, call) TRY(check_dnnl(s, call))
+#define TRY_DNNL(s, call) TN_TRY(check_dnnl(s, call))
 tn_status check_dnnl(tn_scope *s, dnnl_status_t status);
 
 #if DNNL_VERSION_MAJOR >= 3

@@ -112,13 +112,13 @@ static tn_status set_maps(const builder *b, dnnl_primitive_attr_t attr, const tn
 static tn_status add_convolution(builder *b, const tn_layer *layer, source input, float *terms, int8_t *quantized) {
   size_t channels = (size_t)layer->output_channels;
   /* A residual is added to what the destination holds. */
-  if (layer->other != TN_NO_OPERAND) TRY(add_plain_copy(b, layer->other, layer->output));
+  if (layer->other != TN_NO_OPERAND) TN_TRY(add_plain_copy(b, layer->other, layer->output));
   window w;
   step *t = add_window_step(b, layer, input, &w);
   dnnl_primitive_attr_t attr = t ? attr_new(b) : NULL;
   if (!attr) return failure(b);
   float early = scales_through(layer) ? form_of(b, layer->output).scale : 1;
-  TRY(set_maps(b, attr, layer, early));
+  TN_TRY(set_maps(b, attr, layer, early));
   const float *bias = layer->bias;
   if (quantized) {
     quantize(b->x->device, layer, terms, quantized);
@@ -130,15 +130,15 @@ static tn_status add_convolution(builder *b, const tn_layer *layer, source input
       terms[channels + i] = bias_for_scale(layer->bias[i] / early - (float)(sum * input.zero) * terms[i], terms[i]);
     }
     bias = terms + channels;
-    TRY(set_scales(b, t, attr, DNNL_ARG_WEIGHTS, channels, terms, layer->groups > 1));
+    TN_TRY(set_scales(b, t, attr, DNNL_ARG_WEIGHTS, channels, terms, layer->groups > 1));
   }
   layout bias_layout = layout_new(b, dnnl_f32, 1, (dnnl_dims_t){layer->output_channels}, (dnnl_dims_t){1});
-  TRY(add_argument(b, t, DNNL_ARG_BIAS, bias_layout, copy_constant(b, bias, channels * sizeof *bias)));
+  TN_TRY(add_argument(b, t, DNNL_ARG_BIAS, bias_layout, copy_constant(b, bias, channels * sizeof *bias)));
   layout any = weights_layout(b, layer, quantized ? dnnl_s8 : input.form.type, false);
   if (!any) return failure(b);
   dnnl_primitive_desc_t description;
   TRY_DNNL(b->s, describe_convolution(b, t, any, bias_layout, &w, attr, &description));
-  TRY(finish_step(b, t, description));
+  TN_TRY(finish_step(b, t, description));
   return add_weights(b, t, weights_layout(b, layer, quantized ? dnnl_s8 : dnnl_f32, true),
                      quantized ? (const void *)quantized : layer->weights,
                      dnnl_primitive_desc_query_md(description, dnnl_query_weights_md, 0));

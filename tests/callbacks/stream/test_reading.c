@@ -63,7 +63,7 @@ static tn_status read_stream(bytes stream, size_t step) {
   tn_event_reader reader = {.intake = &intake};
   tn_status status = TN_OK;
   for (size_t at = 0; at < stream.length && status == TN_OK; at += step)
-    status = tn_event_reader_feed(&reader, stream.data + at, LESSER(step, stream.length - at));
+    status = tn_event_reader_feed(&reader, stream.data + at, TN_MIN(step, stream.length - at));
   if (status == TN_OK) status = tn_event_reader_finish(&reader);
   replies = reader.replies_owed;
   tn_event_reader_free(&reader);
@@ -85,12 +85,12 @@ static bytes mixed_stream(void) {
                             piece("a:0:DebugIdentity", 0, 3, "ab"),
                             value("c", 0, 1, join(vector(TN_STRING, 2), join(field(8, RAW("")), field(8, RAW("s")))))};
   bytes stream = {0};
-  for (size_t i = 0; i < COUNT_OF(messages); i++) stream = join(stream, messages[i]);
+  for (size_t i = 0; i < TN_COUNT_OF(messages); i++) stream = join(stream, messages[i]);
   return stream;
 }
 
 static tn_status read_mixed(size_t step) {
-  TRY(read_stream(mixed_stream(), step));
+  TN_TRY(read_stream(mixed_stream(), step));
   cr_assert_str_eq(box.log, "graph\nrun a\n b\nb:1:DebugIdentity\na:0:DebugIdentity\nc\nend\n");
   cr_assert_str_eq(((const tn_string *)tn_tensor_data(box.graph))->bytes, "hello|world");
   cr_assert_arr_eq(tn_tensor_data(box.values[0]), "uvwxyz", 6);
@@ -163,7 +163,7 @@ Test(reading, nonsense_is_refused_with_the_reason) {
                        "max_held_bytes"},
                       {many, "max_pieces"},
                       {early, "max_pieces"}};
-  for (one = cases; one < cases + COUNT_OF(cases); one++)
+  for (one = cases; one < cases + TN_COUNT_OF(cases); one++)
     assert_error(read_stream(one->stream, 64) != TN_OK, one->reason);
 }
 
@@ -198,5 +198,5 @@ Test(reading, json_strings_survive_writing_and_reading) {
   tn_stream_buffer_free(&json);
 
   char broken[][16] = {"", "{\"a\":\"\\", "{\"a\":\"\\u12\"}", "{\"a\":1}", "{\"z\":[[}", "{}x", "{\"n\":1.5}"};
-  for (size_t i = 0; i < COUNT_OF(broken); i++) cr_assert_not(tn_stream_read_json(broken[i], 3, members), "%zu", i);
+  for (size_t i = 0; i < TN_COUNT_OF(broken); i++) cr_assert_not(tn_stream_read_json(broken[i], 3, members), "%zu", i);
 }
