@@ -47,7 +47,7 @@ objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c,$(1))) \
   $(foreach isa,$(ISAS),$(patsubst %.simd.c,$(BUILD)/obj/%.$(isa).o,$(filter %.simd.c,$(1))))
 
 # These become libraries of their own, so that the core does not link what they need.
-SEPARATE := ops/engine/onednn/% callbacks/stream/%
+SEPARATE := ops/engine/onednn/% callbacks/stream/% ops/text/% ops/image/%
 LIBRARY_SOURCES := $(filter-out $(SEPARATE),$(call sources_under,executor ops formats callbacks))
 LIBRARY_OBJECTS := $(call objects_of,$(LIBRARY_SOURCES))
 CLI_OBJECTS := $(call objects_of,$(call sources_under,cli))

@@ -19,4 +19,4 @@ $(warning $(PKG_CONFIG) does not find all of $(PACKAGES); on Debian or Ubuntu, `
 endif
 
 install-packages:
-	@sh mk/setup.sh $(SYSTEM_PACKAGES)
+	@sh mk/setup.sh $(SYSTEM_PACKAGES) $(PACK_PACKAGES)

@@ -1,7 +1,7 @@
 /* The ops of release 0.1. Its manual told users to register any other op that they needed, so an op that a program
  * registers takes the place of a later built-in one. This list therefore never changes. */
 #include "ops/builtin.h"
-#include <string.h>
+#include "ops/packs.h"
 
 static const char names[] =
     "Abs Acos Acosh Add AddN AddV2 All Angle Any ArgMax ArgMin Asin Asinh Assert AssignAddVariableOp "
@@ -26,9 +26,4 @@ static const char names[] =
     "TensorListStack TensorScatterAdd TensorScatterUpdate Tile TopKV2 Transpose TruncateDiv TruncateMod "
     "TruncatedNormal Unpack VarHandleOp VarIsInitializedOp Where While Xdivy Xlog1py Xlogy ZerosLike ";
 
-bool tn_op_keeps_name(const char *name) {
-  size_t length = strlen(name);
-  for (const char *at = names; *at; at = strchr(at, ' ') + 1)
-    if (!strncmp(at, name, length) && at[length] == ' ') return true;
-  return name[0] == '_';
-}
+bool tn_op_keeps_name(const char *name) { return tn_is_listed(names, name) || name[0] == '_'; }

@@ -1,6 +1,7 @@
 /* What a file's nodes are, and the types that their attrs declare. */
 #include "formats/model/source.h"
 #include "ops/host/host.h"
+#include "ops/packs.h"
 #include <string.h>
 
 enum { FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS = 22 };
@@ -35,7 +36,7 @@ tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, 
   if (tn_source_resource_twin(node)) return TN_NODE_REFERENCE;
   /* Ops whose names start with '_' are the library's own, and trust their attrs. */
   const char *op_type = tn_source_is_placeholder(node) ? "Placeholder" : node->op_type;
-  const tn_op *found = op_type[0] == '_' ? NULL : tn_registry_find(context, op_type);
+  const tn_op *found = op_type[0] == '_' ? NULL : tn_pack_find_op(context, op_type);
   if (op) *op = found;
   if (found) return TN_NODE_REGISTERED;
   return tn_source_has_function(source, op_type) ? TN_NODE_CALL : TN_NODE_MISSING;

@@ -1,5 +1,6 @@
 /* The nodes that need a binding: what is known of them, and the error that lists them. */
 #include "formats/model/model.h"
+#include "ops/packs.h"
 #include <string.h>
 
 static const char *c_type(tn_dtype dtype) {
@@ -101,6 +102,7 @@ static tn_status note_unbound(const tn_visit *visit, void *user) {
                    "tf.compat.v1.enable_control_flow_v2(); when freezing, pass lower_control_flow=False",
                    visit->path, op_type);
   if (visit->kind == TN_NODE_MISSING) {
+    TN_TRY(tn_pack_explain(s, op_type));
     uint32_t index;
     for (size_t cursor = 0; tn_table_next(&list->missing_types, tn_hash_text(op_type), &cursor, &index);) {
       if (strcmp(list->sites.items[index].op_type, op_type) != 0) continue;

@@ -28,4 +28,19 @@ typedef struct tn_plugin {
  * ABI version is refused with TN_UNSUPPORTED. */
 TN_API tn_status tn_plugin_load(tn_scope *s, const char *library);
 
+/* Packs are Tenon's own plugins, "text" and "image", for the ops that need another library; see docs/packs.md. */
+
+/* Loads a pack from beside the library, or else as tn_plugin_load finds it. Fails with TN_NOT_FOUND where it is not
+ * installed. An op that the program registers, before or after, takes the place of the pack's. */
+TN_API tn_status tn_pack_load(tn_scope *s, const char *name);
+
+/* From now on the context loads a pack when a model is found to need one of its ops. */
+TN_API tn_status tn_packs_on_demand(tn_scope *s);
+
+/* The name of the pack that has that op, loaded or not; else NULL. */
+TN_API const char *tn_op_pack(const char *op_type);
+
+/* For a pack's start function: adds those rows whose names are free, as built-in ops. Their texts are not copied. */
+TN_API tn_status tn_pack_register(tn_scope *s, const tn_op_def *rows, size_t count);
+
 #endif

@@ -1,9 +1,7 @@
 /* The back ends of a context. */
 #include "executor/base/sized.h"
 #include "ops/engine/engine.h"
-#include <dlfcn.h>
-#include <tenon/plugin.h>
-#include <unistd.h>
+#include "ops/packs.h"
 
 const char *tn_precision_name(tn_precision precision) {
   static const char names[][5] = {"fp32", "fp16", "bf16", "int8"};
@@ -91,16 +89,5 @@ tn_status tn_engines_require(tn_scope *s, bool required) {
 
 tn_status tn_onednn_load(tn_scope *s) {
   if (!s) return tn_fail_null(s, "the scope");
-  Dl_info library;
-  /* A relative path may no longer lead to the library. */
-  if (!dladdr(&tn_graph_class, &library) || !library.dli_fname || library.dli_fname[0] != '/')
-    return tn_plugin_load(s, TN_ONEDNN_PLUGIN);
-  tn_text path = {.context = s->context};
-  tn_text_append(&path, library.dli_fname, (size_t)(strrchr(library.dli_fname, '/') - library.dli_fname));
-  tn_text_printf(&path, "/%s", TN_ONEDNN_PLUGIN);
-  tn_status status = tn_text_status(s, &path);
-  bool is_beside = !status && access(path.bytes, F_OK) == 0;
-  if (!status) status = tn_plugin_load(s, is_beside ? path.bytes : TN_ONEDNN_PLUGIN);
-  tn_text_free(&path);
-  return is_beside && status == TN_NOT_FOUND ? tn_fail(s, TN_FAILED_PRECONDITION, "%s", tn_error_message(s)) : status;
+  return tn_own_plugin_load(s, TN_ONEDNN_PLUGIN);
 }

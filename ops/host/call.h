@@ -18,6 +18,7 @@ typedef struct tn_host_commons {
   /* Recursive. Held while a handle is made or destroyed, whichever host it is for: planners such as FFTW's are not
    * safe from two threads. */
   pthread_mutex_t handle_lock;
+  atomic_bool loads_packs; /* when a model needs one */
   pthread_mutex_t plugin_lock;
   TN_VECTOR(const void *) plugins; /* that have started */
 } tn_host_commons;

@@ -1,0 +1,2 @@
+/* The ops of this pack, each followed by a space. The core reads this, to know them without loading the pack. */
+#define TN_TEXT_PACK_OPS ""
