@@ -157,6 +157,7 @@ static tn_status print_dot(tn_scope *s, tn_model *model) {
 
 static int info(tn_scope *s, cli_words operands) {
   if (options.json && options.dot) return usage_error(&info_command, "give --json or --dot, not both");
+  if (tn_packs_on_demand(s) != TN_OK) return report_status(s, failure(s));
   progress_start("loading", 0);
   tn_model *model = tn_model_load(s, operands.items[0]);
   progress_stop();
@@ -174,7 +175,7 @@ const cli_command info_command = {
     .least_operands = 1,
     .most_operands = 1,
     .summary = "List a model's signatures, inputs, outputs and ops, and the nodes that need a binding.",
-    .details = "It runs nothing and loads no library.",
+    .details = "It runs nothing and loads no library but Tenon's own packs.",
     .example = "tenon info exported --dot | dot -Tsvg > graph.svg",
     .tables = {info_options},
     .run = info,

@@ -16,6 +16,7 @@ tn_status session_load(cli_session *session, const char *path) {
   session->path = path;
   progress_start("loading", 0);
   TN_TRY(hosts_start(s));
+  TN_TRY(tn_packs_on_demand(s));
   for (size_t i = 0; i < TN_COUNT_OF(features); i++)
     if (features[i]->prepare) TN_TRY(features[i]->prepare(session));
   if (!(session->model = tn_model_load(s, path))) return failure(s);

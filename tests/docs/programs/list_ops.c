@@ -12,6 +12,11 @@ static void print_cell(const char *text) { printf(text && *text ? " `%s` |" : "%
 
 int main(void) {
   tn_context *context = tn_context_new(NULL);
+  tn_scope *s = tn_scope_new(context);
+  const char *packs[] = {"text", "image"};
+  for (size_t i = 0; i < sizeof packs / sizeof *packs; i++)
+    if (tn_pack_load(s, packs[i])) fprintf(stderr, "%s\n", tn_error_message(s));
+  tn_scope_free(s);
   size_t all = 0, count = 0;
   while (tn_op_at(context, all)) all++;
   tn_op_def *ops = all ? calloc(all, sizeof *ops) : NULL;
@@ -30,7 +35,9 @@ int main(void) {
          "| op | inputs | outputs | attrs |\n|---|---|---|---|\n",
          count);
   for (const tn_op_def *op = ops; op < ops + count; op++) {
-    printf("| %s%s |", op->name, op->flags & TN_OP_STATEFUL ? " *" : "");
+    printf("| %s%s", op->name, op->flags & TN_OP_STATEFUL ? " *" : "");
+    if (tn_op_pack(op->name)) printf(" ([%s pack](packs.md))", tn_op_pack(op->name));
+    printf(" |");
     print_cell(op->inputs);
     print_cell(op->outputs);
     print_cell(op->attrs);
