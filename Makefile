@@ -13,7 +13,7 @@ CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
 PUBLIC_LIBRARIES := tenon tenon_stream
 PLUGINS :=
 PKG_CONFIG ?= pkg-config
-PACKAGES := libffi openblas libprotobuf-c
+PACKAGES := libffi libprotobuf-c
 
 # Begins a line of a recipe: $(call step,VERB) COMMAND.
 has_flag = $(findstring $(1),$(firstword -$(MAKEFLAGS)))
@@ -29,7 +29,8 @@ endif
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 # Contraction is off so that a result does not depend on what a compiler chose to fuse; kernels ask for FMA by name.
 PUBLIC_FLAGS = -std=c11 -Wall -Wextra $(if $(CI)$(WERROR),-Werror) -D_GNU_SOURCE -Iinclude -pthread -ffp-contract=off
-PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+# OpenBLAS gives its header alone: ops/blas.c loads it at run time.
+PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) openblas 2>/dev/null))
 PRIVATE_FLAGS = -I. -isystem $(BUILD)/generated $(PACKAGE_FLAGS)
 LIBRARY_FLAGS = -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt -fno-math-errno
 PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)

@@ -1,6 +1,6 @@
 # make ops-page   writes docs/ops.md from the registry
 
-TEST_PROGRAMS := $(BUILD)/tests/embedding/programs/count_threads $(BUILD)/tests/docs/programs/list_ops
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/embedding/programs/*.c)) $(BUILD)/tests/docs/programs/list_ops
 TEST_NEEDS += $(TEST_PROGRAMS)
 $(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libtenon.so
 	@mkdir -p $(@D)

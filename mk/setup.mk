@@ -14,8 +14,8 @@ include $(BUILD)/setup.done
 $(BUILD)/setup.done: install-packages
 	@mkdir -p $(@D) && touch $@
 endif
-else ifeq ($(PACKAGE_LIBS)$(filter clean,$(MAKECMDGOALS)),)
-$(warning $(PKG_CONFIG) does not find all of $(PACKAGES); on Debian or Ubuntu, `make setup` installs them)
+else ifeq ($(shell $(PKG_CONFIG) --exists $(PACKAGES) openblas && echo yes)$(filter clean,$(MAKECMDGOALS)),)
+$(warning $(PKG_CONFIG) does not find all of $(PACKAGES) openblas; on Debian or Ubuntu, `make setup` installs them)
 endif
 
 install-packages:

@@ -30,6 +30,7 @@ Architecture: $(dpkg-architecture --query DEB_HOST_ARCH)
 Maintainer: ${DEB_MAINTAINER:-The Tenon project}
 Installed-Size: $(du --summarize --apparent-size --block-size=1K $root/usr | cut -f 1)
 Depends: ${depends#shlibs:Depends=}
+Recommends: libopenblas0
 Section: science
 Priority: optional
 Description: small tensor executor in which any C function is an op

@@ -2,6 +2,9 @@
 #include "executor/base/sized.h"
 #include <stdlib.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 enum { MOST_THREADS = 1024 };
 
@@ -14,10 +17,25 @@ static void *system_reallocate(void *block, size_t size, void *user) {
   return NULL;
 }
 
+#ifdef __x86_64__
+/* Not every compiler's __builtin_cpu_supports knows F16C. A hypervisor makes CPUID slow, so it is asked once. */
+static bool has_f16c(void) {
+  static atomic_uint features;
+  unsigned eax = 0, ebx = 0, ecx = features, edx = 0;
+  if (!ecx && __get_cpuid(1, &eax, &ebx, &ecx, &edx)) features = ecx;
+  return ecx & bit_F16C;
+}
+#endif
+
+/* Each level needs all that its ISA_FLAGS in the Makefile let the compiler use, and what those flags imply. */
 static tn_vectors best_vectors(void) {
 #ifdef __x86_64__
   __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return TN_VECTORS_PORTABLE;
+  bool has_implied = __builtin_cpu_supports("sse3") && __builtin_cpu_supports("ssse3") &&
+                     __builtin_cpu_supports("sse4.1") && __builtin_cpu_supports("sse4.2") &&
+                     __builtin_cpu_supports("popcnt") && __builtin_cpu_supports("avx");
+  if (!has_implied || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c())
+    return TN_VECTORS_PORTABLE;
   bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
   return wide ? TN_VECTORS_AVX512 : TN_VECTORS_AVX2;

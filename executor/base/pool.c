@@ -26,9 +26,17 @@ typedef struct tn_pool {
 
   pthread_mutex_t lock;
   pthread_cond_t wake;
+  unsigned forks; /* of the process that has the workers */
   size_t worker_count;
   worker workers[]; /* the first stands for the thread whose job it is */
 } tn_pool;
+
+/* The forks between the program's start and this process. A child has its parent's pools, without their threads. */
+static unsigned forks;
+static bool counts_forks;
+
+static void count_fork(void) { forks++; }
+static void start_counting_forks(void) { counts_forks = pthread_atfork(NULL, NULL, count_fork) == 0; }
 
 static void relax(void) {
 #ifdef __x86_64__
@@ -93,6 +101,29 @@ static void announce(tn_pool *pool) {
   pthread_mutex_unlock(&pool->lock);
 }
 
+/* Starts afresh, since after a fork the lock and the counts tell of threads that are gone. */
+static bool start_workers(tn_pool *pool, size_t wanted) {
+  pool->forks = forks;
+  pool->generation = 0;
+  pool->sleepers = 0;
+  pthread_mutex_init(&pool->lock, NULL);
+  pthread_cond_init(&pool->wake, NULL);
+
+  /* The program's signals go to the program's threads; only a worker's own faults reach it. */
+  static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
+  sigset_t blocked, before;
+  sigfillset(&blocked);
+  for (size_t i = 0; i < TN_COUNT_OF(faults); i++) sigdelset(&blocked, faults[i]);
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  for (pool->worker_count = 0; pool->worker_count < wanted; pool->worker_count++) {
+    worker *next = &pool->workers[pool->worker_count + 1];
+    *next = (worker){.pool = pool, .number = pool->worker_count + 1};
+    if (pthread_create(&next->thread, NULL, serve, next)) break;
+  }
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  return pool->worker_count == wanted;
+}
+
 void tn_parallel(const tn_context *context, size_t count, size_t grain, tn_task task, void *user) {
   tn_pool *pool = context->pool;
   size_t pieces = pool ? count / TN_MAX(grain, (size_t)1) : 0;
@@ -100,6 +131,7 @@ void tn_parallel(const tn_context *context, size_t count, size_t grain, tn_task 
     if (count) task(0, count, 0, user);
     return;
   }
+  if (pool->forks != forks) start_workers(pool, pool->worker_count); /* if some do not start, the rest do the work */
   size_t threads = pool->worker_count + 1;
   pool->pieces_each = TN_MAX(TN_MIN(pieces / threads, (size_t)PIECES_PER_THREAD), (size_t)1);
   pool->pieces = TN_MIN(pieces, pool->pieces_each * threads);
@@ -124,34 +156,23 @@ void tn_parallel(const tn_context *context, size_t count, size_t grain, tn_task 
 bool tn_pool_start(tn_context *context) {
   size_t wanted = (size_t)context->options.threads - 1;
   if (!wanted) return true;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, start_counting_forks);
+  if (!counts_forks) return false;
   tn_pool *pool = context->pool = tn_reallocate(context, NULL, sizeof *pool + (wanted + 1) * sizeof(worker));
   if (!pool) return false;
   *pool = (tn_pool){.worker_count = 0};
-  pthread_mutex_init(&pool->lock, NULL);
-  pthread_cond_init(&pool->wake, NULL);
-
-  /* The program's signals go to the program's threads; only a worker's own faults reach it. */
-  static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
-  sigset_t blocked, before;
-  sigfillset(&blocked);
-  for (size_t i = 0; i < TN_COUNT_OF(faults); i++) sigdelset(&blocked, faults[i]);
-  pthread_sigmask(SIG_SETMASK, &blocked, &before);
-  for (; pool->worker_count < wanted; pool->worker_count++) {
-    worker *next = &pool->workers[pool->worker_count + 1];
-    *next = (worker){.pool = pool, .number = pool->worker_count + 1};
-    if (pthread_create(&next->thread, NULL, serve, next)) break;
-  }
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  return pool->worker_count == wanted;
+  return start_workers(pool, wanted);
 }
 
 void tn_pool_stop(tn_context *context) {
   tn_pool *pool = context->pool;
-  if (!pool) return;
-  atomic_store(&pool->is_stopping, true);
-  announce(pool);
-  for (size_t i = 1; i <= pool->worker_count; i++) pthread_join(pool->workers[i].thread, NULL);
-  pthread_cond_destroy(&pool->wake);
-  pthread_mutex_destroy(&pool->lock);
+  if (pool && pool->forks == forks) {
+    atomic_store(&pool->is_stopping, true);
+    announce(pool);
+    for (size_t i = 1; i <= pool->worker_count; i++) pthread_join(pool->workers[i].thread, NULL);
+    pthread_cond_destroy(&pool->wake);
+    pthread_mutex_destroy(&pool->lock);
+  }
   tn_free(context, pool);
 }

@@ -1,8 +1,8 @@
-/* Matrix products of any numeric type but the 16-bit floats. The only way to OpenBLAS. */
+/* Matrix products of any numeric type but the 16-bit floats. */
 #ifndef TENON_OPS_NN_GEMM_H
 #define TENON_OPS_NN_GEMM_H
 
-#include <tenon/tensor.h>
+#include <tenon/kernel.h>
 
 /* OpenBLAS counts in an int. */
 #define TN_GEMM_MAX_SIZE INT32_MAX
@@ -16,6 +16,12 @@ typedef struct tn_gemm {
   bool conjugate; /* whatever is transposed */
 } tn_gemm;
 
+/* Fails the op if that type needs OpenBLAS and it is missing. Integers and float32 can do with a plain loop. */
+tn_status tn_gemm_require(tn_call *call, tn_dtype dtype);
+
+/* Whether there is OpenBLAS. Like the questions below, it loads the library, so ask last. */
+bool tn_gemm_is_fast(void);
+
 /* Whether OpenBLAS splits a product of that type over threads of its own. */
 bool tn_gemm_uses_threads(tn_dtype dtype);
 
@@ -23,7 +29,7 @@ bool tn_gemm_uses_threads(tn_dtype dtype);
  */
 bool tn_gemm_has_wide_vectors(void);
 
-/* Integers wrap around. */
+/* For a type that has passed tn_gemm_require. Integers wrap around. */
 void tn_gemm_run(const tn_gemm *gemm, const void *a, const void *b, void *c);
 
 #endif

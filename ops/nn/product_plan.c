@@ -162,7 +162,8 @@ static tn_product_method choose_method(const tn_product *product) {
       return product->is_transposed || product->outputs == 1 ? TN_PRODUCT_DOTS : TN_PRODUCT_ROWS;
     /* OpenBLAS also splits long sums into blocks, and may have wider vectors than the portable ones. */
     bool is_large = product->pixels >= 32 && product->outputs >= 32 && product->depth >= 32;
-    if (is_large && (lanes == 4 || (is_deep(product) && tn_gemm_has_wide_vectors()))) return TN_PRODUCT_GEMM;
+    if (is_large && (lanes == 4 ? tn_gemm_is_fast() : is_deep(product) && tn_gemm_has_wide_vectors()))
+      return TN_PRODUCT_GEMM;
   }
   double panels = panel_cost(product), quads = quads_cost(product), dots = dots_cost(product);
   double least = TN_MIN(panels, TN_MIN(quads, dots));
@@ -296,6 +297,7 @@ tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads) {
     product->group_outputs = product->outputs / product->groups;
     product->runs = runs_of(product);
     product->method = choose_method(product);
+    TN_TRY(tn_gemm_require(call, product->dtype));
     plan_blocks(product);
     product->threads = useful_threads(product, threads);
     /* Far below overflow, so that the sizes can be rounded and added up freely. */

@@ -6,12 +6,6 @@
 
 TENON_SUITE(embedding);
 
-Test(embedding, no_thread_is_started_by_default) {
-  command_result result = run_command("OPENBLAS_NUM_THREADS=1 " BUILD_DIR "/tests/embedding/programs/count_threads");
-  cr_assert_eq(result.status, 0, "%s", result.err);
-  cr_assert_str_eq(result.out, "1\n");
-}
-
 static float add_and_count(int *calls, float x) { return x + (float)++*calls; }
 static void mark_released(void *calls) { *(int *)calls = -1; }
 

@@ -107,7 +107,7 @@ mv "$prefix" "$scratch/moved" && check_command "$scratch/moved"
 check_uninstall "$scratch/moved" PREFIX="$scratch/moved"
 
 echo "from the Debian package"
-prints libopenblas dpkg-deb --field "$scratch/tenon.deb" Depends
+prints libopenblas dpkg-deb --field "$scratch/tenon.deb" Recommends
 dpkg-deb --extract "$scratch/tenon.deb" "$scratch/deb"
 LD_LIBRARY_PATH=$scratch/deb/usr/lib/$(gcc -print-multiarch) check_command "$scratch/deb/usr"
 

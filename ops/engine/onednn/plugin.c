@@ -57,7 +57,20 @@ static void free_device(void *user) {
 /* The number of each instruction set has the bits of those that it includes. */
 static bool has_isa(dnnl_cpu_isa_t wanted) { return (dnnl_get_effective_cpu_isa() & wanted) == wanted; }
 
+/* In a child, GNU OpenMP would wait for threads that only the parent has. So those of the thread that forks are ended
+ * first; each side starts new ones when it needs them. */
+static int (*pause_openmp)(int kind);
+static void before_fork(void) { pause_openmp(1 /* omp_pause_soft */); }
+
+static void prepare_for_forks(void) {
+  pause_openmp = (int (*)(int))dlsym(RTLD_DEFAULT, "omp_pause_resource_all");
+  /* This fails only for want of memory, and then costs nothing unless the program forks. */
+  if (pause_openmp) pthread_atfork(before_fork, NULL, NULL);
+}
+
 static tn_status start(tn_scope *s) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, prepare_for_forks);
   device *d = calloc(1, sizeof *d);
   if (!d) return out_of_memory(s);
   pthread_mutex_init(&d->lock, NULL);
