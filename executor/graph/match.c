@@ -1,6 +1,6 @@
 #include "executor/graph/match.h"
+#include "executor/base/invariant.h"
 #include "executor/base/text.h"
-#include <assert.h>
 
 typedef enum term_kind { ANY, CONSTANT, NUMBER, NODE, RUN } term_kind;
 
@@ -73,8 +73,10 @@ static tn_status parse_op(parser *p, term *own) {
   while (continues_op(*p->at) && length + 1 < sizeof name) name[length++] = *p->at++;
   name[length] = 0;
   const tn_op *op = tn_registry_require(p->s, name);
-  own->ops[own->op_count++] = op;
-  return op ? TN_OK : tn_failure(p->s);
+  if (!op) return tn_failure(p->s);
+  /* A program's op in the place of a built-in one may compute anything. */
+  own->ops[own->op_count++] = op->replaced ? op->replaced : op;
+  return TN_OK;
 }
 
 /* The depth is at most TN_MATCH_TERMS. */
@@ -261,7 +263,7 @@ tn_status tn_matcher_apply(const tn_matcher *matcher, uint32_t root) {
 
 static size_t term_named(const tn_match *match, char name) {
   if (name == TN_MATCH_ROOT) return 0;
-  assert(is_name(name) && match->pattern->named[name - 'a']);
+  TN_ASSERT(is_name(name) && match->pattern->named[name - 'a']);
   return match->pattern->named[name - 'a'] - 1u;
 }
 
@@ -270,7 +272,7 @@ tn_edge tn_match_edge(const tn_match *match, char name) { return match->edges[te
 size_t tn_match_run(const tn_match *match, char name, const tn_node *nodes[TN_MATCH_RUN]) {
   const term *run = &match->pattern->terms[term_named(match, name)];
   tn_edge edge = tn_match_edge(match, name);
-  assert(run->kind == RUN);
+  TN_ASSERT(run->kind == RUN);
   return walk_run(match->matcher, run, &edge, nodes);
 }
 

@@ -11,8 +11,9 @@ static inline const tn_attr *tn_node_attr(const tn_node *node, const char *name)
   return tn_attrs_find(node->use.attrs, name);
 }
 
+/* False for a program's op that has taken the place of the built-in one. */
 static inline bool tn_node_is(const tn_node *node, const char *op_name) {
-  return strcmp(node->use.op->def.name, op_name) == 0;
+  return strcmp(node->use.op->def.name, op_name) == 0 && !node->use.op->replaced;
 }
 
 static inline bool tn_node_plays(const tn_scope *s, const tn_node *node, tn_role role) {

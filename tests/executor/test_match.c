@@ -90,6 +90,22 @@ Test(match, a_name_is_one_value) {
   cr_assert_eq(count("Sub(Mul(Tanh(x), y), y)", gated), 0);
 }
 
+static tn_tensor *later(tn_tensor *x, tn_tensor *y) { return binary("Sub", unary("Later", x), y); }
+static bool reads_later(const tn_match *match) { return tn_node_is(tn_match_node(match, 'x'), "Later"); }
+
+Test(match, a_programs_op_is_not_taken_for_the_built_in_one_that_it_replaced) {
+  tn_op_def row = *tn_op_find(context, "Tanh");
+  row.name = "Later";
+  assert_ok(tn_op_register_all(s, &row, 1));
+  cr_assert_eq(count("Later(x)", later), 1);
+  cr_assert_eq(count_if("Sub(x, y)", reads_later, later), 1);
+  row = *tn_op_find(context, "Neg");
+  row.name = "Later";
+  assert_ok(tn_op_register(s, &row));
+  cr_assert_eq(count("Later(x)", later), 0);
+  cr_assert_eq(count_if("Sub(x, y)", reads_later, later), 0);
+}
+
 Test(match, only_inputs_that_commute_are_swapped) {
   cr_assert_eq(count("Mul(x, Tanh(x))", gated), 1);
   cr_assert_eq(count("Sub(y, Mul(a, b))", gated), 0);
