@@ -106,14 +106,15 @@ static void try_copies(const tn_context *context) {
   const tn_backend *found = tn_backend_find(context, "idle");
   tn_backend backend = found ? *found : *idle;
   backend.name = "twin";
-  expect("a copied tn_backend", tn_backend_register(s, fenced(&backend, sizeof backend)) == TN_OK);
+  expect("a copied tn_backend",
+         backend.size <= sizeof backend && tn_backend_register(s, fenced(&backend, sizeof backend)) == TN_OK);
 
   const char *const names[][2] = {{"Same", "Twin"}, {"Neg", "TwinOfBuiltIn"}};
   for (size_t i = 0; i < 2; i++) {
     const tn_op_def *row = tn_op_find(context, names[i][0]);
     tn_op_def op = row ? *row : (tn_op_def)TN_OP_DEF_INIT;
     op.name = names[i][1];
-    expect("a copied tn_op_def", row && tn_op_register(s, fenced(&op, sizeof op)) == TN_OK);
+    expect("a copied tn_op_def", row && op.size <= sizeof op && tn_op_register(s, fenced(&op, sizeof op)) == TN_OK);
   }
 
   tn_context *twin = tn_context_new(fenced(tn_context_get_options(context), sizeof(tn_context_options)));
