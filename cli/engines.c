@@ -62,9 +62,14 @@ void engines_print_report(const tn_scope *s, const tn_convert_report *report, co
   const tn_backend *backend = tn_backend_find(tn_scope_context(s), asked->backend);
   if (report->engine_count && !backend)
     printf("No back end is loaded here, so the engines would run their fallbacks.\n");
-  if (report->engine_count && backend && backend->computes_in && !backend->computes_in(asked->precision, backend->user))
-    printf("On this CPU, %s has no %s arithmetic: the weights are rounded to it, and the engines compute in fp32.\n",
-           backend->name, tn_precision_name(asked->precision));
+  if (!report->engine_count || !backend) return;
+  const char *precision = tn_precision_name(asked->precision);
+  if (backend->computes_in && !backend->computes_in(asked->precision, backend->user))
+    printf("On this CPU, %s has no %s arithmetic: it rounds the weights, and computes in fp32.\n", backend->name,
+           precision);
+  if (backend->is_faster_in && !backend->is_faster_in(asked->precision, backend->user))
+    printf("Here %s is no faster in %s than Tenon's own kernels, so those run without --require-engines.\n",
+           backend->name, precision);
 }
 
 static tn_status prepare(cli_session *session) { return tn_engines_require(session->s, options.require_engines); }

@@ -112,10 +112,19 @@ static tn_status import_function_attr(sheet_import *im, const tn_op *op, const T
   return TN_OK;
 }
 
+/* TensorFlow's own name for a node's maximum batch, where one below 1 means none. */
+static bool is_tensorflow_max_batch(const tn_source_node *node, const TnPb__Attr *proto) {
+  const TnPb__AttrValue *value =
+      strcmp(proto->key, "_tftrt_op_max_batch_size") ? NULL : TN_SOURCE_ATTR(node, proto->key, I);
+  return value && value->i > 0 && !tn_source_attr(node, TN_ATTR_MAX_BATCH);
+}
+
 static tn_status import_attrs(sheet_import *im, draft *d, bool is_bound) {
   bool takes_any = !d->op || is_bound || d->op->def.flags & TN_OP_ANY_ATTRS;
   for (size_t i = 0; i < d->node->proto->n_attr; i++) {
     const TnPb__Attr *proto = d->node->proto->attr[i];
+    if (is_tensorflow_max_batch(d->node, proto))
+      d->attrs[d->attr_count++] = tn_attr_int(TN_ATTR_MAX_BATCH, TN_SOURCE_ATTR(d->node, proto->key, I)->i);
     if (proto->key[0] == '_' && strcmp(proto->key, TN_ATTR_MAX_BATCH) != 0) continue;
     const tn_attr_def *def = d->op ? tn_op_attr_def(d->op, proto->key) : NULL;
     tn_attr *attr = &d->attrs[d->attr_count];

@@ -22,7 +22,7 @@ typedef struct tn_network_value {
 
 /* A function of one element x, with the arguments a and b. */
 typedef enum tn_map_kind {
-  TN_MAP_LINEAR, /* a * x + b */
+  TN_MAP_LINEAR, /* a * x + b; b may be -0 */
   TN_MAP_CLAMP,  /* into [a, b]; either may be infinite */
   TN_MAP_LEAKY,  /* x > 0 ? x : a * x */
   TN_MAP_ELU,
@@ -110,6 +110,10 @@ typedef struct tn_backend {
 
   void *user;
   tn_destructor destroy; /* runs when the context is freed */
+
+  /* Whether this back end beats the library's own kernels in a precision; if not, such engines run their fallbacks
+   * unless they are required. It must not go by timing. May be NULL, for all. */
+  bool (*is_faster_in)(tn_precision precision, void *user);
 } tn_backend;
 
 #define TN_BACKEND_INIT TN_STRUCT_INIT(tn_backend)

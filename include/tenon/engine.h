@@ -24,7 +24,8 @@ typedef struct tn_range {
   double low, high;
 } tn_range;
 
-/* The largest batch of one node. A node's attr `_max_batch` says the same. */
+/* The largest batch of one node. A node's attr `_max_batch` says the same, as does TensorFlow's
+ * `_tftrt_op_max_batch_size` in a file. */
 typedef struct tn_batch_limit {
   const char *name;
   int64_t max_batch;
@@ -39,7 +40,7 @@ typedef struct tn_convert_options {
   tn_names keep_fp32;  /* nodes that are left to the library's own kernels */
 
   /* For INT8: batches of inputs to run the graph on, and ranges, which take the place of those that the runs find. The
-   * runs do not change variables, but do call host functions. */
+   * runs work on copies of the variables, and obey the scope's deadline and cancel. They do call host functions. */
   size_t calibration_count, range_count;
   const tn_list *calibration;
   const tn_range *ranges;
@@ -52,7 +53,7 @@ typedef struct tn_convert_options {
   size_t max_shapes;    /* that a dynamic engine is built for, each on first use; default 16 */
   size_t max_workspace; /* bytes for one run of one engine; default: the context's max_bytes */
 
-  /* The first dimension is a batch, and an engine serves every batch up to a maximum: the node's own limit, else the
+  /* The first dimension is a batch, and an engine serves every batch up to a maximum: its nodes' own limit, else the
    * graph's static batch, else `max_batch`. */
   bool has_implicit_batch;
   int64_t max_batch; /* default 32 */
@@ -92,15 +93,15 @@ typedef struct tn_convert_report {
 
 /* A graph with the same ports and effects, whose calls are inlined and whose suitable parts are engines. It can be
  * called, traced into others and saved, and needs no back end for any of that. `options` and `report` may be NULL; the
- * report lasts as long as the graph. */
+ * report lasts as long as the graph. Fails if an engine's error on the samples is far beyond its precision's. */
 TN_API tn_graph *tn_graph_convert(tn_scope *s, const tn_graph *graph, const tn_convert_options *options,
                                   const tn_convert_report **report);
 
 /* The engines of a graph and its bodies. */
 TN_API size_t tn_graph_engine_count(const tn_graph *graph);
 
-/* Has the context keep every engine that it builds from now on, whatever it gains, and fail with
- * TN_FAILED_PRECONDITION where a fallback would run. Call it before the graphs are made. */
+/* Has the context build every engine from now on, whatever it gains, and fail with TN_FAILED_PRECONDITION where a
+ * fallback would run, unless that is for the sake of NaN, infinity or -0. Call it before the graphs are made. */
 TN_API tn_status tn_engines_require(tn_scope *s, bool required);
 
 #endif

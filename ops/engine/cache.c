@@ -27,6 +27,7 @@ struct tn_engine_cache {
 static const tn_build no_backend = {.reason = "no back end is loaded"};
 static const tn_build batch_too_large = {.reason = "the batch is past the engine's maximum"};
 static const tn_build shapes_not_listed = {.reason = "the static engine was not prepared for these shapes"};
+static const tn_build no_gain = {.reason = "the back end is no faster than the fallback in this precision"};
 static const tn_build cache_full = {.reason = "the engine has been built for as many shapes as max_shapes allows"};
 
 static void free_cache(void *user) {
@@ -129,17 +130,19 @@ static void warn_of_fallback(tn_scope *s, const tn_engine *engine, tn_list input
 
 /* A failure of the build is no failure of the caller, unless it says nothing about the engine. */
 static tn_status attempt(tn_scope *s, const tn_engine *engine, const tn_backend *backend, tn_list inputs, entry *e) {
+  if (!atomic_load(&engine->commons->are_required) && backend->is_faster_in &&
+      !backend->is_faster_in(engine->precision, backend->user)) {
+    e->build = no_gain;
+    return TN_OK;
+  }
   tn_saved_error error;
   tn_error_save(s, &error);
-  bool wins = true;
   tn_status status = tn_build_make(s, &e->arena, engine, backend, inputs, &e->build);
-  if (!status && !e->build.is_reduced && !atomic_load(&engine->commons->are_required))
-    status = tn_build_race(s, engine, &e->build, inputs, &wins);
-  if (status || !wins) {
+  if (status) {
     tn_arena_free(s->context, &e->arena);
     e->arena = (tn_arena){0};
     e->build = (tn_build){.reason = e->reason};
-    const char *reason = status ? tn_error_message(s) : "the engine is no faster than its fallback";
+    const char *reason = tn_error_message(s);
     memcpy(e->reason, reason, TN_MIN(strlen(reason) + 1, sizeof e->reason - 1));
   }
   if (tn_stops_lowering(status)) {

@@ -10,10 +10,10 @@
 typedef struct tn_candidate {
   const tn_layer_rule *rule; /* NULL if it cannot be in an engine */
   const char *reason;        /* why it is in none; NULL for what is not worth reporting */
-  int64_t max_batch;
-  uint32_t first_value; /* the number of its first output */
-  uint32_t segment;     /* or TN_NOWHERE */
-  uint32_t next_member; /* of its segment, in order */
+  int64_t max_batch;         /* its own or 0, until it has its segment's */
+  uint32_t first_value;      /* the number of its first output */
+  uint32_t segment;          /* or TN_NOWHERE */
+  uint32_t next_member;      /* of its segment, in order */
   bool is_live;
   bool stays_fp32;
 
@@ -50,6 +50,7 @@ typedef struct tn_converter {
   tn_candidate *nodes;
   tn_observed *values;
   size_t value_count;
+  int64_t usual_batch;     /* the maximum of a segment whose nodes have none; 0 with explicit shapes */
   const char *sample_note; /* why the samples were given up, or NULL */
   TN_VECTOR(tn_segment) segments;
 } tn_converter;

@@ -132,18 +132,39 @@ static tn_status list_shapes(const emitter *e, const tn_segment *segment, tn_att
   return TN_OK;
 }
 
-static double error_between(const tn_tensor *got, const tn_tensor *expected) {
-  double error = 0;
+typedef struct error {
+  double of_elements; /* each against its own size, for the report */
+  double of_tensors;  /* against the largest of its tensor, by which rounding and quantization go */
+} error;
+
+/* What `of_tensors` may reach: far more than a sound engine has. */
+static const double LARGEST_ERRORS[] = {
+    [TN_PRECISION_FP32] = .01, [TN_PRECISION_FP16] = .05, [TN_PRECISION_BF16] = .25, [TN_PRECISION_INT8] = .5};
+
+static void add_error(const tn_tensor *got, const tn_tensor *expected, error *found) {
+  double largest = 0, furthest = 0;
   for (size_t i = 0; i < TN_MIN(got->count, expected->count); i++) {
     double a = ((const float *)got->data)[i], b = ((const float *)expected->data)[i];
+    double size = isfinite(b) ? fabs(b) : 0, distance = isfinite(a) && isfinite(b) ? fabs(a - b) : INFINITY;
+    largest = fmax(largest, size);
     if (a == b || (isnan(a) && isnan(b))) continue;
-    error = isfinite(a) && isfinite(b) ? fmax(error, fabs(a - b) / (1 + fabs(b))) : INFINITY;
+    furthest = fmax(furthest, distance);
+    found->of_elements = fmax(found->of_elements, distance / (1 + size));
   }
-  return error;
+  found->of_tensors = fmax(found->of_tensors, furthest / (1 + largest));
+}
+
+static tn_status judge_error(const emitter *e, const tn_engine *engine, error found) {
+  if (found.of_tensors <= LARGEST_ERRORS[engine->precision]) return TN_OK;
+  return tn_fail(e->s, TN_FAILED_PRECONDITION,
+                 "engine '%s' has the error %.2g on the samples, far more than %s explains; %s", engine->name,
+                 found.of_elements, tn_precision_name(engine->precision),
+                 engine->precision == TN_PRECISION_INT8 ? "let the ranges cover the samples, or keep some nodes in fp32"
+                                                        : "keep some nodes in fp32, which leaves them out of it");
 }
 
 static tn_status measure_sample(const emitter *e, const tn_segment *segment, const tn_engine *engine, size_t sample,
-                                double *error) {
+                                error *found) {
   const tn_converter *c = e->c;
   tn_tensor **inputs = take(e, segment->input_count + segment->output_count, sizeof *inputs);
   if (!inputs) return tn_failure(e->s);
@@ -152,11 +173,11 @@ static tn_status measure_sample(const emitter *e, const tn_segment *segment, con
   tn_list list = {segment->input_count, inputs};
   tn_arena arena = {0};
   tn_build build;
+  bool passed = false; /* if not, the fallback gives the result, and has no error */
   tn_status status = tn_build_make(e->s, &arena, engine, tn_backend_find(e->s->context, engine->backend), list, &build);
-  if (!status) status = tn_build_run(e->s, &build, list, outputs);
+  if (!status) status = tn_build_run(e->s, &build, list, outputs, &passed);
   for (size_t i = 0; i < segment->output_count; i++) {
-    if (!status)
-      *error = fmax(*error, error_between(outputs[i], tn_observed_at(c, segment->outputs[i])->samples[sample]));
+    if (passed) add_error(outputs[i], tn_observed_at(c, segment->outputs[i])->samples[sample], found);
     tn_release(outputs[i]);
   }
   tn_arena_free(e->s->context, &arena);
@@ -179,11 +200,13 @@ static tn_status measure(const emitter *e, const tn_segment *segment, const tn_n
   tn_saved_error saved;
   tn_error_save(e->s, &saved);
   tn_status status = TN_OK;
-  double error = 0;
-  for (size_t i = 0; !status && i < e->c->options.sample_count; i++)
-    status = measure_sample(e, segment, &engine, i, &error);
+  error found = {0};
+  for (size_t i = 0; !status && i < e->c->options.sample_count; i++) {
+    status = tn_scope_poll(e->s);
+    if (!status) status = measure_sample(e, segment, &engine, i, &found);
+  }
   if (!status) {
-    summary->error = error;
+    summary->error = found.of_elements;
   } else {
     /* An engine that cannot be built still has its fallback, so the failure is only a note in the report. */
     summary->note = tn_stops_lowering(status) ? NULL : keep_text(e, tn_error_message(e->s));
@@ -193,7 +216,7 @@ static tn_status measure(const emitter *e, const tn_segment *segment, const tn_n
     }
   }
   tn_error_restore(e->s, &saved);
-  return TN_OK;
+  return judge_error(e, &engine, found);
 }
 
 static tn_status summarize(const emitter *e, uint32_t number, const tn_node *node, tn_precision precision) {

@@ -4,6 +4,7 @@
 
 #include "executor/graph/rewrite.h"
 #include "executor/run/plan.h"
+#include "ops/engine/guard.h"
 #include <string.h>
 #include <tenon/engine.h>
 
@@ -45,18 +46,16 @@ typedef struct tn_build {
   size_t workspace, output_count;
   const tn_shape *output_shapes;
   const char *reason; /* why it does */
-  bool is_reduced;    /* some of its arithmetic is not FP32 */
+  tn_guard guard;
 } tn_build;
 
 /* Builds for inputs of these known shapes. The build lasts as long as `arena`. */
 tn_status tn_build_make(tn_scope *s, tn_arena *arena, const tn_engine *engine, const tn_backend *backend,
                         tn_list inputs, tn_build *build);
 
-/* Runs an executable on concrete inputs, and stores outputs that the caller owns, also when it fails. */
-tn_status tn_build_run(tn_scope *s, const tn_build *build, tn_list inputs, tn_tensor **outputs);
-
-/* Times a build against the fallback. */
-tn_status tn_build_race(tn_scope *s, const tn_engine *engine, const tn_build *build, tn_list inputs, bool *wins);
+/* Runs an executable on concrete inputs, and stores outputs that the caller owns, also when it fails. They are the
+ * result only if the guard has `passed` them; otherwise the fallback has to run. */
+tn_status tn_build_run(tn_scope *s, const tn_build *build, tn_list inputs, tn_tensor **outputs, bool *passed);
 
 typedef struct tn_engine_cache tn_engine_cache;
 
@@ -68,8 +67,8 @@ tn_status tn_engine_acquire(tn_scope *s, const tn_engine *engine, tn_engine_cach
                             const tn_build **build);
 
 /* Reduces an engine to layers for inputs of these known shapes. All of it is in `arena`, as is the graph that
- * tells the shapes of the outputs. */
+ * tells the shapes of the outputs. Tells `guard` of a hazard that the layers do not show. */
 tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine, tn_list inputs, tn_network *network,
-                          const tn_graph **special);
+                          const tn_graph **special, tn_guard *guard);
 
 #endif

@@ -155,12 +155,11 @@ static tn_status set_limit(tn_converter *c, uint32_t index, int64_t max_batch) {
 }
 
 static tn_status set_batch_limits(tn_converter *c) {
-  int64_t usual = static_batch(c->flat);
-  if (!usual) usual = c->options.max_batch;
+  c->usual_batch = static_batch(c->flat);
+  if (!c->usual_batch) c->usual_batch = c->options.max_batch;
   for (uint32_t i = 0; i < c->flat->nodes.count; i++) {
     const tn_attr *own = tn_node_attr(tn_flat_node(c, i), TN_ATTR_MAX_BATCH);
-    bool has_own = own && own->kind == TN_ATTR_INT && !own->is_list;
-    TN_TRY(set_limit(c, i, has_own ? own->as.integer : usual));
+    if (own && own->kind == TN_ATTR_INT && !own->is_list) TN_TRY(set_limit(c, i, own->as.integer));
   }
   for (size_t i = 0; i < c->options.limit_count; i++) {
     uint32_t index = 0;

@@ -146,24 +146,36 @@ static tn_status read_product(const tn_layering *l, int variant, product *p, tn_
   return read_window(l, images, filter.dims[0], filter.dims[1], window);
 }
 
+/* A sum is never -0, but one that is scaled may be. A bias of -0 tells the guard so. */
+static const float *make_bias(tn_layering *l, const product *p) {
+  float *bias = tn_arena_zeroed(l->s, l->arena, (size_t)p->outputs, sizeof *bias);
+  for (int64_t i = 0; bias && p->bias && i < p->outputs; i++) {
+    float zero = p->scale[i] > 0 ? 0.f : -0.f;
+    bias[i] = p->bias[i] == 0 ? zero : p->bias[i];
+  }
+  return bias;
+}
+
 /* Folds the scale into the weights and rounds them. A layer stays in FP32 if folding has made one too large. */
 static tn_status fill_weights(tn_layering *l, const product *p, tn_layer *layer) {
   const tn_tensor *given = tn_layering_tensor(l, 1);
   size_t outputs = (size_t)p->outputs, rows = given->count / outputs;
   float *weights = tn_arena_allocate(l->s, l->arena, given->count, sizeof *weights);
-  layer->bias = p->bias ? p->bias : tn_arena_zeroed(l->s, l->arena, outputs, sizeof *layer->bias);
+  layer->bias = make_bias(l, p);
   layer->weights = weights;
   if (!weights || !layer->bias) return tn_failure(l->s);
   const float *from = given->data;
   float largest = tn_largest_weight(l->engine->precision);
-  bool fits = true;
+  bool fits = true, may_overflow = false;
   for (size_t row = 0; row < rows; row++)
     for (size_t column = 0; column < outputs; column++) {
       float weight = from[p->is_transposed ? column * rows + row : row * outputs + column];
+      may_overflow |= fabsf(weight) > TN_LARGEST_ORDINARY;
       if (p->scale) weight *= p->scale[column];
       fits &= fabsf(weight) <= largest;
       weights[row * outputs + column] = weight;
     }
+  l->guard->never_passes |= may_overflow && p->scale; /* a small scale would hide that */
   layer->precision = fits ? l->engine->precision : TN_PRECISION_FP32;
   for (size_t i = 0; layer->precision == TN_PRECISION_FP16 && i < given->count; i++)
     weights[i] = tn_float16_to_float(tn_float_to_float16(weights[i]));

@@ -41,15 +41,21 @@ tn_status tn_layering_map(tn_layering *l, size_t input, tn_map map, size_t *outp
   return TN_OK;
 }
 
-/* Maps an input of the node, inside the product that makes it if that can be. */
+/* What a product may end in. None of these makes a NaN, which the guard would not see there. */
+static bool is_activation(tn_map map) {
+  return map.kind == TN_MAP_CLAMP || map.kind == TN_MAP_LEAKY || map.kind == TN_MAP_ELU || map.kind == TN_MAP_SIGMOID ||
+         map.kind == TN_MAP_TANH;
+}
+
+/* Maps an input of the node, inside the product that makes it if that can be. A product takes one map: of two of a
+ * kind, oneDNN 2 gives the second the arguments of the first. */
 static tn_status map_input(tn_layering *l, size_t input, tn_map map, size_t *output) {
   tn_operand operand;
   TN_TRY(tn_layering_input(l, input, &operand));
   tn_layer *product = l->open_product[l->node->inputs[input].node];
-  if (!product || product->map_count == TN_LAYER_MAPS) return tn_layering_map(l, operand.value, map, output);
+  if (!product || product->map_count || !is_activation(map)) return tn_layering_map(l, operand.value, map, output);
   product->maps[product->map_count++] = map;
   product->name = l->node->use.name;
-  l->open_product[l->index] = product;
   *output = operand.value;
   return TN_OK;
 }
@@ -100,6 +106,8 @@ static bool as_linear_map(const tn_pointwise *step, tn_map *map) {
   if (!tn_pointwise_is_affine(step) || (step->operand_count && !is_one_finite_float(step->operands[0]))) return false;
   tn_affine affine = tn_pointwise_affine(step, 0);
   *map = (tn_map){TN_MAP_LINEAR, (float)affine.factor, (float)affine.shift};
+  if (step->kind == TN_POINTWISE_ADD || step->kind == TN_POINTWISE_SUBTRACT) return map->b != 0;
+  map->b = -0.f; /* the one addend that changes no zero's sign */
   return step->kind != TN_POINTWISE_DIVIDE ||
          (isnormal((float)tn_at_channel(step->operands[0], 0)) && isnormal(map->a));
 }
@@ -301,7 +309,7 @@ static tn_status add_layers(tn_layering *l, tn_network *network) {
 }
 
 tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine, tn_list inputs, tn_network *network,
-                          const tn_graph **special) {
+                          const tn_graph **special, tn_guard *guard) {
   tn_tensor **specs = tn_arena_allocate(s, arena, inputs.count, sizeof *specs);
   if (!specs) return tn_failure(s);
   for (size_t i = 0; i < inputs.count; i++) {
@@ -313,7 +321,7 @@ tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine,
   if (!graph) return tn_failure(s);
   TN_TRY(tn_fuse_products(s, graph));
   tn_prune(graph);
-  tn_layering l = {.s = s, .arena = arena, .engine = engine, .graph = graph};
+  tn_layering l = {.s = s, .arena = arena, .engine = engine, .guard = guard, .graph = graph};
   tn_status status = add_layers(&l, network);
   tn_free(s->context, l.values.items);
   tn_free(s->context, l.layers.items);

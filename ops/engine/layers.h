@@ -9,6 +9,7 @@ typedef struct tn_layering {
   tn_scope *s;
   tn_arena *arena;
   const tn_engine *engine;
+  tn_guard *guard;
   const tn_graph *graph; /* the fallback, for known shapes and with its products fused */
   TN_VECTOR(tn_network_value) values;
   TN_VECTOR(tn_layer *) layers;

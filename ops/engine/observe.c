@@ -4,10 +4,18 @@
 #include <math.h>
 #include <tenon/callback.h>
 
+/* The runs assign these, so they neither change the program's variables nor undo what other threads do to them. */
+typedef struct private_copy {
+  tn_variable *variable;
+  tn_tensor *handle;
+} private_copy;
+
 typedef struct observer {
   tn_converter *c;
   bool is_sample; /* else a batch of calibration */
   size_t number;
+  TN_VECTOR(private_copy) copies;
+  tn_table copy_table; /* by the address of a variable, or of its copy */
 } observer;
 
 static tn_status check_inputs(tn_scope *s, const tn_graph *graph, tn_list inputs, bool must_be_finite) {
@@ -48,8 +56,58 @@ static void widen(tn_observed *observed, const tn_tensor *value) {
   observed->is_not_finite |= !is_finite;
 }
 
-static tn_status on_after(const tn_event *event, void *user) {
-  const observer *o = user;
+static uint64_t hash_of(const tn_variable *variable) { return tn_hash_mix(0, (uintptr_t)variable); }
+
+static tn_status add_copy(tn_scope *s, observer *o, tn_tensor **handle) {
+  tn_variable *variable = tn_variable_of(*handle);
+  const tn_tensor *content = ((const tn_resource *)variable)->content;
+  TN_TRY(tn_arena_hold(s, &o->c->arena, *handle)); /* so that its address is not used again */
+  *handle =
+      tn_arena_adopt(s, &o->c->arena, tn_variable_declare(s, content->dtype, content->shape, tn_tensor_name(content)));
+  if (!*handle) return tn_failure(s);
+  tn_tensor *value = tn_variable_load(variable);
+  tn_status status = value ? tn_variable_store(s, tn_variable_of(*handle), value) : TN_OK;
+  tn_release(value);
+  TN_TRY(status);
+  uint32_t index = (uint32_t)o->copies.count;
+  TN_TRY(TN_PUSH(s, &o->copies, (private_copy){variable, *handle}));
+  TN_TRY(tn_table_add(s, &o->copy_table, hash_of(variable), index));
+  return tn_table_add(s, &o->copy_table, hash_of(tn_variable_of(*handle)), index);
+}
+
+/* Replaces the handle of a variable by that of its copy. */
+static tn_status make_private(tn_scope *s, observer *o, tn_tensor **handle) {
+  const tn_variable *variable = tn_variable_of(*handle);
+  uint32_t index;
+  for (size_t cursor = 0; tn_table_next(&o->copy_table, hash_of(variable), &cursor, &index);) {
+    const private_copy *copy = &o->copies.items[index];
+    if (copy->variable != variable && tn_variable_of(copy->handle) != variable) continue;
+    *handle = copy->handle;
+    return TN_OK;
+  }
+  return add_copy(s, o, handle);
+}
+
+/* Every handle is the output of some node, also in a body, so no op ever reads an original's. */
+static tn_status hide_variables(const tn_event *event, observer *o) {
+  tn_list outputs = tn_event_outputs(event);
+  bool has_variable = false;
+  for (size_t i = 0; i < outputs.count; i++) has_variable |= tn_variable_of(outputs.items[i]) != NULL;
+  if (!has_variable) return TN_OK;
+  tn_scope *s = tn_event_scope(event);
+  tn_tensor **items = s ? tn_allocate(s, outputs.count, sizeof *items) : NULL;
+  if (!items) return TN_OUT_OF_MEMORY;
+  tn_status status = TN_OK;
+  for (size_t i = 0; !status && i < outputs.count; i++) {
+    items[i] = outputs.items[i];
+    if (tn_variable_of(items[i])) status = make_private(s, o, &items[i]);
+  }
+  if (!status) status = tn_event_set_outputs(event, (tn_list){outputs.count, items});
+  tn_free(s->context, items);
+  return status;
+}
+
+static tn_status note_values(const tn_event *event, const observer *o) {
   tn_converter *c = o->c;
   uint32_t index = 0;
   if (tn_event_graph(event) != c->flat) return TN_OK;
@@ -71,6 +129,14 @@ static tn_status on_after(const tn_event *event, void *user) {
   return TN_OK;
 }
 
+static tn_status on_after(const tn_event *event, void *user) {
+  observer *o = user;
+  tn_status status = tn_scope_poll(o->c->s);
+  if (status) return tn_fail(tn_event_scope(event), status, "%s", tn_error_message(o->c->s));
+  TN_TRY(hide_variables(event, o));
+  return note_values(event, o);
+}
+
 static tn_status run_once(tn_converter *c, tn_scope *own, const observer *o, tn_list inputs) {
   TN_TRY(tn_scope_poll(c->s));
   tn_status status = tn_graph_call(own, c->flat, inputs, 0, NULL);
@@ -90,33 +156,27 @@ static tn_status run_once(tn_converter *c, tn_scope *own, const observer *o, tn_
   return TN_OK;
 }
 
-/* On a scope of its own, so that the caller's callbacks see nothing. */
-static tn_status run_all(tn_converter *c, tn_scope *own) {
-  observer o = {.c = c};
+static tn_status run_all(tn_converter *c, tn_scope *own, observer *o) {
   tn_callback callback = TN_CALLBACK_INIT;
   callback.after = on_after;
-  callback.user = &o;
+  callback.user = o;
   if (!tn_callback_add(own, &callback)) return tn_fail_memory(c->s, sizeof callback);
-  for (; o.number < c->options.calibration_count; o.number++)
-    TN_TRY(run_once(c, own, &o, c->options.calibration[o.number]));
-  o.is_sample = true;
-  for (o.number = 0; o.number < c->options.sample_count; o.number++)
-    TN_TRY(run_once(c, own, &o, c->options.samples[o.number]));
+  for (; o->number < c->options.calibration_count; o->number++)
+    TN_TRY(run_once(c, own, o, c->options.calibration[o->number]));
+  o->is_sample = true;
+  for (o->number = 0; o->number < c->options.sample_count; o->number++)
+    TN_TRY(run_once(c, own, o, c->options.samples[o->number]));
   return TN_OK;
 }
 
-static tn_status run_and_restore(tn_converter *c) {
-  tn_tensor **before = tn_arena_zeroed(c->s, &c->arena, c->assigned.variables.count, sizeof *before);
-  if (!before) return tn_failure(c->s);
-  for (size_t i = 0; i < c->assigned.variables.count; i++) before[i] = tn_variable_load(c->assigned.variables.items[i]);
+/* On a scope of its own, so that the caller's callbacks see nothing. */
+static tn_status run_apart(tn_converter *c) {
+  observer o = {.c = c};
   tn_scope *own = tn_scope_new(c->s->context);
-  tn_status status = own ? run_all(c, own) : tn_fail_memory(c->s, sizeof *own);
+  tn_status status = own ? run_all(c, own, &o) : tn_fail_memory(c->s, sizeof *own);
   tn_scope_free(own);
-  for (size_t i = 0; i < c->assigned.variables.count; i++) {
-    tn_status restored = before[i] ? tn_variable_store(c->s, c->assigned.variables.items[i], before[i]) : TN_OK;
-    if (!status) status = restored;
-    tn_release(before[i]);
-  }
+  tn_free(c->s->context, o.copies.items);
+  tn_table_free(c->s->context, &o.copy_table);
   return status;
 }
 
@@ -190,6 +250,11 @@ static tn_status require_ranges(const tn_converter *c) {
     if (input->is_not_finite)
       return tn_fail(c->s, TN_INVALID_ARGUMENT, "calibration gives NaN or infinity in '%s', which '%s' reads", name,
                      node->use.name);
+    if (input->low == 0 && input->high == 0)
+      return tn_fail(
+          c->s, TN_INVALID_ARGUMENT,
+          "calibration gives only zeros in '%s', which '%s' reads; calibrate with typical data, or give its range",
+          name, node->use.name);
     if (!has_range(input))
       return tn_fail(c->s, TN_INVALID_ARGUMENT,
                      "int8 needs the range of '%s', which '%s' reads; give it, or data to calibrate with", name,
@@ -206,7 +271,7 @@ tn_status tn_converter_observe(tn_converter *c) {
     TN_TRY(watch_edges(c, segment->inputs, segment->input_count));
     TN_TRY(watch_edges(c, segment->outputs, segment->output_count));
   }
-  if (c->options.calibration_count || c->options.sample_count) TN_TRY(run_and_restore(c));
+  if (c->options.calibration_count || c->options.sample_count) TN_TRY(run_apart(c));
   if (c->options.precision != TN_PRECISION_INT8) return TN_OK;
   spread_ranges(c);
   return require_ranges(c);

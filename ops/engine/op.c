@@ -9,7 +9,7 @@ typedef struct engine_params {
   tn_engine engine;
   tn_engine_cache *cache;
   const tn_build *build; /* NULL unless the shapes are fixed */
-  tn_plan *fallback;     /* NULL if only a NaN can make it run */
+  tn_plan *fallback;     /* NULL if only the guard can make it run */
   bool is_opened;
 } engine_params;
 
@@ -166,38 +166,29 @@ static tn_status run_fallback(tn_call *call, const engine_params *params) {
   return status;
 }
 
-static bool has_nan(const tn_tensor *tensor) {
-  typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
-  const float *x = tensor->data;
-  int __attribute__((vector_size(16))) found = {0};
-  size_t i = 0;
-  for (; i + 8 <= tensor->count; i += 8) {
-    four low = *(const four *)(x + i), high = *(const four *)(x + i + 4);
-    found |= (low != low) | (high != high); /* NOLINT(misc-redundant-expression): true of NaN */
+static void drop_outputs(tn_call *call) {
+  for (size_t i = 0; i < call->output_count; i++) {
+    tn_recycle(call->scope, call->outputs[i]);
+    call->outputs[i] = NULL;
   }
-  for (; i < tensor->count; i++) found[0] |= isnan(x[i]);
-  return found[0] | found[1] | found[2] | found[3];
 }
 
 static tn_status run_engine(tn_call *call) {
   const engine_params *params = call->params;
   const tn_build *build = params->build;
-  /* Outside a plan, `check` has left specs there. */
-  for (size_t i = 0; i < call->output_count; i++) {
-    tn_recycle(call->scope, call->outputs[i]);
-    call->outputs[i] = NULL;
-  }
+  drop_outputs(call); /* outside a plan, `check` has left specs there */
   if (params->is_opened) return run_fallback(call, params);
   if (!build) TN_TRY(tn_engine_acquire(call->scope, &params->engine, params->cache, tn_call_inputs(call), &build));
-  bool is_required = atomic_load(&params->engine.commons->are_required);
-  if (!build->executable && is_required)
+  if (build->executable) {
+    bool passed;
+    TN_TRY(tn_build_run(call->scope, build, tn_call_inputs(call), call->outputs, &passed));
+    if (passed) return TN_OK;
+    drop_outputs(call);
+  } else if (!build->guard.never_passes && atomic_load(&params->engine.commons->are_required)) {
     return tn_call_fail(call, TN_FAILED_PRECONDITION, "engines are required, but the fallback would run: %s",
                         build->reason);
-  if (!build->executable) return run_fallback(call, params);
-  /* Clamps, pools and quantization would make a number of a NaN. */
-  for (size_t i = 0; !is_required && i < call->input_count; i++)
-    if (has_nan(call->inputs[i])) return run_fallback(call, params);
-  return tn_build_run(call->scope, build, tn_call_inputs(call), call->outputs);
+  }
+  return run_fallback(call, params);
 }
 
 tn_status tn_register_engine_ops(tn_scope *s) {

@@ -9,6 +9,7 @@ typedef struct cluster {
   uint32_t parent;     /* itself at the root */
   uint32_t next, last; /* its members, from the root on */
   uint32_t seen_by;    /* the number of a search */
+  int64_t max_batch;   /* at the root: that of any member, or 0 */
 } cluster;
 
 typedef struct cutter {
@@ -82,9 +83,11 @@ static bool has_detour(cutter *u, uint32_t from, uint32_t to) {
 
 static bool try_merge(cutter *u, uint32_t source, uint32_t reader) {
   const tn_candidate *nodes = u->c->nodes;
-  if (!nodes[source].rule || nodes[source].max_batch != nodes[reader].max_batch) return false;
+  if (!nodes[source].rule) return false;
   uint32_t from = root_of(u, source), to = root_of(u, reader);
-  if (from == to || has_detour(u, from, to)) return false;
+  int64_t ours = u->clusters[from].max_batch, theirs = u->clusters[to].max_batch;
+  if (from == to || (ours && theirs && ours != theirs) || has_detour(u, from, to)) return false;
+  u->clusters[from].max_batch = TN_MAX(ours, theirs);
   u->clusters[to].parent = from;
   u->clusters[u->clusters[from].last].next = to;
   u->clusters[from].last = u->clusters[to].last;
@@ -141,6 +144,7 @@ static tn_status make_segments(const cutter *u) {
     if (!reason) TN_TRY(TN_PUSH(c->s, &c->segments, (tn_segment){.first = TN_NOWHERE}));
     for (uint32_t member = root; member != TN_NOWHERE; member = u->clusters[member].next) {
       tn_candidate *node = &c->nodes[member];
+      node->max_batch = u->clusters[root].max_batch ? u->clusters[root].max_batch : c->usual_batch;
       if (!reason) node->segment = (uint32_t)c->segments.count - 1;
       if (reason && !is_identity(node)) node->reason = reason;
       if (reason) node->rule = NULL;
@@ -201,7 +205,7 @@ tn_status tn_converter_segment(tn_converter *c) {
   uint32_t *listed_by = tn_arena_zeroed(c->s, &c->arena, c->value_count, sizeof *listed_by);
   if (!u.clusters || !u.queue || !listed_by) return tn_failure(c->s);
   for (uint32_t i = 0, last_effect = TN_NOWHERE; i < count; i++) {
-    u.clusters[i] = (cluster){.parent = i, .next = TN_NOWHERE, .last = i};
+    u.clusters[i] = (cluster){.parent = i, .next = TN_NOWHERE, .last = i, .max_batch = c->nodes[i].max_batch};
     c->nodes[i].segment = TN_NOWHERE;
     TN_TRY(list_needs(c, i, last_effect));
     if (tn_flat_node(c, i)->is_stateful) last_effect = i;

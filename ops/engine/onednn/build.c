@@ -190,10 +190,7 @@ dnnl_alg_kind_t function_for(tn_map map, float *alpha, float *beta) {
   *beta = map.b;
   switch (map.kind) {
   case TN_MAP_LINEAR: return dnnl_eltwise_linear;
-  case TN_MAP_CLAMP:
-    if (map.a != 0 || map.b != INFINITY) return dnnl_eltwise_clip;
-    *beta = 0;
-    return dnnl_eltwise_relu;
+  case TN_MAP_CLAMP: return dnnl_eltwise_clip; /* not relu, of which some kernels make -0 */
   case TN_MAP_LEAKY: return dnnl_eltwise_relu;
   case TN_MAP_ELU: *alpha = 1; return dnnl_eltwise_elu;
   case TN_MAP_SIGMOID: return dnnl_eltwise_logistic;

@@ -47,6 +47,11 @@ static bool computes_in(tn_precision precision, void *user) {
   return precision == TN_PRECISION_BF16 ? ((const device *)user)->has_bf16 : precision != TN_PRECISION_FP16;
 }
 
+/* In FP32 arithmetic, the library's own kernels are. */
+static bool is_faster_in(tn_precision precision, void *user) {
+  return precision != TN_PRECISION_FP32 && computes_in(precision, user);
+}
+
 static void free_device(void *user) {
   device *d = user;
   if (d->engine) dnnl_engine_destroy(d->engine);
@@ -86,7 +91,7 @@ static tn_status start(tn_scope *s) {
     return status;
   }
   return tn_backend_register(
-      s, &(tn_backend){sizeof(tn_backend), "onednn", build, run, release, computes_in, d, free_device});
+      s, &(tn_backend){sizeof(tn_backend), "onednn", build, run, release, computes_in, d, free_device, is_faster_in});
 }
 
 TN_PLUGIN(start)

@@ -18,8 +18,9 @@ static size_t weight_rows(const tn_layer *layer) {
   return (size_t)(layer->y.taps * layer->x.taps * (layer->input_channels / layer->groups));
 }
 
-/* Without VNNI, two products of an unsigned input and a weight are added in 16 bits, so a weight may have only 7. */
-static void quantize(const device *d, const tn_layer *layer, float *scales, int8_t *quantized) {
+/* Without VNNI, two products of an unsigned input and a weight are added in 16 bits, so a weight may have only 7. Each
+ * is stored as a multiple of `unit`. */
+static void quantize(const device *d, const tn_layer *layer, int unit, float *scales, int8_t *quantized) {
   size_t columns = (size_t)layer->output_channels, rows = weight_rows(layer);
   float largest = d->has_vnni ? 127 : 63;
   for (size_t row = 0; row < rows; row++)
@@ -30,7 +31,19 @@ static void quantize(const device *d, const tn_layer *layer, float *scales, int8
   for (size_t column = 0; column < columns; column++) scales[column] = fmaxf(scales[column] / largest, LEAST_SCALE);
   for (size_t row = 0; row < rows; row++)
     for (size_t column = 0; column < columns; column++)
-      quantized[row * columns + column] = (int8_t)lrintf(layer->weights[row * columns + column] / scales[column]);
+      quantized[row * columns + column] =
+          (int8_t)(unit * lrintf(layer->weights[row * columns + column] / scales[column]));
+  for (size_t column = 0; column < columns; column++) scales[column] /= (float)unit;
+}
+
+static bool may_overflow(const tn_layer *layer, const int8_t *quantized) {
+  size_t columns = (size_t)layer->output_channels, rows = weight_rows(layer), most = INT32_MAX / UINT8_MAX;
+  for (size_t column = 0; rows > most / INT8_MAX && column < columns; column++) {
+    size_t sum = 0;
+    for (size_t row = 0; row < rows; row++) sum += (size_t)abs(quantized[row * columns + column]);
+    if (sum > most) return true;
+  }
+  return false;
 }
 
 /* The layout of the weights as they are given, or one for the primitive to choose. */
@@ -72,6 +85,24 @@ static tn_status add_weights(builder *b, step *t, layout given, const void *weig
     return status;
   }
   return add_argument(b, t, DNNL_ARG_WEIGHTS, packed, share_constant(b, block, bytes));
+}
+
+/* For a signed input without VNNI, some kernels halve the weights as they pack them, which would cost another bit.
+ * Those get even weights. Only packing tells which they are; `zeros` has room for the weights, and is written over. */
+static tn_status find_unit(builder *b, const step *t, const tn_layer *layer, layout bias, const window *w,
+                           dnnl_primitive_attr_t attr, int8_t *zeros, int *unit) {
+  layout any = weights_layout(b, layer, dnnl_s8, false), given = weights_layout(b, layer, dnnl_s8, true);
+  if (!any || !given) return failure(b);
+  dnnl_primitive_desc_t description;
+  TRY_DNNL(b->s, describe_convolution(b, t, any, bias, w, attr, &description));
+  layout packed = dnnl_primitive_desc_query_md(description, dnnl_query_weights_md, 0);
+  int8_t *block = new_constant(b, dnnl_memory_desc_get_size(packed));
+  zeros[0] = 2;
+  tn_status status = block ? check_dnnl(b->s, reorder(b->x->device->engine, given, zeros, packed, block)) : failure(b);
+  if (block && block[0] == 1) *unit = 2;
+  free(block);
+  dnnl_primitive_desc_destroy(description);
+  return status;
 }
 
 /* Whether the output's scale can be applied before the maps instead of after them. */
@@ -120,8 +151,14 @@ static tn_status add_convolution(builder *b, const tn_layer *layer, source input
   float early = scales_through(layer) ? form_of(b, layer->output).scale : 1;
   TN_TRY(set_maps(b, attr, layer, early));
   const float *bias = layer->bias;
+  layout bias_layout = layout_new(b, dnnl_f32, 1, (dnnl_dims_t){layer->output_channels}, (dnnl_dims_t){1});
+  if (!bias_layout) return failure(b);
   if (quantized) {
-    quantize(b->x->device, layer, terms, quantized);
+    int unit = 1;
+    if (input.form.type == dnnl_s8 && !b->x->device->has_vnni)
+      TN_TRY(find_unit(b, t, layer, bias_layout, &w, attr, quantized, &unit));
+    quantize(b->x->device, layer, unit, terms, quantized);
+    if (may_overflow(layer, quantized)) return tn_fail(b->s, TN_UNSUPPORTED, "its sums could overflow 32 bits");
     for (size_t i = 0; i < channels; i++) {
       int64_t sum = 0;
       for (size_t row = 0, rows = input.zero ? weight_rows(layer) : 0; row < rows; row++)
@@ -132,7 +169,6 @@ static tn_status add_convolution(builder *b, const tn_layer *layer, source input
     bias = terms + channels;
     TN_TRY(set_scales(b, t, attr, DNNL_ARG_WEIGHTS, channels, terms, layer->groups > 1));
   }
-  layout bias_layout = layout_new(b, dnnl_f32, 1, (dnnl_dims_t){layer->output_channels}, (dnnl_dims_t){1});
   TN_TRY(add_argument(b, t, DNNL_ARG_BIAS, bias_layout, copy_constant(b, bias, channels * sizeof *bias)));
   layout any = weights_layout(b, layer, quantized ? dnnl_s8 : input.form.type, false);
   if (!any) return failure(b);

@@ -17,8 +17,9 @@ static tn_status spy_build(tn_scope *t, const tn_network *network, void **execut
 static tn_status spy_run(tn_scope *t, void *executable, const float *const *inputs, float *const *outputs,
                          void *workspace) {
   spy.runs++;
-  if (spy.is_slow) usleep(2000);
-  return onednn->run(t, executable, inputs, outputs, workspace);
+  tn_status status = onednn->run(t, executable, inputs, outputs, workspace);
+  if (spy.offset != 0) outputs[0][0] += spy.offset;
+  return status;
 }
 
 void need_plugin(void) {
@@ -102,6 +103,15 @@ void assert_agree(const tn_graph *got, const tn_graph *expected, tn_tensor *x, d
   assert_ok(tn_graph_call(s, expected, TN_LIST(x), count, theirs));
   assert_ok(tn_graph_call(s, got, TN_LIST(x), count, ours));
   for (size_t i = 0; i < count; i++) assert_close(ours[i], theirs[i], tolerance);
+}
+
+bool uses_back_end(const tn_graph *converted, tn_tensor *x) {
+  tn_tensor *plain, *marked;
+  assert_ok(tn_graph_call(s, converted, TN_LIST(x), 1, &plain));
+  spy.offset = 1000;
+  assert_ok(tn_graph_call(s, converted, TN_LIST(x), 1, &marked));
+  spy.offset = 0;
+  return tn_tensor_number(marked, 0) - tn_tensor_number(plain, 0) > 500;
 }
 
 size_t count_lines(const char *text) {

@@ -19,8 +19,8 @@ void load_backends(void);
 typedef struct spy_state {
   atomic_int builds, runs;
   size_t refused_count; /* a build fails if its first input has that many elements */
-  bool is_slow;
-  size_t layer_count; /* of the last build */
+  float offset;         /* is added to the first element of the first output */
+  size_t layer_count;   /* of the last build */
 } spy_state;
 extern spy_state spy;
 
@@ -52,6 +52,9 @@ tn_graph *reloaded(const tn_graph *graph, const char *file);
 
 /* Asserts that two graphs give close outputs for an input. */
 void assert_agree(const tn_graph *got, const tn_graph *expected, tn_tensor *x, double tolerance);
+
+/* Whether the first output of a converted graph comes from the back end, and not from the fallback. */
+bool uses_back_end(const tn_graph *converted, tn_tensor *x);
 
 size_t count_lines(const char *text);
 

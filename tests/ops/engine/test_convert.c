@@ -201,6 +201,8 @@ Test(convert, bad_int8_data_is_refused) {
   assert_error(!tn_graph_convert(s, graph, &options, NULL), "calibration batch 0", "[?, 4]", "[1, 3]");
   batch = TN_LIST(rows(0));
   assert_error(!tn_graph_convert(s, graph, &options, NULL), "range of 'x'");
+  batch = TN_LIST(tensor_of(TN_FLOAT32, TN_SHAPE(1, 4), 0, 0, -0., 0));
+  assert_error(!tn_graph_convert(s, graph, &options, NULL), "only zeros in 'x'", "'product'");
   tn_range range = {"relu", 0, 1};
   options = (tn_convert_options){sizeof options, TN_PRECISION_INT8, .range_count = 1, .ranges = &range};
   assert_error(!tn_graph_convert(s, graph, &options, NULL), "range of 'x'", "'product'");
@@ -234,19 +236,26 @@ Test(convert, the_maximum_batch_is_the_nodes_own_else_the_graphs_else_the_defaul
   tn_convert_options options = {sizeof options, .has_implicit_batch = true, .max_batch = 7};
   convert_into(dense_graph(TN_UNKNOWN), &options, "product bias relu");
   cr_assert_eq(report->engines[0].max_batch, 7);
-  const tn_batch_limit limits[] = {{"wide", 9}, {"tanh", 9}};
+  const tn_batch_limit limits[] = {{"tanh", 9}, {"bias", 3}};
+  tn_graph *two = trace(two_dense, weights(TN_SHAPE(1, 4), 1), TN_SHAPE(5, 1), 1);
+  convert_into(two, &options, "wide tanh product bias relu");
+  cr_assert_eq(report->engines[0].max_batch, 5);
   options.limits = limits;
+  options.limit_count = 1;
+  convert_into(two, &options, "wide tanh product bias relu");
+  cr_assert_eq(report->engines[0].max_batch, 9);
   options.limit_count = 2;
-  convert_into(trace(two_dense, weights(TN_SHAPE(1, 4), 1), TN_SHAPE(5, 1), 1), &options,
-               "wide tanh | product bias relu");
-  cr_assert(report->engines[0].max_batch == 9 && report->engines[1].max_batch == 5);
+  convert_into(two, &options, "wide tanh product | bias relu");
+  cr_assert(report->engines[0].max_batch == 9 && report->engines[1].max_batch == 3);
 
+#define TENSORFLOW_LIMIT(size) "attr { key: '_tftrt_op_max_batch_size' value { i: " #size " } }"
 #define LIMIT "attr { key: '_max_batch' value { i: 4 } }"
   tn_graph *graph = parsed(INPUT FLOAT_NODE("a", "Neg", "input: 'x' " LIMIT) FLOAT_NODE("b", "Abs", "input: 'a' " LIMIT)
-                               FLOAT_NODE("c", "Neg", "input: 'b'") FLOAT_NODE("out", "Tanh", "input: 'c'"));
+                               FLOAT_NODE("c", "Neg", "input: 'b' " TENSORFLOW_LIMIT(6))
+                                   FLOAT_NODE("out", "Tanh", "input: 'c' " TENSORFLOW_LIMIT(-1)));
   options.limit_count = 0;
   convert_into(reloaded(graph, "m.pb"), &options, "a b | c out");
-  cr_assert(report->engines[0].max_batch == 4 && report->engines[1].max_batch == 7);
+  cr_assert(report->engines[0].max_batch == 4 && report->engines[1].max_batch == 6);
 }
 
 Test(convert, a_static_engine_needs_shapes) {

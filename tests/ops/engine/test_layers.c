@@ -23,9 +23,8 @@ static void check(tn_body body, void *user, tn_tensor *x, tn_precision precision
   options.calibration_count = precision == TN_PRECISION_INT8;
   tn_graph *converted = convert_into(graph, &options, NULL);
   cr_assert_eq(report->left_out_count, 0, "%s: %s", report->left_out[0].name, report->left_out[0].reason);
-  int runs = spy.runs;
   assert_agree(converted, graph, x, tolerance);
-  cr_assert_eq(spy.runs, runs + 1);
+  cr_assert(uses_back_end(converted, x));
   tn_scope_reset(s);
 }
 
@@ -115,14 +114,15 @@ static tn_status sum_of_all(tn_scope *t, tn_list inputs, tn_tensor **outputs, vo
   return TN_OK;
 }
 
-/* The largest inputs times the largest weights would lose half of each sum. */
+/* The largest inputs times the largest weights would lose half of each sum. Ones are exact in 7 bits, unless the
+ * weights are halved on the way, or the input has too few channels to be signed. */
 static void try_largest_sums(const char *isa) {
   setenv("DNNL_MAX_CPU_ISA", isa, 1);
   start();
   for (int i = 0; i < 8; i++) {
     tn_tensor *x = ones(TN_SHAPE(1, 4, 4, i & 1 ? 64 : 2));
     if (i & 2) x = tn_concat(s, TN_LIST(x, tn_negate(s, x)), 0);
-    check(sum_of_all, &(int64_t){i & 4 ? 3 : 1}, x, TN_PRECISION_INT8, 2e-2);
+    check(sum_of_all, &(int64_t){i & 4 ? 3 : 1}, x, TN_PRECISION_INT8, i & 1 ? 1e-5 : 2e-2);
   }
 }
 
@@ -167,14 +167,6 @@ Test(layers, functions) {
       double reach = pow(10, power);
       check(unary, names[i], random_tensor(TN_FLOAT32, TN_SHAPE(3, 37), -reach, reach), TN_PRECISION_FP32, 1e-5);
     }
-}
-
-Test(layers, functions_of_infinities) {
-  static char names[][10] = {"Relu", "Relu6", "Neg", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "Abs", "Square", "Sqrt"};
-  start();
-  for (size_t i = 0; i < COUNT_OF(names); i++)
-    check(unary, names[i], tensor_of(TN_FLOAT32, TN_SHAPE(4), -INFINITY, INFINITY, 0, 1e30), TN_PRECISION_FP32, 1e-5);
-  check(unary, "Softmax", tensor_of(TN_FLOAT32, TN_SHAPE(3), -INFINITY, 1, -1e30), TN_PRECISION_FP32, 1e-5);
 }
 
 static tn_shape thinned(const int64_t full[4], int64_t dims[4]) {

@@ -9,7 +9,7 @@ static tn_tensor *rows(int64_t count) { return random_tensor(TN_FLOAT32, TN_SHAP
 
 static tn_graph *original;
 
-/* The weights of this graph are exact in FP16, and the spy claims that arithmetic, so it is never raced. */
+/* The weights of this graph are exact in FP16. */
 static tn_graph *start(tn_convert_options options) {
   load_backends();
   original = dense_graph(TN_UNKNOWN);
@@ -88,38 +88,49 @@ Test(running, the_workspace_is_bounded) {
   cr_assert(spy.runs == 0 && strstr(warnings(), "workspace, and the limit is 1000"), "%s", warnings());
 }
 
-Test(running, a_slow_fp32_engine_is_dropped_unless_required) {
-  tn_convert_options options = spied(TN_PRECISION_FP32);
+static bool is_faster_in_int8(tn_precision precision, void *user) {
+  (void)user;
+  return precision == TN_PRECISION_INT8;
+}
+
+Test(running, an_engine_that_gains_nothing_is_not_built_unless_required) {
+  tn_convert_options options = spied(TN_PRECISION_FP16);
+  options.backend = "modest";
   tn_graph *converted = start(options);
-  spy.is_slow = true;
+  tn_backend modest = *tn_backend_find(context, "spy");
+  modest.size = sizeof modest;
+  modest.name = "modest";
+  modest.is_faster_in = is_faster_in_int8;
+  assert_ok(tn_backend_register(s, &modest));
   assert_agree(converted, original, rows(2), 0);
-  int raced = spy.runs;
-  assert_agree(converted, original, rows(2), 0);
-  cr_assert(raced > 0 && spy.runs == raced);
+  cr_assert_eq(spy.builds, 0);
   cr_assert_str_eq(warnings(), "");
   assert_ok(tn_engines_require(s, true));
-  assert_agree(convert_into(original, &options, NULL), original, rows(2), 1e-6);
-  cr_assert_eq(spy.runs, raced + 1);
+  cr_assert(uses_back_end(convert_into(original, &options, NULL), rows(2)));
 }
 
-static bool computes_in_fp32_alone(tn_precision precision, void *user) {
-  (void)user;
-  return precision == TN_PRECISION_FP32;
+Test(running, onednn_is_used_where_its_arithmetic_is_reduced) {
+  load_backends();
+  const tn_backend *onednn = tn_backend_find(context, "onednn");
+  cr_assert(!onednn->is_faster_in(TN_PRECISION_FP32, onednn->user));
+  cr_assert(!onednn->is_faster_in(TN_PRECISION_FP16, onednn->user));
+  cr_assert(onednn->is_faster_in(TN_PRECISION_INT8, onednn->user));
 }
 
-Test(running, so_is_one_that_only_rounds_its_weights) {
-  tn_convert_options options = spied(TN_PRECISION_FP16);
-  options.backend = "plain";
-  tn_graph *converted = start(options);
-  tn_backend plain = *tn_backend_find(context, "spy");
-  plain.name = "plain";
-  plain.computes_in = computes_in_fp32_alone;
-  assert_ok(tn_backend_register(s, &plain));
-  spy.is_slow = true;
-  assert_agree(converted, original, rows(2), 0);
-  int raced = spy.runs;
-  assert_agree(converted, original, rows(2), 0);
-  cr_assert(raced > 1 && spy.runs == raced);
+Test(running, an_error_far_beyond_the_precision_fails_the_conversion) {
+  load_backends();
+  tn_list sample = TN_LIST(rows(2));
+  for (tn_precision precision = TN_PRECISION_FP32; precision <= TN_PRECISION_INT8; precision++) {
+    tn_convert_options options = spied(precision);
+    options.samples = options.calibration = &sample;
+    options.sample_count = 1;
+    options.calibration_count = precision == TN_PRECISION_INT8;
+    spy.offset = 0;
+    convert_into(dense_graph(2), &options, "product bias relu");
+    spy.offset = precision == TN_PRECISION_FP32 ? .1f : 7;
+    assert_error(!tn_graph_convert(s, dense_graph(2), &options, NULL), "'engine_0' has the error",
+                 tn_precision_name(precision));
+  }
 }
 
 static char seen[256];
