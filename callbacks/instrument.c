@@ -81,11 +81,6 @@ static bool find_series(const tn_instrumenter *self, const char *name, uint32_t 
 /* Makes what is kept of an input or output, which the caller owns. */
 typedef tn_tensor *(*tensor_keeper)(tn_scope *s, const tn_tensor *tensor);
 
-static tn_tensor *keep_value(tn_scope *s, const tn_tensor *tensor) {
-  (void)s;
-  return tn_retain(tensor);
-}
-
 static tn_tensor *keep_spec(tn_scope *s, const tn_tensor *tensor) { return tn_spec_like(s, tensor, tensor->shape); }
 
 /* A recording call of any instrumenter, or the node after it that gives the static shape back. */
@@ -134,8 +129,8 @@ static tn_status describe(tn_scope *s, tn_instrumenter *self, const tn_event *ev
       (graph && !(op->graph_name = keep_text(s, arena, tn_graph_name(graph)))))
     return tn_failure(s);
   TN_TRY(tn_attrs_copy(s, arena, tn_event_attrs(event), &op->attrs));
-  TN_TRY(keep_list(s, arena, tn_event_inputs(event), graph ? keep_named_spec : keep_value, &op->inputs));
-  return keep_list(s, arena, tn_event_outputs(event), graph ? keep_spec : keep_value, &op->outputs);
+  TN_TRY(keep_list(s, arena, tn_event_inputs(event), graph ? keep_named_spec : tn_tensor_keep, &op->inputs));
+  return keep_list(s, arena, tn_event_outputs(event), graph ? keep_spec : tn_tensor_keep, &op->outputs);
 }
 
 static tn_status note_eager_op(const tn_event *event, void *user) {
@@ -191,9 +186,11 @@ static tn_status record_value(tn_call *call) {
   const seen_node *node = self ? recorded_by(self, call->use->attrs, &output) : NULL;
   if (node) {
     const tn_workspace *work = call->scope->work;
-    tn_seen_value seen = {&node->op, output, work->call, work->turn, call->inputs[0]};
-    TN_TRY(TN_PUSH(call->scope, &self->series.items[node->series].values, seen));
-    tn_retain(seen.tensor);
+    tn_seen_value seen = {&node->op, output, work->call, work->turn, tn_tensor_keep(call->scope, call->inputs[0])};
+    if (!seen.tensor || TN_PUSH(call->scope, &self->series.items[node->series].values, seen)) {
+      tn_release(seen.tensor);
+      return tn_call_status(call);
+    }
   }
   return tn_call_set_output(call, 0, call->inputs[0]);
 }

@@ -79,8 +79,10 @@ tn_outgoing *tn_outgoing_new(tn_scope *s, tn_outgoing given) {
   event->op_type = memcpy((char *)(event + 1) + name_size, given.op_type, type_size);
   event->bytes += size + 256; /* and about what a tensor takes beside its elements */
   event->piece_count = TN_MAX(event->piece_count, 1);
-  tn_retain(event->tensor);
-  return event;
+  event->tensor = tn_tensor_keep(s, given.tensor);
+  if (event->tensor) return event;
+  tn_stream_free(s, event);
+  return NULL;
 }
 
 void tn_outgoing_free(tn_scope *s, tn_outgoing *event) {

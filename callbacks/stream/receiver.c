@@ -9,6 +9,7 @@ enum { READ_BYTES = 256 << 10, ACCEPTS_AT_ONCE = 16 };
 static const double seconds_without_descriptors = 0.25;
 
 struct tn_receiver {
+  const void *uncounted; /* NULL, so that tn_retain and tn_release leave it alone */
   tn_intake intake;
   int listener;
   char address[TN_ADDRESS_BYTES];

@@ -15,6 +15,7 @@ typedef struct choice {
 } choice;
 
 struct tn_sender {
+  const void *uncounted; /* NULL, so that tn_retain and tn_release leave it alone */
   tn_sender_options options;
   tn_scope *s; /* its own, which no callback sees and whose errors reach no one unless passed on */
   tn_watcher *watcher;

@@ -3,6 +3,7 @@
 #define TENON_EXECUTOR_BASE_CONTEXT_H
 
 #include "executor/base/memory.h"
+#include "executor/base/object.h"
 #include "executor/base/table.h"
 #include <locale.h>
 #include <pthread.h>
@@ -30,6 +31,7 @@ typedef enum tn_role {
 typedef tn_status (*tn_pass)(tn_scope *s, tn_graph *graph);
 
 struct tn_context {
+  tn_uncounted uncounted;
   tn_context_options options; /* `vectors` is never TN_VECTORS_BEST here */
   locale_t c_locale;
   struct tn_pool *pool; /* NULL with one thread */

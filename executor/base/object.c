@@ -10,13 +10,14 @@ void *tn_object_new(tn_scope *s, const tn_class *type, size_t size) {
 }
 
 void *tn_retain(const void *object) {
-  if (object) atomic_fetch_add_explicit(&((tn_object *)object)->references, 1, memory_order_relaxed);
-  return (void *)object;
+  tn_object *counted = (tn_object *)object;
+  if (counted && counted->type) atomic_fetch_add_explicit(&counted->references, 1, memory_order_relaxed);
+  return counted;
 }
 
 void tn_release(const void *counted) {
   tn_object *object = (tn_object *)counted;
-  if (!object || atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) != 1) return;
+  if (!object || !object->type || atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) != 1) return;
   if (object->type->finish) object->type->finish(object);
   tn_free(object->context, object);
 }

@@ -20,6 +20,10 @@ struct tn_object {
   atomic_uint references;
 };
 
+/* A public handle that is not counted starts with one of these, which is NULL where an object has its class. So
+ * tn_retain and tn_release can leave it alone. */
+typedef const tn_class *tn_uncounted;
+
 /* A zeroed object of `size` bytes with one reference, which the caller owns. */
 void *tn_object_new(tn_scope *s, const tn_class *type, size_t size);
 

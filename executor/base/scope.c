@@ -26,6 +26,14 @@ tn_scope *tn_scope_new(tn_context *context) {
   return NULL;
 }
 
+tn_scope *tn_scope_new_led_by(tn_scope *s) {
+  tn_scope *led = tn_scope_new(s->context);
+  if (!led) return NULL;
+  led->work->leader = s;
+  atomic_store(&led->work->interrupt, TN_INTERRUPT_LEADER);
+  return led;
+}
+
 static void free_lists(tn_scope *s) {
   tn_free(s->context, s->values.items);
   tn_free(s->context, s->kept.items);
@@ -128,5 +136,7 @@ tn_status tn_scope_answer_interrupt(tn_scope *s) {
   /* The coarse clock is a few milliseconds late, and several times cheaper to read before every op. */
   if (interrupt & TN_INTERRUPT_DEADLINE && seconds_on(CLOCK_MONOTONIC_COARSE) >= s->work->deadline)
     return tn_fail(s, TN_DEADLINE_EXCEEDED, "the run passed its deadline");
-  return TN_OK;
+  tn_scope *leader = s->work->leader;
+  tn_status status = leader ? tn_scope_poll(leader) : TN_OK;
+  return status ? tn_fail(s, status, "%s", tn_error_message(leader)) : TN_OK;
 }

@@ -33,6 +33,7 @@ typedef struct tn_workspace {
   char short_error[256]; /* so that running out of memory can be reported */
 
   double deadline;
+  tn_scope *leader; /* whose cancel and deadline stop this one too, or NULL */
   tn_scope *idle_children;
   tn_tensor *spare_large[TN_SPARE_BLOCKS]; /* oldest first */
   size_t spare_large_count, spare_large_bytes;
@@ -46,9 +47,10 @@ typedef struct tn_workspace {
   struct tn_note *notes;
 } tn_workspace;
 
-enum { TN_INTERRUPT_CANCEL = 1, TN_INTERRUPT_DEADLINE = 2 };
+enum { TN_INTERRUPT_CANCEL = 1, TN_INTERRUPT_DEADLINE = 2, TN_INTERRUPT_LEADER = 4 };
 
 struct tn_scope {
+  tn_uncounted uncounted;
   tn_context *context;
   tn_workspace *work;
   struct tn_trace *trace; /* NULL when ops run at once */
@@ -69,6 +71,10 @@ tn_scope *tn_scope_enter(tn_scope *s);
 
 /* As tn_scope_enter, inside an op or a call that has already been counted towards the depth. */
 tn_scope *tn_scope_child(tn_scope *s);
+
+/* As tn_scope_new, for work on behalf of `s` that its callbacks and trace must not see. It is stopped by the cancel and
+ * the deadline of `s`, and is used on the same thread. */
+tn_scope *tn_scope_new_led_by(tn_scope *s);
 
 /* Frees a root scope that holds nothing any more. */
 void tn_scope_free_empty(tn_scope *s);

@@ -1,11 +1,6 @@
 #include "executor/graph/freeze.h"
 #include "executor/graph/rewrite.h"
 
-struct tn_frozen {
-  tn_variable *variable; /* the graph being lowered keeps it alive */
-  tn_tensor *value;
-};
-
 static uint64_t hash_of(const tn_variable *variable) { return tn_hash_mix(0, (uintptr_t)variable); }
 
 static bool is_listed(const tn_assignments *assignments, const tn_variable *variable) {
@@ -50,7 +45,7 @@ static bool has_given_up(const tn_freezer *freezer) {
 /* A model's own variables are not ordered against its host calls in TensorFlow either. */
 static bool may_freeze(const tn_freezer *freezer, const tn_variable *variable) {
   if (has_given_up(freezer) || !tn_assignments_spare(&freezer->assignments, variable)) return false;
-  /* A single value may be a flag that a loop polls until another thread sets it. */
+  /* A program's single value is likely a flag or a knob, and setting one should cost no new plan. */
   return !tn_variable_is_exposed(variable) || ((const tn_resource *)variable)->content->count != 1;
 }
 
@@ -66,7 +61,7 @@ tn_status tn_freezer_visit(tn_scope *s, tn_freezer *freezer, const tn_graph *gra
     return TN_OK;
   TN_TRY(TN_MAKE_ROOM(s, &freezer->frozen, 1));
   *value = tn_variable_load(variable);
-  if (*value) freezer->frozen.items[freezer->frozen.count++] = (struct tn_frozen){variable, tn_retain(*value)};
+  if (*value) freezer->frozen.items[freezer->frozen.count++] = (struct tn_frozen){variable, tn_retain(*value), 0};
   return TN_OK;
 }
 
@@ -79,7 +74,8 @@ bool tn_freezer_settle(tn_freezer *freezer) {
   for (size_t i = 0; held && i < freezer->frozen.count; i++)
     held = may_freeze(freezer, freezer->frozen.items[i].variable);
   for (size_t i = 0; held && i < freezer->frozen.count; i++) {
-    held = tn_variable_freeze(freezer->frozen.items[i].variable, freezer->frozen.items[i].value);
+    struct tn_frozen *frozen = &freezer->frozen.items[i];
+    held = tn_variable_freeze(frozen->variable, frozen->value, &frozen->thaws);
     freezer->is_off = !held; /* another thread is assigning */
   }
   if (!held) forget_frozen(freezer);

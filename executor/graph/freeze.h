@@ -24,6 +24,12 @@ tn_status tn_assignments_note_node(tn_scope *s, tn_assignments *assignments, con
 bool tn_assignments_spare(const tn_assignments *assignments, const tn_variable *variable);
 void tn_assignments_free(const tn_context *context, tn_assignments *assignments);
 
+struct tn_frozen {
+  tn_variable *variable; /* the graph being lowered keeps it alive */
+  tn_tensor *value;      /* held by the freezer alone */
+  unsigned thaws;        /* of the variable, when the bet was settled */
+};
+
 /* A plan makes constants of reads as it meets them, on the bet that nothing in the graph assigns the variable. What the
  * lowering meets later may show the bet lost; it is then done again, knowing better. */
 typedef struct tn_freezer {

@@ -6,6 +6,7 @@
 #include "executor/op/call.h"
 
 struct tn_node {
+  tn_uncounted uncounted;
   tn_op_use use; /* the attrs are complete */
   tn_edge *inputs;
   uint32_t *controls;

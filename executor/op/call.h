@@ -29,6 +29,7 @@ typedef struct tn_findings {
 } tn_findings;
 
 struct tn_call {
+  tn_uncounted uncounted;
   tn_tensor *const *inputs; /* in `check` and `prepare`, `data` is NULL where unknown; read it through tn_call_value */
   tn_tensor **outputs;
   size_t input_count, output_count;
@@ -44,6 +45,7 @@ struct tn_call {
   size_t given;                 /* outputs that `check` gave or forwarded */
   tn_findings *findings;        /* NULL unless inferring */
   struct tn_lowering *lowering; /* in `prepare`: for making sub-plans */
+  struct tn_frame *frame;       /* with `expected`, unless the op only borrows: where it runs */
 };
 
 /* For `check`: sets an output to the shape and content of `like`, which need not be concrete. */

@@ -15,7 +15,9 @@ enum {
   /* Output 0 may share the place of any input of the same size: element i of it is written after element i is read. */
   TN_OP_IN_PLACE = 1 << 20,
   /* Callbacks see into its bodies only if they ask to (tn_watchers.opening_bodies); no variable is frozen in them. */
-  TN_OP_CLOSED_BODIES = 1 << 21
+  TN_OP_CLOSED_BODIES = 1 << 21,
+  /* Makes input 1 the value of the variable in input 0. */
+  TN_OP_ASSIGNS = 1 << 25
 };
 
 /* Traits: what an op is like. Passes ask for these, and keep no lists of names. */

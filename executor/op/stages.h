@@ -96,6 +96,7 @@ static inline __attribute__((always_inline)) tn_status tn_run_now(tn_scope *s, c
   char *mark = work->temporary.next;
   tn_tensor *few[TN_OUTPUTS_ON_STACK] = {0};
   tn_call call; /* the fields that tn_run_check sets are left to it */
+  call.uncounted = NULL;
   call.inputs = inputs.items;
   call.input_count = inputs.count;
   call.outputs = few;

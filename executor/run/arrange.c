@@ -168,6 +168,15 @@ static tn_status list_releases(arranger *a) {
   return TN_OK;
 }
 
+static tn_status list_last_readers(arranger *a) {
+  tn_plan *plan = a->plan;
+  plan->last_readers = tn_arena_zeroed(a->s, &plan->arena, plan->graph->inputs.count, sizeof *plan->last_readers);
+  if (!plan->last_readers) return tn_failure(a->s);
+  for (size_t slot = 0; plan->step_count && slot < plan->graph->inputs.count; slot++)
+    if (!a->values[slot].is_result) plan->last_readers[slot] = plan->steps[a->values[slot].last_step].node;
+  return TN_OK;
+}
+
 static tn_status arrange(arranger *a) {
   tn_plan *plan = a->plan;
   find_uses(a);
@@ -183,6 +192,7 @@ static tn_status arrange(arranger *a) {
   tn_lifetimes all = {a->lifetimes.items, a->lifetimes.count, plan->step_count};
   TN_TRY(tn_pack_lifetimes(a->s, &all, plan->most_live_bytes, &plan->reserved_bytes));
   TN_TRY(list_places(a));
+  TN_TRY(list_last_readers(a));
   TN_TRY(list_releases(a));
   size_t kept = 0;
   for (size_t i = 0; i < plan->step_count; i++)

@@ -3,6 +3,8 @@
 #include "executor/run/event.h"
 #include "executor/run/plan_cache.h"
 
+static const tn_class watcher_class = {.name = "watcher"};
+
 tn_watchers *tn_watchers_retain(tn_watchers *watchers) {
   if (watchers) watchers->references++;
   return watchers;
@@ -10,8 +12,7 @@ tn_watchers *tn_watchers_retain(tn_watchers *watchers) {
 
 void tn_watchers_release(tn_watchers *watchers) {
   if (!watchers || --watchers->references) return;
-  for (size_t i = 0; i < watchers->count; i++)
-    if (!--watchers->items[i]->lists) tn_free(watchers->context, watchers->items[i]);
+  for (size_t i = 0; i < watchers->count; i++) tn_release(watchers->items[i]);
   tn_free(watchers->context, watchers);
 }
 
@@ -45,8 +46,7 @@ uint64_t tn_watchers_wanting(tn_scope *s, const tn_watchers *watchers, uint64_t 
 
 static void append(tn_watchers *watchers, tn_watcher *watcher) {
   uint64_t bit = UINT64_C(1) << watchers->count;
-  watchers->items[watchers->count++] = watcher;
-  watcher->lists++;
+  watchers->items[watchers->count++] = tn_retain(watcher);
   for (tn_moment moment = 0; moment < TN_MOMENT_COUNT; moment++)
     if (tn_watcher_hook(watcher, moment)) watchers->having[moment] |= bit;
   watchers->seeing_runs = watchers->having[TN_BEFORE] | watchers->having[TN_AFTER] | watchers->having[TN_FAILED];
@@ -92,17 +92,20 @@ static tn_status add(tn_scope *s, const tn_callback *callback, tn_watcher **adde
   if (live == UINT64_MAX) return tn_fail(s, TN_LIMIT_EXCEEDED, "a scope takes up to %d callbacks", TN_MOST_WATCHERS);
 
   size_t count = (size_t)__builtin_popcountll(live) + 1;
-  tn_watcher *watcher = tn_allocate(s, 1, sizeof *watcher);
+  tn_watcher *watcher = tn_object_new(s, &watcher_class, sizeof *watcher);
   tn_watchers *watchers = watcher ? tn_allocate_zeroed(s, 1, sizeof *watchers + count * sizeof watcher) : NULL;
   if (!watchers) {
-    tn_free(s->context, watcher);
+    tn_release(watcher);
     return tn_failure(s);
   }
-  *watcher = (tn_watcher){.callback = *callback, .serial = s->work->watchers_made++, .owner = s};
+  watcher->callback = *callback;
+  watcher->serial = s->work->watchers_made++;
+  watcher->owner = s;
   watchers->context = s->context;
   watchers->references = 1;
   for (; live; live &= live - 1) append(watchers, old->items[__builtin_ctzll(live)]);
   append(watchers, watcher);
+  tn_release(watcher);
   s->work->watchers = watchers;
   s->remove_watchers = remove_watchers_of;
   tn_watchers_release(old);

@@ -13,6 +13,7 @@ static __attribute__((noinline)) tn_status run_for_watchers(tn_call *call, tn_st
   tn_op_use use = {given->op, given->op_type ? given->op_type : given->op->def.name, given->name ? given->name : "",
                    status ? TN_NO_ATTRS : given->attrs};
   tn_event event; /* the rest is set as the op runs */
+  event.uncounted = NULL;
   event.scope = s;
   event.watchers = watchers;
   event.inputs = (tn_list){call->input_count, call->inputs};
@@ -22,6 +23,7 @@ static __attribute__((noinline)) tn_status run_for_watchers(tn_call *call, tn_st
   event.is_verified = !status;
   event.was_cut_short = false;
   event.child = NULL;
+  tn_renew_lent(event.inputs);
   call->use = &use;
   watchers->references++;
   uint64_t mask = watchers->seeing_runs;

@@ -7,19 +7,20 @@
 
 enum { TN_MOST_WATCHERS = 64 };
 
-/* Watchers and their lists never leave their thread, so they are counted without atomics. */
 struct tn_watcher {
+  tn_object object;
   tn_callback callback;
   uint64_t serial; /* grows in the order added */
   uint64_t filter;
   const tn_scope *owner;
-  unsigned lists, running_hooks;
+  unsigned running_hooks;
   bool is_removed;
 };
 
 typedef enum tn_moment { TN_TRACED, TN_BEFORE, TN_AFTER, TN_FAILED, TN_BEGIN, TN_END, TN_MOMENT_COUNT } tn_moment;
 
-/* The callbacks as they were at some time. A set of them is a mask: bit i stands for items[i]. */
+/* The callbacks as they were at some time. A set of them is a mask: bit i stands for items[i]. The list never
+ * leaves its thread, so it is counted without atomics. */
 typedef struct tn_watchers {
   const tn_context *context;
   unsigned references;
@@ -42,6 +43,7 @@ uint64_t tn_watchers_wanting(tn_scope *s, const tn_watchers *watchers, uint64_t 
                              const char *name);
 
 struct tn_event {
+  tn_uncounted uncounted;
   tn_scope *scope;
   const tn_watchers *watchers;
   const tn_op_use *use;

@@ -4,20 +4,13 @@
 #include "executor/tensor/small.h"
 #include <string.h>
 
-/* Between runs, the slots of counted values are NULL. */
-struct tn_frame {
-  tn_plan *plan;
-  tn_tensor **slots;
-  tn_tensor **inputs; /* of the step that is running */
-  tn_tensor places[];
-};
-
 static tn_frame *new_frame(tn_scope *s, tn_plan *plan) {
   size_t head = sizeof(tn_frame) + plan->place_count * sizeof(tn_tensor) +
                 (plan->slot_count + plan->most_inputs) * sizeof(void *);
   tn_frame *frame = tn_allocate(s, 1, head + TN_ALIGNMENT + plan->reserved_bytes);
   if (!frame) return NULL;
   frame->plan = plan;
+  frame->donor = (tn_donor){0};
   frame->slots = (tn_tensor **)(frame->places + plan->place_count);
   frame->inputs = frame->slots + plan->slot_count;
   memcpy(frame->slots, plan->constants, plan->slot_count * sizeof *frame->slots);
@@ -48,7 +41,10 @@ tn_frame *tn_frame_take(tn_scope *s, tn_plan *plan) {
   return new_frame(s, plan);
 }
 
+void tn_frame_set_donor(tn_frame *frame, tn_donor donor) { frame->donor = donor; }
+
 void tn_frame_return(tn_frame *frame) {
+  if (frame) frame->donor = (tn_donor){0};
   for (size_t i = 0; frame && i < TN_SPARE_FRAMES; i++) {
     tn_frame *none = NULL;
     if (atomic_compare_exchange_strong(&frame->plan->spare_frames[i], &none, frame)) return;
@@ -107,6 +103,7 @@ static inline tn_status run_small_step(tn_call *call, const tn_step *step, tn_ev
 static __attribute__((noinline)) tn_status run_step(tn_call *call, const tn_step *step, tn_event *event) {
   const tn_node *node = step->node;
   call->expected = node->outputs;
+  call->frame->step = step;
   call->kernel = step->kernel;
   call->given = 0;
   tn_status status = start_outputs(call, step);
@@ -141,6 +138,8 @@ tn_status tn_frame_run(tn_scope *s, tn_frame *frame, tn_tensor *const *inputs, t
   char *mark = work->temporary.next;
   uint64_t serial = work->error_serial;
   tn_call call; /* what differs from step to step is set there */
+  call.uncounted = NULL;
+  call.frame = frame;
   call.inputs = gathered;
   call.scope = s;
   call.arena = &work->temporary;
@@ -149,6 +148,7 @@ tn_status tn_frame_run(tn_scope *s, tn_frame *frame, tn_tensor *const *inputs, t
   call.findings = NULL;
   call.lowering = NULL;
   tn_event event;
+  event.uncounted = NULL;
   event.scope = s;
   event.watchers = plan->watchers;
   event.inputs.items = gathered;

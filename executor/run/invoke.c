@@ -46,6 +46,7 @@ static __attribute__((noinline)) tn_status run_unprepared(tn_scope *s, const tn_
                                                           tn_tensor **results) {
   TN_TRY(check_inputs(s, graph, inputs));
   if (!s->work->watchers) return find_and_run(s, graph, inputs, NULL, 0, results);
+  tn_renew_lent(inputs);
   char *mark = s->work->temporary.next;
   tn_watchers *watchers = tn_watchers_retain(s->work->watchers);
   uint64_t mask = tn_watchers_from(watchers, s->work->first_watcher), not_begun = mask;
@@ -154,6 +155,14 @@ static tn_status check_buffer(tn_scope *s, const tn_graph *graph, size_t i, cons
                  buffer.data ? buffer.bytes : 0);
 }
 
+/* Whether a result lies in the memory of one of the first `count` buffers, as an input that is passed on may. */
+static bool lies_in(const tn_tensor *result, const tn_buffer *buffers, size_t count) {
+  uintptr_t begin = (uintptr_t)result->data, end = begin + tn_tensor_bytes(result);
+  for (size_t i = 0; (result->is_lent || result->owner) && i < count; i++)
+    if (begin < (uintptr_t)buffers[i].data + buffers[i].bytes && (uintptr_t)buffers[i].data < end) return true;
+  return false;
+}
+
 tn_status tn_graph_call_into(tn_scope *s, const tn_graph *graph, tn_list inputs, size_t output_count,
                              const tn_buffer *outputs) {
   if (!s || !graph || (output_count && !outputs)) return tn_fail_null(s, graph ? "the array of buffers" : "the graph");
@@ -169,6 +178,8 @@ tn_status tn_graph_call_into(tn_scope *s, const tn_graph *graph, tn_list inputs,
   tn_status status = results ? run_for_first(s, graph, inputs, output_count, results) : tn_failure(s);
   size_t made = status ? 0 : output_count;
   for (size_t i = 0; !status && i < made; i++) status = check_buffer(s, graph, i, results[i], outputs[i]);
+  for (size_t i = 1; !status && i < made; i++)
+    if (lies_in(results[i], outputs, i)) status = tn_tensor_detach(s, &results[i]);
   for (size_t i = 0; i < made; i++) {
     if (!status && outputs[i].bytes) memmove(outputs[i].data, results[i]->data, outputs[i].bytes);
     tn_recycle(s, results[i]);

@@ -6,6 +6,9 @@
 #include "executor/run/watched.h"
 #include <string.h>
 
+/* Branches within branches double at each level, and a plan takes some kilobytes. */
+enum { MOST_BODIES_PLANNED_AHEAD = 1024 };
+
 struct tn_shared {
   void *pointer;
   size_t key_size;
@@ -24,6 +27,8 @@ typedef struct tn_lowering {
   uint64_t mask;         /* the callbacks that see this plan */
   tn_freezer *freezer;   /* NULL if variables are left alone */
   tn_sharing *sharing;
+  tn_plan *root; /* NULL until the first plan is begun */
+  bool is_late;  /* the root may be running, on any thread */
 } tn_lowering;
 
 /* The callbacks of the plan that want to see a node run: those that take it as planned, or else the others. */
@@ -210,6 +215,8 @@ static tn_status build(tn_scope *s, tn_lowering *lowering, tn_plan *plan) {
 static tn_plan *make_plan(tn_scope *s, tn_lowering *lowering, const tn_graph *graph, const char *path, tn_list inputs) {
   tn_plan *plan = tn_object_new(s, &plan_class, sizeof *plan);
   if (!plan) return NULL;
+  if (!lowering->root) lowering->root = plan;
+  plan->root = lowering->root;
   plan->watchers = tn_watchers_retain(lowering->watchers);
   tn_lowering_options options = {path, lowering->freezer, lowering->watchers ? wanting_as_written : NULL, lowering};
   plan->graph = tn_graph_lower(s, graph, inputs, &options);
@@ -218,17 +225,32 @@ static tn_plan *make_plan(tn_scope *s, tn_lowering *lowering, const tn_graph *gr
   return NULL;
 }
 
+bool tn_plan_is_current(const tn_plan *plan) {
+  tn_plan *root = plan->root;
+  uint64_t epoch = atomic_load_explicit(&root->object.context->variable_epoch, memory_order_acquire);
+  if (!root->frozen_count || atomic_load_explicit(&root->variable_epoch, memory_order_relaxed) == epoch) return true;
+  for (size_t i = 0; i < root->frozen_count; i++)
+    if (tn_variable_thaws(root->frozen[i].variable) != root->frozen[i].thaws) return false;
+  atomic_store_explicit(&root->variable_epoch, epoch, memory_order_relaxed);
+  return true;
+}
+
 static tn_plan *make_settled_plan(tn_scope *s, tn_lowering *lowering, const tn_graph *graph, tn_list specs) {
   for (;;) {
     uint64_t epoch = atomic_load(&s->context->variable_epoch);
+    lowering->root = NULL;
     tn_plan *plan = make_plan(s, lowering, graph, "", specs);
     if (!plan) return NULL;
-    if (tn_freezer_settle(lowering->freezer)) {
-      plan->has_frozen_variables = lowering->freezer->frozen.count > 0;
-      plan->variable_epoch = epoch;
-      return plan;
+    tn_freezer *freezer = lowering->freezer;
+    bool is_settled = tn_freezer_settle(freezer);
+    if (is_settled) {
+      plan->frozen_count = freezer->frozen.count;
+      plan->frozen = tn_arena_copy(s, &plan->arena, freezer->frozen.items, plan->frozen_count, sizeof *plan->frozen);
+      atomic_init(&plan->variable_epoch, epoch);
+      if (plan->frozen) return plan;
     }
     tn_release(plan);
+    if (is_settled) return NULL;
   }
 }
 
@@ -244,7 +266,7 @@ static tn_tensor **specs_of(tn_scope *s, const tn_graph *graph, tn_list inputs) 
 
 tn_plan *tn_plan_new(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watchers *watchers, uint64_t mask) {
   tn_freezer freezer = {.assignments.runs_foreign_code = mask != 0};
-  tn_lowering lowering = {mask ? watchers : NULL, mask, &freezer, NULL};
+  tn_lowering lowering = {mask ? watchers : NULL, mask, .freezer = &freezer};
   char *mark = s->work->temporary.next;
   /* Checks and folds that fail on the way are no failure of the plan. */
   tn_saved_error error;
@@ -268,7 +290,7 @@ static tn_lowering lowering_of_bodies(const tn_call *call) {
     lowering = *call->lowering;
   } else {
     /* The op is prepared as it runs: the callbacks are the scope's, and variables are left alone. */
-    lowering = (tn_lowering){work->watchers, tn_watchers_from(work->watchers, work->first_watcher), NULL, NULL};
+    lowering = (tn_lowering){work->watchers, tn_watchers_from(work->watchers, work->first_watcher), .freezer = NULL};
   }
   if (call->use->op->def.flags & TN_OP_CLOSED_BODIES) {
     lowering.mask &= lowering.watchers ? lowering.watchers->opening_bodies : 0;
@@ -277,15 +299,68 @@ static tn_lowering lowering_of_bodies(const tn_call *call) {
   return lowering;
 }
 
-tn_plan *tn_call_plan_body(tn_call *call, const char *attr_name, size_t item, tn_list inputs) {
+struct tn_branch_plan {
+  _Atomic(tn_plan *) plan; /* NULL while it waits */
+  const tn_graph *body;
+  const char *path;
+  tn_list inputs;
+  tn_lowering lowering;
+};
+
+static tn_status describe_body(tn_call *call, const char *attr_name, size_t item, tn_list inputs, tn_branch_plan *b) {
   tn_scope *s = call->scope;
   const tn_attr *attr = tn_call_attr(call, attr_name);
-  const tn_graph *body = ((tn_graph *const *)tn_attr_values(attr))[item];
   const char *label = tn_body_label(s, call->arena, call->use->op, attr, item);
-  const char *path = label ? tn_body_path(s, call->arena, call->use->name, label) : NULL;
-  if (!path) return NULL;
-  tn_lowering lowering = lowering_of_bodies(call);
-  return tn_arena_adopt(s, call->arena, make_plan(s, &lowering, body, path, inputs));
+  b->body = ((tn_graph *const *)tn_attr_values(attr))[item];
+  b->path = label ? tn_body_path(s, call->arena, call->use->name, label) : NULL;
+  b->inputs = inputs;
+  b->lowering = lowering_of_bodies(call);
+  if (b->lowering.root && !b->lowering.is_late) b->lowering.root->body_count++;
+  return b->path ? TN_OK : tn_failure(s);
+}
+
+/* Checks and folds that fail on the way are no failure of the op, which may be running. */
+static tn_plan *plan_body(tn_scope *s, const tn_branch_plan *b) {
+  tn_lowering lowering = b->lowering;
+  tn_saved_error error;
+  tn_error_save(s, &error);
+  tn_plan *plan = make_plan(s, &lowering, b->body, b->path, b->inputs);
+  if (plan)
+    tn_error_restore(s, &error);
+  else
+    tn_error_drop(&error);
+  return plan;
+}
+
+tn_plan *tn_call_plan_body(tn_call *call, const char *attr_name, size_t item, tn_list inputs) {
+  tn_branch_plan b;
+  if (describe_body(call, attr_name, item, inputs, &b)) return NULL;
+  return tn_arena_adopt(call->scope, call->arena, plan_body(call->scope, &b));
+}
+
+static void release_branch(void *branch) { tn_release(atomic_load(&((tn_branch_plan *)branch)->plan)); }
+
+tn_branch_plan *tn_call_plan_branch(tn_call *call, const char *attr_name, size_t item, tn_list inputs) {
+  tn_scope *s = call->scope;
+  tn_branch_plan *b = tn_arena_zeroed(s, call->arena, 1, sizeof *b);
+  if (!b || describe_body(call, attr_name, item, inputs, b) || tn_call_defer(call, b, release_branch)) return NULL;
+  tn_lowering *lowering = &b->lowering;
+  if (!lowering->root || (!lowering->is_late && lowering->root->body_count <= MOST_BODIES_PLANNED_AHEAD))
+    return tn_branch_plan_get(s, b) ? b : NULL;
+  /* Nothing is known of what it will assign. */
+  if (lowering->freezer && b->body->is_stateful) lowering->freezer->assignments.has_unknown_handle = true;
+  *lowering = (tn_lowering){lowering->watchers, lowering->mask, .root = lowering->root, .is_late = true};
+  b->inputs.items = tn_arena_copy(s, call->arena, inputs.items, inputs.count, sizeof *inputs.items);
+  return b->inputs.items ? b : NULL;
+}
+
+tn_plan *tn_branch_plan_get(tn_scope *s, tn_branch_plan *branch) {
+  tn_plan *first = atomic_load_explicit(&branch->plan, memory_order_acquire);
+  if (first) return first;
+  tn_plan *made = plan_body(s, branch);
+  if (!made || atomic_compare_exchange_strong(&branch->plan, &first, made)) return made;
+  tn_release(made);
+  return first;
 }
 
 bool tn_call_opens_bodies(const tn_call *call) { return lowering_of_bodies(call).mask != 0; }

@@ -13,12 +13,30 @@ typedef struct tn_frame tn_frame;
  * are named as executor/op/label.h says. The plan lasts as long as the call's params. */
 tn_plan *tn_call_plan_body(tn_call *call, const char *attr_name, size_t item, tn_list inputs);
 
+/* The same for a body that may never run. Once a plan has very many bodies, further ones wait for their first run. */
+typedef struct tn_branch_plan tn_branch_plan;
+tn_branch_plan *tn_call_plan_branch(tn_call *call, const char *attr_name, size_t item, tn_list inputs);
+tn_plan *tn_branch_plan_get(tn_scope *s, tn_branch_plan *branch);
+
+/* False once a variable has been assigned that the plan, or the one that it is a body of, took for a constant. */
+bool tn_plan_is_current(const tn_plan *plan);
+
 /* For the same `prepare`, of an op with TN_OP_CLOSED_BODIES: whether a callback has asked to see into them. */
 bool tn_call_opens_bodies(const tn_call *call);
 
 /* A frame from the plan's pool, for any number of runs on one thread; and its return. */
 tn_frame *tn_frame_take(tn_scope *s, tn_plan *plan);
 void tn_frame_return(tn_frame *frame);
+
+/* Who has no more use for a frame's inputs once it has run, so that its ops may take them (executor/run/edit.h). */
+typedef struct tn_donor {
+  tn_tensor **values; /* references to them; one that is taken is replaced by another that needs releasing */
+  tn_call *call;      /* or else an op, whose inputs they are from number `first` on */
+  size_t first;
+} tn_donor;
+
+/* Holds until the frame is returned. */
+void tn_frame_set_donor(tn_frame *frame, tn_donor donor);
 
 /* Runs the plan on borrowed inputs that fit those it was made for, and stores all its outputs, which the caller owns.
  */

@@ -24,8 +24,7 @@ static inline bool tn_plan_fits(const tn_plan *plan, tn_list inputs) {
     if (!input || !input->data || input->dtype != spec->dtype || !tn_shape_equal(input->shape, spec->shape))
       return false;
   }
-  return !plan->has_frozen_variables ||
-         plan->variable_epoch == atomic_load_explicit(&plan->object.context->variable_epoch, memory_order_acquire);
+  return tn_root_plan_is_current(plan);
 }
 
 static inline bool tn_recent_plan_serves(const tn_recent_plan *recent, const tn_graph *graph, uint64_t watch_key,

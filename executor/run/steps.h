@@ -57,9 +57,23 @@ struct tn_plan {
   size_t reserved_bytes, most_live_bytes;
   TN_VECTOR(uint32_t) watched_places; /* slots whose ids must be new on each run */
 
-  bool has_frozen_variables;
-  uint64_t variable_epoch;
+  const tn_node **last_readers; /* for each input; NULL if it is also a result */
+
+  tn_plan *root; /* the plan that this is a body of, at any depth, or itself; it alone has the next four */
+  size_t body_count, frozen_count;
+  const struct tn_frozen *frozen;
+  _Atomic uint64_t variable_epoch; /* the context's, when the frozen variables were last found unchanged */
   _Atomic(tn_frame *) spare_frames[TN_SPARE_FRAMES];
+};
+
+/* Between runs, the slots of counted values are NULL. */
+struct tn_frame {
+  tn_plan *plan;
+  tn_tensor **slots;
+  tn_tensor **inputs;  /* of the step that is running */
+  const tn_step *step; /* that step, unless it only borrows */
+  tn_donor donor;
+  tn_tensor places[];
 };
 
 /* Lowers and plans a graph for inputs of these shapes and the callbacks of `mask`. The caller owns the plan, which
@@ -68,6 +82,14 @@ tn_plan *tn_plan_new(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watc
 
 /* Gives the plan's steps, which are otherwise complete, their places and releases. */
 tn_status tn_plan_arrange(tn_scope *s, tn_plan *plan);
+
+/* As tn_plan_is_current for a root plan, with no call as long as the context's frozen variables all stay the same. */
+static inline bool tn_root_plan_is_current(const tn_plan *plan) {
+  return !plan->frozen_count ||
+         atomic_load_explicit(&plan->variable_epoch, memory_order_relaxed) ==
+             atomic_load_explicit(&plan->object.context->variable_epoch, memory_order_acquire) ||
+         tn_plan_is_current(plan);
+}
 
 void tn_frame_free(tn_frame *frame);
 

@@ -66,10 +66,11 @@ tn_tensor *tn_trace_input(tn_trace *trace, const char *name, const tn_tensor *li
 
 static tn_status constant_edge(tn_trace *trace, const tn_tensor *value, tn_edge *edge) {
   tn_scope *s = trace->scope;
-  uint64_t hash = tn_hash_mix(0, (uintptr_t)value);
+  uint64_t hash = tn_hash_mix(0, (uintptr_t)value->data);
   uint32_t index;
   for (size_t cursor = 0; tn_table_next(&trace->constant_table, hash, &cursor, &index);) {
-    if (trace->constants.items[index].value != value) continue;
+    const tn_tensor *known = trace->constants.items[index].value;
+    if (known != value && !(value->is_lent && tn_tensor_identical(known, value))) continue;
     *edge = trace->constants.items[index].edge;
     return TN_OK;
   }
@@ -77,6 +78,7 @@ static tn_status constant_edge(tn_trace *trace, const tn_tensor *value, tn_edge 
   if (trace->copying && !name) return tn_failure(s);
   TN_TRY(tn_graph_add_constant(s, trace->graph, name, value, edge));
   if (trace->copying) trace->graph->nodes.items[edge->node]->first_watcher = UINT64_MAX;
+  if (value->is_lent) value = tn_graph_value(trace->graph, *edge); /* the node's copy */
   TN_TRY(TN_PUSH(s, &trace->constants, (struct tn_traced_constant){value, *edge}));
   return tn_table_add(s, &trace->constant_table, hash, (uint32_t)trace->constants.count - 1);
 }

@@ -116,7 +116,11 @@ tn_status tn_attr_copy(tn_scope *s, tn_arena *arena, const tn_attr *attr, tn_att
       tn_shape *shape = (tn_shape *)values + i;
       shape->dims = tn_arena_copy(s, arena, shape->dims, (size_t)TN_MAX(shape->rank, 0), sizeof(int64_t));
       if (!shape->dims) return tn_failure(s);
-    } else if (copy->kind >= TN_ATTR_TENSOR) {
+    } else if (copy->kind == TN_ATTR_TENSOR) {
+      tn_tensor **tensor = (tn_tensor **)values + i;
+      *tensor = tn_arena_adopt(s, arena, tn_tensor_keep(s, *tensor));
+      if (!*tensor) return tn_failure(s);
+    } else if (copy->kind > TN_ATTR_TENSOR) {
       TN_TRY(tn_arena_hold(s, arena, ((void **)values)[i]));
     }
   }

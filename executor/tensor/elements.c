@@ -46,6 +46,7 @@ static tn_tensor *wrap_or_copy(tn_scope *s, tn_dtype dtype, tn_shape shape, cons
   if (!tn_dtype_in(dtype, TN_PLAIN) || (uintptr_t)data % alignment) return tn_tensor_copy(s, dtype, shape, data);
   tn_tensor *tensor = tn_tensor_over(s, dtype, shape, data, owner);
   if (!tensor) return NULL;
+  tensor->is_lent = !owner;
   if (data ? dtype != TN_BOOL || holds_only_truths(tensor) : !tensor->count) return tn_scope_adopt(s, tensor);
   tn_recycle(s, tensor);
   if (!data) {

@@ -49,6 +49,10 @@ void *tn_scope_hold(tn_scope *s, const void *object) {
     tn_fail_null(s, "the object");
     return NULL;
   }
+  if (!((const tn_object *)object)->type) {
+    tn_fail(s, TN_INVALID_ARGUMENT, "the object to hold is not a counted one");
+    return NULL;
+  }
   const tn_tensor *tensor = tn_object_as(object, &tn_tensor_class);
   bool is_resource = tensor && tensor->data && tensor->dtype == TN_RESOURCE;
   return is_resource ? tn_scope_keep(s, tn_retain(object)) : tn_scope_adopt(s, tn_retain(object));

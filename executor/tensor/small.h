@@ -44,7 +44,7 @@ static inline void tn_tensor_start(tn_tensor *tensor, size_t size, size_t dims_a
   tensor->count = count;
   tensor->shape = (tn_shape){shape.rank, dims};
   tensor->dtype = dtype;
-  tensor->is_symbolic = tensor->is_sealed = tensor->is_pending = false;
+  tensor->is_symbolic = tensor->is_sealed = tensor->is_pending = tensor->is_lent = false;
   tensor->owner = NULL;
 }
 

@@ -210,11 +210,34 @@ tn_tensor *tn_tensor_view(tn_scope *s, const tn_tensor *tensor, size_t first, tn
   const void *owner = tensor->owner && !tensor->is_sealed ? (const void *)tensor->owner : tensor;
   const char *data = (const char *)tensor->data + TN_MIN(first, tensor->count) * tn_dtype_sizes[tensor->dtype];
   tn_tensor *view = tn_tensor_over(s, tensor->dtype, shape, data, owner);
+  if (view) view->is_lent = tensor->is_lent;
   if (!view || (first <= tensor->count && view->count <= tensor->count - first)) return view;
   tn_recycle(s, view);
   tn_fail(s, TN_INVALID_ARGUMENT, "a tensor of shape %s cannot fill the shape %s", TN_SHAPE_TEXT(tensor->shape),
           TN_SHAPE_TEXT(shape));
   return NULL;
+}
+
+tn_tensor *tn_tensor_duplicate(tn_scope *s, const tn_tensor *tensor) {
+  tn_tensor *copy = tn_tensor_new(s, tensor->dtype, tensor->shape);
+  if (copy) memcpy(copy->data, tensor->data, tn_tensor_bytes(tensor));
+  return copy;
+}
+
+tn_status tn_tensor_detach(tn_scope *s, tn_tensor **tensor) {
+  tn_tensor *copy = tn_tensor_duplicate(s, *tensor);
+  if (!copy) return tn_failure(s);
+  tn_recycle(s, *tensor);
+  *tensor = copy;
+  return TN_OK;
+}
+
+tn_tensor *tn_tensor_keep(tn_scope *s, const tn_tensor *tensor) {
+  if (!s || !tensor) {
+    tn_fail_null(s, "the tensor");
+    return NULL;
+  }
+  return tensor->is_lent || !tensor->block_size ? tn_tensor_duplicate(s, tensor) : tn_retain(tensor);
 }
 
 tn_tensor *tn_tensor_box(tn_scope *s, tn_dtype dtype, const void *object) {

@@ -14,6 +14,7 @@ struct tn_tensor {
   bool is_symbolic;
   bool is_sealed;  /* owns the strings or objects that its elements point to */
   bool is_pending; /* an output that its kernel has yet to fill */
+  bool is_lent;    /* over memory that its program may refill once the call returns; see tn_tensor_keep */
   _Atomic uint64_t id;
   /* A view: what keeps the data alive. A sealed string tensor: its bytes. A symbolic tensor: its graph. */
   tn_object *owner;
@@ -79,6 +80,23 @@ tn_tensor *tn_tensor_over(tn_scope *s, tn_dtype dtype, tn_shape shape, const voi
 /* The elements of a sealed or plain tensor from number `first` on, under another shape that they can fill. */
 tn_tensor *tn_tensor_view(tn_scope *s, const tn_tensor *tensor, size_t first, tn_shape shape);
 
+/* A copy of a concrete tensor that is yet to be sealed. */
+tn_tensor *tn_tensor_duplicate(tn_scope *s, const tn_tensor *tensor);
+
+/* Whether the elements may be written over by whoever has `holders` references: there is no other, and no view. */
+static inline bool tn_tensor_is_private(const tn_tensor *tensor, unsigned holders) {
+  return tensor->block_size && !tensor->owner && !tensor->is_lent && tn_dtype_in(tensor->dtype, TN_PLAIN) &&
+         atomic_load_explicit(&tensor->object.references, memory_order_acquire) == holders;
+}
+
+/* Says that the elements may have changed, so that callbacks take the tensor for a new value. */
+static inline void tn_tensor_renew(tn_tensor *tensor) { atomic_store_explicit(&tensor->id, 0, memory_order_relaxed); }
+
+static inline void tn_renew_lent(tn_list tensors) {
+  for (size_t i = 0; i < tensors.count; i++)
+    if (tensors.items[i]->is_lent) tn_tensor_renew(tensors.items[i]);
+}
+
 /* A scalar of an opaque type, which retains `object`; and that object, if it is of class `type`, else NULL. */
 tn_tensor *tn_tensor_box(tn_scope *s, tn_dtype dtype, const void *object);
 void *tn_tensor_unbox(const tn_tensor *tensor, const tn_class *type);
@@ -114,9 +132,14 @@ void tn_recycle(tn_scope *s, const void *object);
 /* Ends a child scope, and drops what it holds. */
 void tn_scope_leave(tn_scope *child);
 
-/* Hands the caller's references to the scope. On failure they are released, and set to NULL. */
+/* Replaces a tensor that the caller owns by a copy. On failure it stays. */
+tn_status tn_tensor_detach(tn_scope *s, tn_tensor **tensor);
+
+/* Hands the caller's results to the scope, none over lent memory. On failure they are released, and set to NULL. */
 static inline tn_status tn_scope_adopt_all(tn_scope *s, size_t count, tn_tensor **tensors) {
   tn_status status = TN_MAKE_ROOM(s, &s->values, count);
+  for (size_t i = 0; i < count; i++)
+    if (TN_UNLIKELY(tensors[i]->is_lent) && !status) status = tn_tensor_detach(s, &tensors[i]);
   for (size_t i = 0; i < count; i++) {
     if (TN_LIKELY(!status)) {
       s->values.items[s->values.count++] = &tensors[i]->object;

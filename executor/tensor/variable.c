@@ -1,4 +1,5 @@
 #include "executor/tensor/variable.h"
+#include <string.h>
 
 /* Each assignment to a frozen variable costs new plans, which pays for weights that are reloaded but not for state. */
 enum { MOST_THAWS = 3 };
@@ -8,7 +9,7 @@ struct tn_variable {
   pthread_mutex_t lock;
   tn_tensor *value;
   bool is_frozen, is_exposed;
-  int thaws;
+  atomic_uint thaws;
 };
 
 static void finish_variable(tn_object *object) {
@@ -42,6 +43,30 @@ tn_tensor *tn_variable_load(tn_variable *variable) {
   return value;
 }
 
+/* Under the lock, once the value has changed. */
+static void note_change(tn_variable *variable) {
+  if (!variable->is_frozen) return;
+  variable->is_frozen = false;
+  atomic_fetch_add(&variable->thaws, 1);
+  atomic_fetch_add(&variable->resource.object.context->variable_epoch, 1);
+}
+
+/* Under the lock. A lent value is copied over the old one if it can be, so that no second block is needed. */
+static tn_status put(tn_scope *s, tn_variable *variable, const tn_tensor *value, tn_tensor **dropped) {
+  tn_tensor *old = variable->value;
+  if (value->is_lent && old && tn_tensor_is_private(old, 1) && tn_shape_equal(old->shape, value->shape)) {
+    memcpy(old->data, value->data, tn_tensor_bytes(old));
+    tn_tensor_renew(old);
+  } else {
+    tn_tensor *kept = tn_tensor_keep(s, value);
+    if (!kept) return tn_failure(s);
+    variable->value = kept;
+    *dropped = old;
+  }
+  note_change(variable);
+  return TN_OK;
+}
+
 static tn_status replace(tn_scope *s, tn_variable *variable, const tn_tensor *expected, const tn_tensor *value,
                          bool *swapped) {
   const tn_tensor *content = variable->resource.content;
@@ -52,18 +77,50 @@ static tn_status replace(tn_scope *s, tn_variable *variable, const tn_tensor *ex
   tn_tensor *old = NULL;
   pthread_mutex_lock(&variable->lock);
   bool replaces = !swapped || (*swapped = variable->value == expected);
-  if (replaces) {
-    old = variable->value;
-    variable->value = tn_retain(value);
-  }
-  if (replaces && variable->is_frozen) {
-    variable->is_frozen = false;
-    variable->thaws++;
-    atomic_fetch_add(&variable->resource.object.context->variable_epoch, 1);
-  }
+  tn_status status = replaces ? put(s, variable, value, &old) : TN_OK;
   pthread_mutex_unlock(&variable->lock);
   tn_recycle(s, old);
+  return status;
+}
+
+static tn_status edit_in_place(tn_variable *variable, tn_editor edit, tn_call *call) {
+  TN_TRY(edit(call, variable->value));
+  tn_tensor_renew(variable->value);
+  note_change(variable);
   return TN_OK;
+}
+
+static tn_status edit_locked(tn_scope *s, tn_variable *variable, tn_editor edit, tn_call *call, tn_tensor **dropped) {
+  if (!variable->value)
+    return tn_fail(s, TN_FAILED_PRECONDITION, "variable '%s' has no value yet; run its initializer first",
+                   tn_tensor_name(variable->resource.content));
+  if (tn_tensor_is_private(variable->value, 1)) return edit_in_place(variable, edit, call);
+  tn_tensor *copy = tn_tensor_duplicate(s, variable->value);
+  if (!copy) return tn_failure(s);
+  *dropped = copy;
+  TN_TRY(edit(call, copy));
+  TN_TRY(tn_tensor_seal(s, copy));
+  *dropped = variable->value;
+  variable->value = copy;
+  note_change(variable);
+  return TN_OK;
+}
+
+tn_status tn_variable_edit(tn_scope *s, tn_variable *variable, tn_editor edit, tn_call *call) {
+  tn_tensor *dropped = NULL;
+  pthread_mutex_lock(&variable->lock);
+  tn_status status = edit_locked(s, variable, edit, call, &dropped);
+  pthread_mutex_unlock(&variable->lock);
+  tn_recycle(s, dropped);
+  return status;
+}
+
+tn_status tn_variable_edit_read(tn_variable *variable, tn_tensor *value, tn_editor edit, tn_call *call, bool *did) {
+  pthread_mutex_lock(&variable->lock);
+  *did = variable->value == value && tn_tensor_is_private(value, 2);
+  tn_status status = *did ? edit_in_place(variable, edit, call) : TN_OK;
+  pthread_mutex_unlock(&variable->lock);
+  return status;
 }
 
 tn_status tn_variable_store(tn_scope *s, tn_variable *variable, const tn_tensor *value) {
@@ -79,17 +136,15 @@ void tn_variable_expose(tn_variable *variable) { variable->is_exposed = true; }
 
 bool tn_variable_is_exposed(const tn_variable *variable) { return variable->is_exposed; }
 
-bool tn_variable_is_steady(tn_variable *variable) {
-  pthread_mutex_lock(&variable->lock);
-  bool is_steady = variable->thaws < MOST_THAWS;
-  pthread_mutex_unlock(&variable->lock);
-  return is_steady;
-}
+unsigned tn_variable_thaws(const tn_variable *variable) { return atomic_load(&variable->thaws); }
 
-bool tn_variable_freeze(tn_variable *variable, const tn_tensor *value) {
+bool tn_variable_is_steady(tn_variable *variable) { return tn_variable_thaws(variable) < MOST_THAWS; }
+
+bool tn_variable_freeze(tn_variable *variable, const tn_tensor *value, unsigned *thaws) {
   pthread_mutex_lock(&variable->lock);
   bool holds = variable->value == value;
   variable->is_frozen |= holds;
+  *thaws = tn_variable_thaws(variable);
   pthread_mutex_unlock(&variable->lock);
   return holds;
 }

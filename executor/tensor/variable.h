@@ -26,6 +26,15 @@ tn_status tn_variable_store(tn_scope *s, tn_variable *variable, const tn_tensor 
 tn_status tn_variable_swap(tn_scope *s, tn_variable *variable, const tn_tensor *expected, const tn_tensor *value,
                            bool *swapped);
 
+/* Changes some elements of `target`; or fails, and changes none. It may run under a variable's lock. */
+typedef tn_status (*tn_editor)(tn_call *call, tn_tensor *target);
+
+/* Edits the value where it lies, or a copy if anything else holds it. */
+tn_status tn_variable_edit(tn_scope *s, tn_variable *variable, tn_editor edit, tn_call *call);
+
+/* Edits `value` where it lies if the variable and the caller are all that hold it, and says whether they are. */
+tn_status tn_variable_edit_read(tn_variable *variable, tn_tensor *value, tn_editor edit, tn_call *call, bool *did);
+
 /* Says that the program holds the handle itself, so that any of its functions may assign the variable. */
 void tn_variable_expose(tn_variable *variable);
 bool tn_variable_is_exposed(const tn_variable *variable);
@@ -33,7 +42,9 @@ bool tn_variable_is_exposed(const tn_variable *variable);
 /* False once the variable has proved to change too often for plans to treat it as a constant. */
 bool tn_variable_is_steady(tn_variable *variable);
 
-/* If the variable still holds `value`, has its next assignment move the context's variable_epoch on. */
-bool tn_variable_freeze(tn_variable *variable, const tn_tensor *value);
+/* If the variable still holds `value`, has its next assignment count as a thaw and move the context's variable_epoch
+ * on. Stores the thaws so far. */
+bool tn_variable_freeze(tn_variable *variable, const tn_tensor *value, unsigned *thaws);
+unsigned tn_variable_thaws(const tn_variable *variable);
 
 #endif

@@ -1,4 +1,5 @@
 /* A model's variables, and its init op. */
+#include "executor/graph/lowering.h"
 #include "executor/tensor/variable.h"
 #include "formats/model/model.h"
 #include <string.h>
@@ -90,7 +91,7 @@ static tn_status run_step(tn_scope *s, tn_model *model, tn_tap *step, bool *is_b
   tn_graph *graph = status == TN_OK ? tn_import(s, model, bindings, &cut, &order) : NULL;
   tn_free(s->context, order.items);
   /* A step that cannot even be imported is left to the graphs that need it, as one that is unbound is. */
-  *is_blocked = !graph && tn_failure(s) != TN_OUT_OF_MEMORY;
+  *is_blocked = !graph && !tn_stops_lowering(tn_failure(s));
   if (*is_blocked && status != TN_FAILED_PRECONDITION)
     tn_warn(s, "the step '%s' of the init op is left out: %s", step->name, tn_error_message(s));
   if (!graph) return *is_blocked ? TN_OK : tn_failure(s);
@@ -106,7 +107,7 @@ static tn_status run_steps(tn_scope *s, tn_model *model, tn_taps *blocked) {
   for (size_t i = 0; status == TN_OK && i < model->init_steps.count; i++) {
     tn_init_step *step = &model->init_steps.items[i];
     if (step->is_done) continue;
-    if (!own) own = tn_scope_new(s->context);
+    if (!own) own = tn_scope_new_led_by(s);
     if (!own) return tn_fail(s, TN_OUT_OF_MEMORY, "out of memory");
     tn_tap tap = {.name = model->source.graph.nodes[step->node].name, .node = step->node};
     bool is_blocked = false;
@@ -119,17 +120,31 @@ static tn_status run_steps(tn_scope *s, tn_model *model, tn_taps *blocked) {
   return status;
 }
 
+/* Under the model's lock. Another thread's init op may never end, so the wait is cut into short ones. */
+static tn_status take_turn(tn_scope *s, tn_model *model) {
+  enum { WAIT_NANOSECONDS = 5000000, SECOND = 1000000000 };
+  while (model->is_initializing) {
+    TN_TRY(tn_scope_poll(s));
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += (until.tv_nsec + WAIT_NANOSECONDS) / SECOND;
+    until.tv_nsec = (until.tv_nsec + WAIT_NANOSECONDS) % SECOND;
+    pthread_cond_timedwait(&model->initialized, &model->lock, &until);
+  }
+  model->is_initializing = true;
+  model->initializer = pthread_self();
+  return TN_OK;
+}
+
 tn_status tn_model_initialize(tn_scope *s, tn_model *model, tn_taps *blocked) {
   if (!model->init_steps.count) return TN_OK;
   pthread_mutex_lock(&model->lock);
   bool is_reentered = model->is_initializing && pthread_equal(model->initializer, pthread_self());
-  while (model->is_initializing && !is_reentered) pthread_cond_wait(&model->initialized, &model->lock);
-  model->is_initializing = true;
-  model->initializer = pthread_self();
+  tn_status status = is_reentered ? TN_OK : take_turn(s, model);
   pthread_mutex_unlock(&model->lock);
-  if (is_reentered) return TN_OK; /* by a host function of the init op itself */
+  if (status != TN_OK || is_reentered) return status; /* by a host function of the init op itself */
 
-  tn_status status = run_steps(s, model, blocked);
+  status = run_steps(s, model, blocked);
   pthread_mutex_lock(&model->lock);
   model->is_initializing = false;
   pthread_cond_broadcast(&model->initialized);

@@ -91,7 +91,8 @@ TN_API const char *tn_status_name(tn_status status);
 TN_API const char *tn_version(void);
 
 /* Takes a reference to anything that a scope made (a tensor, graph, host, model...), so that it outlives the scope or
- * crosses to another thread. Returns `object`. NULL is ignored. Safe from any thread. */
+ * crosses to another thread. Returns `object`. Safe from any thread. NULL is ignored, and so are the handles that are
+ * not counted: a context, scope, node, call, event, sender or receiver. */
 TN_API void *tn_retain(const void *object);
 
 /* Gives up a reference taken with tn_retain. NULL is ignored. Safe from any thread. */

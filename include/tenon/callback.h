@@ -36,7 +36,7 @@ typedef struct tn_callback {
   tn_hook traced;
   /* An op is about to run; the outputs are specs. If the hook sets them, the kernel is skipped. */
   tn_hook before;
-  /* An op has run. The hook may read, retain or set the outputs. */
+  /* An op has run. The hook may read the outputs, set them, or keep them (tn_tensor_keep). */
   tn_hook after;
   /* In place of `after`, when the op or an earlier hook failed. The event's scope holds the error, which stands. */
   tn_hook failed;
@@ -51,7 +51,7 @@ typedef struct tn_callback {
 
 #define TN_CALLBACK_INIT TN_STRUCT_INIT(tn_callback)
 
-/* A callback as added to a scope; valid until it is removed. */
+/* A callback as added to a scope; valid until it is removed, unless it is retained. */
 typedef struct tn_watcher tn_watcher;
 
 /* Adds a copy of `callback`, until it is removed or the scope ends. It sees the next op and the next call, also of a

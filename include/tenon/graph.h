@@ -29,7 +29,8 @@ typedef struct tn_buffer {
 } tn_buffer;
 
 /* Calls a graph and writes its first `output_count` outputs, of numeric types, to buffers of exactly their sizes. Adds
- * nothing to the scope. When all shapes are fixed, a warm call allocates nothing. */
+ * nothing to the scope. When all shapes are fixed, a warm call allocates nothing. A buffer may be the memory of
+ * an input. */
 TN_API tn_status tn_graph_call_into(tn_scope *s, const tn_graph *graph, tn_list inputs, size_t output_count,
                                     const tn_buffer *outputs);
 

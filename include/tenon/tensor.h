@@ -71,9 +71,14 @@ TN_API tn_tensor *tn_tensor_copy(tn_scope *s, tn_dtype dtype, tn_shape shape, co
 
 /* Makes a tensor over the caller's memory, which must not change until `destroy(user)` is called. The data is copied,
  * and the destructor run at once, if it is not aligned for its element type, or the type is TN_STRING or TN_BOOL with
- * a byte other than 0 or 1. */
+ * a byte other than 0 or 1. With a NULL `destroy`, the memory is only lent, and may be refilled between calls: results,
+ * variables, graphs and all else that outlasts a call take a copy. */
 TN_API tn_tensor *tn_tensor_wrap(tn_scope *s, tn_dtype dtype, tn_shape shape, const void *data, void *user,
                                  tn_destructor destroy);
+
+/* As tn_retain, but gives a copy if the elements are only lent: by tn_tensor_wrap, or to a kernel or hook that borrows.
+ * For whatever stores a tensor that it was passed. Returns NULL on failure; give the result to tn_release. */
+TN_API tn_tensor *tn_tensor_keep(tn_scope *s, const tn_tensor *tensor);
 
 /* Makes a scalar of a numeric type or TN_BOOL. Floats are rounded; an integer type must hold the value exactly. */
 TN_API tn_tensor *tn_tensor_scalar(tn_scope *s, tn_dtype dtype, double value);

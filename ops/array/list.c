@@ -138,7 +138,8 @@ static tn_status note_nesting(tn_scope *s, tn_tensor_list *list, const tn_tensor
 tn_status tn_tensor_list_unstack(tn_scope *s, tn_tensor_list *list, const tn_tensor *rows) {
   TN_TRY(note_nesting(s, list, rows));
   TN_TRY(tn_tensor_list_resize(s, list, (size_t)rows->shape.dims[0]));
-  list->base = tn_retain(rows);
+  list->base = tn_tensor_keep(s, rows);
+  if (!list->base) return tn_failure(s);
   list->base_count = list->count;
   return TN_OK;
 }
@@ -164,8 +165,10 @@ tn_status tn_tensor_list_set(tn_scope *s, tn_tensor_list *list, size_t index, co
   TN_TRY(note_nesting(s, list, item));
   TN_TRY(take_leaf(s, list, index));
   const void **slot = &list->leaf[slot_of(index, 0)];
+  const tn_tensor *kept = tn_tensor_keep(s, item);
+  if (!kept) return tn_failure(s);
   tn_release(*slot);
-  *slot = tn_retain(item);
+  *slot = kept;
   list->leaf_is_changed = true;
   return TN_OK;
 }

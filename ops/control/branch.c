@@ -8,7 +8,7 @@ typedef struct branch {
   size_t item; /* of a list */
   const tn_graph *body;
   const char *label;
-  tn_plan *plan;
+  tn_branch_plan *plan;
   bool checks_shapes; /* the plan was made without knowing that the inputs fit the body */
 } branch;
 
@@ -160,7 +160,7 @@ static tn_status prepare_choice(tn_call *call) {
   for (branch *b = c->branches; b < c->branches + c->count; b++) {
     b->checks_shapes = !tn_graph_covers_inputs(b->body, arguments_of(call, c));
     if (!fits(call, c, b)) continue;
-    b->plan = tn_call_plan_body(call, b->attr_name, b->item, arguments_of(call, c));
+    b->plan = tn_call_plan_branch(call, b->attr_name, b->item, arguments_of(call, c));
     if (!b->plan) return tn_call_status(call);
   }
   return TN_OK;
@@ -173,8 +173,10 @@ static tn_status run_choice(tn_call *call) {
   const branch *b = chosen(call, c);
   tn_list arguments = arguments_of(call, c);
   if (b->checks_shapes) TN_TRY(tn_graph_check_inputs(call->scope, b->body, arguments));
-  tn_frame *frame = tn_frame_take(call->scope, b->plan);
+  tn_plan *plan = tn_branch_plan_get(call->scope, b->plan);
+  tn_frame *frame = plan ? tn_frame_take(call->scope, plan) : NULL;
   if (!frame) return tn_call_status(call);
+  tn_frame_set_donor(frame, (tn_donor){.call = call, .first = c->first_input});
   tn_status status = tn_frame_run_body(call->scope, frame, arguments.items, call->outputs);
   tn_frame_return(frame);
   return status;

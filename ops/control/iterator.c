@@ -98,8 +98,10 @@ static tn_shape row_shape(const tn_tensor *rows) { return (tn_shape){rows->shape
 tn_tensor *tn_iterator_over_rows(tn_scope *s, const tn_tensor *tensor) {
   iterator *it = check_source(s, tensor, true) ? NULL : new_iterator(s);
   if (!it) return NULL;
-  it->rows = tn_retain(tensor);
-  return publish(s, it, tensor->dtype, row_shape(tensor));
+  it->rows = tn_tensor_keep(s, tensor);
+  if (it->rows) return publish(s, it, tensor->dtype, row_shape(tensor));
+  destroy_iterator(it);
+  return NULL;
 }
 
 tn_tensor *tn_iterator_new(tn_scope *s, const tn_tensor *spec, tn_generator generator, void *user,
@@ -143,8 +145,8 @@ static tn_status generate(tn_call *call, const iterator *it, tn_tensor **element
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "the generator gave %s%s, but its spec is %s%s",
                         tn_dtype_name(given->dtype), TN_SHAPE_TEXT(given->shape), tn_dtype_name(spec->dtype),
                         TN_SHAPE_TEXT(spec->shape));
-  *element = tn_retain(given);
-  return TN_OK;
+  *element = tn_tensor_keep(call->scope, given);
+  return *element ? TN_OK : tn_call_status(call);
 }
 
 static tn_status advance_generator(tn_call *call, iterator *it, bool *is_left, tn_tensor **element) {

@@ -1,6 +1,7 @@
 /* While. Its bodies are planned for what holds on every turn: a value that the body only passes on stays a constant,
  * and a shape keeps the dimensions that no turn changes. */
 #include "executor/graph/lowering.h"
+#include "executor/run/edit.h"
 #include "executor/tensor/small.h"
 #include "ops/control/control.h"
 #include <string.h>
@@ -24,11 +25,11 @@ static tn_status hold_spec(tn_call *call, tn_tensor **state, tn_shape shape, con
   return TN_OK;
 }
 
-static tn_status guess_states(tn_call *call, const loop *l, tn_tensor ***states) {
-  *states = tn_arena_copy(call->scope, call->arena, call->inputs, call->input_count, sizeof **states);
+static tn_status guess_states(tn_call *call, const loop *l, tn_tensor *const *values, tn_tensor ***states) {
+  *states = tn_arena_copy(call->scope, call->arena, values, call->input_count, sizeof **states);
   if (!*states) return tn_call_status(call);
   for (size_t i = 0; i < call->input_count; i++) {
-    const tn_tensor *input = call->inputs[i];
+    const tn_tensor *input = values[i];
     if (input->data && !passes_on(call->scope, l->body, i))
       TN_TRY(hold_spec(call, &(*states)[i], input->shape, tn_tensor_content(input)));
   }
@@ -66,7 +67,7 @@ static tn_status declare_outputs(tn_call *call, const loop *l) {
 
 static tn_status infer_outputs(tn_call *call, const loop *l) {
   tn_tensor **states;
-  TN_TRY(guess_states(call, l, &states));
+  TN_TRY(guess_states(call, l, call->inputs, &states));
   for (bool changed = true; changed;) {
     tn_graph *lowered = tn_graph_specialize(call->scope, l->body, (tn_list){call->input_count, states});
     tn_status status = lowered ? relax_states(call, lowered, states, &changed) : tn_call_status(call);
@@ -91,10 +92,9 @@ static tn_status check_while(tn_call *call) {
   return call->findings->is_lowering ? infer_outputs(call, l) : declare_outputs(call, l);
 }
 
-static tn_status prepare_while(tn_call *call) {
-  loop *l = call->params;
+static tn_status plan_bodies(tn_call *call, loop *l, tn_tensor *const *values) {
   tn_tensor **states;
-  TN_TRY(guess_states(call, l, &states));
+  TN_TRY(guess_states(call, l, values, &states));
   tn_list inputs = {call->input_count, states};
   for (bool changed = true; changed;) {
     l->body_plan = tn_call_plan_body(call, "body", 0, inputs);
@@ -105,39 +105,71 @@ static tn_status prepare_while(tn_call *call) {
   return l->cond_plan ? TN_OK : tn_call_status(call);
 }
 
+static tn_status prepare_while(tn_call *call) { return plan_bodies(call, call->params, call->inputs); }
+
+typedef struct turning {
+  loop loop;
+  tn_frame *cond, *body;
+  tn_tensor **next;
+} turning;
+
+static tn_status take_frames(tn_call *call, turning *t) {
+  t->cond = tn_frame_take(call->scope, t->loop.cond_plan);
+  t->body = t->cond ? tn_frame_take(call->scope, t->loop.body_plan) : NULL;
+  if (!t->body) return tn_call_status(call);
+  tn_frame_set_donor(t->body, (tn_donor){.values = call->outputs});
+  return TN_OK;
+}
+
+static void return_frames(turning *t) {
+  tn_frame_return(t->cond);
+  tn_frame_return(t->body);
+  t->cond = t->body = NULL;
+}
+
+/* Another thread has assigned a variable that was taken for a constant, and the loop may be waiting for just that. The
+ * other turns run on plans of their own, which read every variable. */
+static tn_status thaw(tn_call *call, turning *t) {
+  return_frames(t);
+  TN_TRY(plan_bodies(call, &t->loop, call->outputs));
+  return take_frames(call, t);
+}
+
 /* The values live in the call's outputs, so the executor releases them if a turn fails. */
-static tn_status run_turns(tn_call *call, tn_frame *cond, tn_frame *body, tn_tensor **next) {
+static tn_status run_turns(tn_call *call, turning *t) {
   tn_scope *s = call->scope;
   tn_tensor **values = call->outputs;
   size_t count = call->input_count;
-  for (size_t i = 0; i < count; i++) values[i] = tn_retain(call->inputs[i]);
+  for (size_t i = 0; i < count; i++) {
+    values[i] = tn_call_take_input(call, i);
+    if (!values[i]) values[i] = tn_retain(call->inputs[i]);
+  }
+  bool may_thaw = t->loop.cond->is_stateful || t->loop.body->is_stateful;
   for (int64_t turn = 0;; turn++) {
     s->work->turn = turn;
     tn_tensor *condition;
     TN_TRY(tn_scope_poll(s));
-    TN_TRY(tn_frame_run_body(s, cond, values, &condition));
+    if (may_thaw && !tn_plan_is_current(t->loop.body_plan)) TN_TRY(thaw(call, t));
+    TN_TRY(tn_frame_run_body(s, t->cond, values, &condition));
     bool goes_on = tn_is_true(condition);
     tn_small_recycle(s, condition);
     if (!goes_on) return TN_OK;
-    TN_TRY(tn_frame_run_body(s, body, values, next));
+    TN_TRY(tn_frame_run_body(s, t->body, values, t->next));
     for (size_t i = 0; i < count; i++) {
       tn_small_recycle(s, values[i]);
-      values[i] = next[i];
+      values[i] = t->next[i];
     }
   }
 }
 
 static tn_status run_while(tn_call *call) {
-  const loop *l = call->params;
-  tn_scope *s = call->scope;
-  int64_t outer_turn = s->work->turn;
-  tn_tensor **next = tn_call_memory(call, call->input_count, sizeof *next);
-  tn_frame *cond = next ? tn_frame_take(s, l->cond_plan) : NULL;
-  tn_frame *body = cond ? tn_frame_take(s, l->body_plan) : NULL;
-  tn_status status = body ? run_turns(call, cond, body, next) : tn_call_status(call);
-  tn_frame_return(cond);
-  tn_frame_return(body);
-  s->work->turn = outer_turn;
+  tn_workspace *work = call->scope->work;
+  int64_t outer_turn = work->turn;
+  turning t = {*(const loop *)call->params, .next = tn_call_memory(call, call->input_count, sizeof *t.next)};
+  tn_status status = t.next ? take_frames(call, &t) : tn_call_status(call);
+  if (!status) status = run_turns(call, &t);
+  return_frames(&t);
+  work->turn = outer_turn;
   return status;
 }
 

@@ -105,7 +105,7 @@ static const tn_op_def ops[] = {
     {.name = "AssignVariableOp",
      .inputs = "resource: resource, value: dtype",
      .attrs = "dtype: type, validate_shape: bool = false",
-     .flags = ON_VARIABLE,
+     .flags = ON_VARIABLE | TN_OP_ASSIGNS,
      .check = check_assign,
      .kernel = run_assign},
     {.name = "AssignAddVariableOp",
