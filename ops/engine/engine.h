@@ -66,6 +66,9 @@ tn_engine_cache *tn_engine_cache_of(tn_scope *s, const tn_engine *engine, tn_att
 tn_status tn_engine_acquire(tn_scope *s, const tn_engine *engine, tn_engine_cache *cache, tn_list inputs,
                             const tn_build **build);
 
+/* Specs of the inputs, which `arena` holds; the items are NULL on failure. */
+tn_list tn_engine_specs(tn_scope *s, tn_arena *arena, tn_list inputs);
+
 /* Reduces an engine to layers for inputs of these known shapes. All of it is in `arena`, as is the graph that
  * tells the shapes of the outputs. Tells `guard` of a hazard that the layers do not show. */
 tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine, tn_list inputs, tn_network *network,

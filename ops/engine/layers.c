@@ -106,6 +106,8 @@ static bool as_linear_map(const tn_pointwise *step, tn_map *map) {
   if (!tn_pointwise_is_affine(step) || (step->operand_count && !is_one_finite_float(step->operands[0]))) return false;
   tn_affine affine = tn_pointwise_affine(step, 0);
   *map = (tn_map){TN_MAP_LINEAR, (float)affine.factor, (float)affine.shift};
+  /* oneDNN's cache of kernels takes one zero for the other, so a zero is no argument of a map. */
+  if (map->a == 0) return false;
   if (step->kind == TN_POINTWISE_ADD || step->kind == TN_POINTWISE_SUBTRACT) return map->b != 0;
   map->b = -0.f; /* the one addend that changes no zero's sign */
   return step->kind != TN_POINTWISE_DIVIDE ||
@@ -308,15 +310,17 @@ static tn_status add_layers(tn_layering *l, tn_network *network) {
   return network->values && network->layers ? TN_OK : tn_failure(s);
 }
 
+tn_list tn_engine_specs(tn_scope *s, tn_arena *arena, tn_list inputs) {
+  tn_tensor **specs = tn_arena_allocate(s, arena, inputs.count, sizeof *specs);
+  for (size_t i = 0; specs && i < inputs.count; i++)
+    if (!(specs[i] = tn_arena_adopt(s, arena, tn_spec_like(s, inputs.items[i], inputs.items[i]->shape)))) specs = NULL;
+  return (tn_list){inputs.count, specs};
+}
+
 tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine, tn_list inputs, tn_network *network,
                           const tn_graph **special, tn_guard *guard) {
-  tn_tensor **specs = tn_arena_allocate(s, arena, inputs.count, sizeof *specs);
-  if (!specs) return tn_failure(s);
-  for (size_t i = 0; i < inputs.count; i++) {
-    specs[i] = tn_arena_adopt(s, arena, tn_spec_like(s, inputs.items[i], inputs.items[i]->shape));
-    if (!specs[i]) return tn_failure(s);
-  }
-  tn_graph *graph = tn_arena_adopt(s, arena, tn_graph_specialize(s, engine->fallback, (tn_list){inputs.count, specs}));
+  tn_list specs = tn_engine_specs(s, arena, inputs);
+  tn_graph *graph = specs.items ? tn_arena_adopt(s, arena, tn_graph_specialize(s, engine->fallback, specs)) : NULL;
   *special = graph;
   if (!graph) return tn_failure(s);
   TN_TRY(tn_fuse_products(s, graph));

@@ -130,11 +130,8 @@ static tn_status note_values(const tn_event *event, const observer *o) {
 }
 
 static tn_status on_after(const tn_event *event, void *user) {
-  observer *o = user;
-  tn_status status = tn_scope_poll(o->c->s);
-  if (status) return tn_fail(tn_event_scope(event), status, "%s", tn_error_message(o->c->s));
-  TN_TRY(hide_variables(event, o));
-  return note_values(event, o);
+  TN_TRY(hide_variables(event, user));
+  return note_values(event, user);
 }
 
 static tn_status run_once(tn_converter *c, tn_scope *own, const observer *o, tn_list inputs) {
@@ -172,7 +169,7 @@ static tn_status run_all(tn_converter *c, tn_scope *own, observer *o) {
 /* On a scope of its own, so that the caller's callbacks see nothing. */
 static tn_status run_apart(tn_converter *c) {
   observer o = {.c = c};
-  tn_scope *own = tn_scope_new(c->s->context);
+  tn_scope *own = tn_scope_new_led_by(c->s);
   tn_status status = own ? run_all(c, own, &o) : tn_fail_memory(c->s, sizeof *own);
   tn_scope_free(own);
   tn_free(c->s->context, o.copies.items);

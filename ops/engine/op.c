@@ -8,8 +8,9 @@
 typedef struct engine_params {
   tn_engine engine;
   tn_engine_cache *cache;
-  const tn_build *build; /* NULL unless the shapes are fixed */
-  tn_plan *fallback;     /* NULL if only the guard can make it run */
+  const tn_build *build;            /* NULL unless the shapes are fixed */
+  tn_plan *fallback;                /* NULL if only the guard can make it run */
+  _Atomic(tn_plan *) late_fallback; /* made when that first happens, so that weights are not packed twice for nothing */
   bool is_opened;
 } engine_params;
 
@@ -142,7 +143,7 @@ static tn_status check_engine(tn_call *call) {
   return status;
 }
 
-static tn_plan *plan_fallback(tn_call *call) { return tn_call_plan_body(call, "fallback", 0, tn_call_inputs(call)); }
+static void release_late_fallback(void *params) { tn_release(atomic_load(&((engine_params *)params)->late_fallback)); }
 
 static tn_status prepare_engine(tn_call *call) {
   engine_params *params = call->params;
@@ -151,14 +152,24 @@ static tn_status prepare_engine(tn_call *call) {
     TN_TRY(find_cache(call, params));
     if (has_known_shapes(call)) TN_TRY(acquire(call, params, tn_call_inputs(call), &params->build));
   }
-  if (params->build && params->build->executable) return TN_OK;
-  params->fallback = plan_fallback(call);
+  if (params->build && params->build->executable)
+    return tn_arena_defer(call->scope, call->arena, params, release_late_fallback);
+  params->fallback = tn_call_plan_body(call, "fallback", 0, tn_call_inputs(call));
   return params->fallback ? TN_OK : tn_call_status(call);
 }
 
-static tn_status run_fallback(tn_call *call, const engine_params *params) {
+static tn_plan *late_fallback(tn_call *call, engine_params *params) {
+  tn_plan *plan = atomic_load(&params->late_fallback), *none = NULL;
+  if (plan) return plan;
+  tn_list specs = tn_engine_specs(call->scope, call->arena, tn_call_inputs(call));
+  plan = specs.items ? tn_call_plan_body(call, "fallback", 0, specs) : NULL;
+  if (plan && !atomic_compare_exchange_strong(&params->late_fallback, &none, tn_retain(plan))) tn_release(plan);
+  return plan;
+}
+
+static tn_status run_fallback(tn_call *call, engine_params *params) {
   TN_TRY(tn_graph_check_inputs(call->scope, params->engine.fallback, tn_call_inputs(call)));
-  tn_plan *plan = params->fallback ? params->fallback : plan_fallback(call);
+  tn_plan *plan = params->fallback ? params->fallback : late_fallback(call, params);
   tn_frame *frame = plan ? tn_frame_take(call->scope, plan) : NULL;
   if (!frame) return tn_call_status(call);
   tn_status status = tn_frame_run_body(call->scope, frame, call->inputs, call->outputs);
@@ -174,7 +185,7 @@ static void drop_outputs(tn_call *call) {
 }
 
 static tn_status run_engine(tn_call *call) {
-  const engine_params *params = call->params;
+  engine_params *params = call->params;
   const tn_build *build = params->build;
   drop_outputs(call); /* outside a plan, `check` has left specs there */
   if (params->is_opened) return run_fallback(call, params);

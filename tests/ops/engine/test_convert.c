@@ -1,6 +1,8 @@
 /* What goes into engines, what stays out, and what is refused. No back end is needed for these. */
 #include "tests/ops/engine/common.h"
 #include <math.h>
+#include <pthread.h>
+#include <unistd.h>
 
 TENON_SUITE(convert);
 
@@ -187,6 +189,60 @@ Test(convert, calibration_covers_all_batches_shows_progress_and_leaves_variables
   const double *range = tn_attrs_find(tn_node_attrs(tn_graph_find(converted, "engine_0")), "input_ranges")->as.reals;
   cr_assert(steps == 2 && range[0] == -3 && range[1] == 7);
   assert_same(tn_variable_read(s, variable), before);
+}
+
+static tn_status is_positive(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
+  (void)user;
+  outputs[0] = tn_op_apply(t, "Greater", TN_LIST(inputs.items[0], tn_tensor_scalar(t, TN_FLOAT32, 0)), TN_NO_ATTRS);
+  return TN_OK;
+}
+
+static tn_status count_down(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
+  tn_variable_add(t, user, tn_tensor_scalar(t, TN_FLOAT32, 1));
+  outputs[0] = tn_subtract(t, inputs.items[0], tn_tensor_scalar(t, TN_FLOAT32, 1));
+  return TN_OK;
+}
+
+/* Adds the input's mean to a variable, in a loop, and gives the product the input times the variable. */
+static tn_status counts_turns(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
+  tn_while(t, is_positive, count_down, user, TN_LIST(tn_mean(t, inputs.items[0], TN_SHAPE(0, 1))), outputs);
+  tn_tensor *count = tn_variable_read(t, user);
+  return dense_body(t, TN_LIST(tn_multiply(named(t, "scaled"), inputs.items[0], count)), outputs, NULL);
+}
+
+static void add_ten(size_t done, size_t total, void *user) {
+  cr_assert_leq(done, total);
+  assert_ok(tn_variable_add(s, user, tn_tensor_scalar(s, TN_FLOAT32, 10)));
+}
+
+Test(convert, calibration_carries_its_own_state_and_keeps_the_updates_of_others) {
+  tn_tensor *variable = tn_variable_new(s, tn_tensor_scalar(s, TN_FLOAT32, 1), "turns");
+  tn_list batch = TN_LIST(tensor_of(TN_FLOAT32, TN_SHAPE(1, 4), 2, 2, 2, 2)), batches[] = {batch, batch};
+  tn_convert_options options = {sizeof options,         TN_PRECISION_INT8,   .calibration_count = 2,
+                                .calibration = batches, .progress = add_ten, .user = variable};
+  tn_graph *converted = convert_into(trace(counts_turns, variable, TN_SHAPE(1, 4), 1), &options, NULL);
+  assert_same(tn_variable_read(s, variable), tn_tensor_scalar(s, TN_FLOAT32, 21));
+  const double *range = tn_attrs_find(tn_node_attrs(tn_graph_find(converted, "engine_0")), "node_ranges")->as.reals;
+  cr_assert(range[0] == 2 * 3 && range[1] == 2 * 5, "%g %g", range[0], range[1]);
+}
+
+static void *cancel_soon(void *scope) {
+  usleep(20000);
+  tn_scope_cancel(scope);
+  return NULL;
+}
+
+Test(convert, endless_calibration_obeys_cancel_and_the_deadline) {
+  tn_tensor *variable = tn_variable_new(s, tn_tensor_scalar(s, TN_FLOAT32, 0), "turns");
+  tn_graph *graph = trace(counts_turns, variable, TN_SHAPE(1, 4), 1);
+  tn_list batch = TN_LIST(tensor_of(TN_FLOAT32, TN_SHAPE(1, 4), 1e30, 0, 0, 0));
+  tn_convert_options options = {sizeof options, TN_PRECISION_INT8, .calibration_count = 1, .calibration = &batch};
+  pthread_t thread;
+  cr_assert_eq(pthread_create(&thread, NULL, cancel_soon, s), 0);
+  cr_assert(!tn_graph_convert(s, graph, &options, NULL) && tn_error_code(s) == TN_CANCELLED);
+  pthread_join(thread, NULL);
+  tn_scope_set_deadline(s, .02);
+  cr_assert(!tn_graph_convert(s, graph, &options, NULL) && tn_error_code(s) == TN_DEADLINE_EXCEEDED);
 }
 
 Test(convert, bad_int8_data_is_refused) {

@@ -225,6 +225,21 @@ Test(running, a_warm_call_allocates_nothing) {
   cr_assert(allocation_count() == before && spy.runs == 4);
 }
 
+Test(running, nor_does_one_that_keeps_falling_back) {
+  tn_graph *converted = start(spied(TN_PRECISION_FP16));
+  size_t before = 0;
+  tn_tensor *inputs[4];
+  for (int i = 0; i < 4; i++) inputs[i] = tensor_of(TN_FLOAT32, TN_SHAPE(2, 4), NAN, 0, 0, 0, i, 0, 0, 0);
+  for (int i = 0; i < 4; i++) {
+    tn_tensor *x = inputs[i];
+    float output[6];
+    before = allocation_count();
+    assert_ok(tn_graph_call_into(s, converted, TN_LIST(x), 1, &(tn_buffer){sizeof output, output}));
+    cr_assert(isnan(output[0]) && output[3] == (float)(i + 1) / 2);
+  }
+  cr_assert(allocation_count() == before && spy.runs == 0);
+}
+
 static int destroyed;
 static void count_destruction(void *user) { destroyed += user == &destroyed; }
 
@@ -273,9 +288,13 @@ static tn_status convert_and_run(void) {
   tn_convert_options options = {sizeof options,    TN_PRECISION_INT8, .calibration_count = 1, .calibration = &batch,
                                 .sample_count = 1, .samples = &batch, .is_static = true};
   for (int i = 0; i < 2; i++) {
-    tn_tensor *y = tn_graph_apply(s, tn_graph_convert(s, graph, i ? NULL : &options, NULL), batch);
+    tn_graph *converted = tn_graph_convert(s, graph, i ? NULL : &options, NULL);
+    tn_tensor *y = tn_graph_apply(s, converted, batch);
     if (!y) return tn_error_code(s);
     cr_assert_float_eq(tn_tensor_number(y, 0), 0.6652, .01);
+    tn_tensor *odd = tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(1, 4), (const float[]){NAN, 0, 0, 1});
+    if (!(y = tn_graph_apply(s, converted, TN_LIST(odd)))) return tn_error_code(s);
+    cr_assert(isnan(tn_tensor_number(y, 0)));
   }
   return TN_OK;
 }
