@@ -53,6 +53,8 @@ static tn_status product_bound(const prover *p, const tn_layer *layer, double *b
   double *sums = tn_arena_zeroed(p->s, p->scratch, columns, sizeof *sums), input = p->facts[layer->input].bound;
   if (!sums) return tn_failure(p->s);
   if (layer->precision == TN_PRECISION_INT8) input = fmin(input, fmaxf(-layer->low, layer->high));
+  /* Release 0.1 wrote such ranges, which would clamp everything to zero. */
+  p->guard->never_passes |= layer->precision == TN_PRECISION_INT8 && layer->low == 0 && layer->high == 0;
   for (size_t row = 0; row < rows; row++)
     for (size_t column = 0; column < columns; column++) sums[column] += fabsf(layer->weights[row * columns + column]);
   *bound = 0;

@@ -18,7 +18,7 @@ static tn_status spy_run(tn_scope *t, void *executable, const float *const *inpu
                          void *workspace) {
   spy.runs++;
   tn_status status = onednn->run(t, executable, inputs, outputs, workspace);
-  if (spy.offset != 0) outputs[0][0] += spy.offset;
+  if (spy.forged != 0) outputs[0][0] = spy.forged;
   return status;
 }
 
@@ -106,12 +106,11 @@ void assert_agree(const tn_graph *got, const tn_graph *expected, tn_tensor *x, d
 }
 
 bool uses_back_end(const tn_graph *converted, tn_tensor *x) {
-  tn_tensor *plain, *marked;
-  assert_ok(tn_graph_call(s, converted, TN_LIST(x), 1, &plain));
-  spy.offset = 1000;
-  assert_ok(tn_graph_call(s, converted, TN_LIST(x), 1, &marked));
-  spy.offset = 0;
-  return tn_tensor_number(marked, 0) - tn_tensor_number(plain, 0) > 500;
+  tn_tensor *y;
+  spy.forged = 1234.5f;
+  assert_ok(tn_graph_call(s, converted, TN_LIST(x), 1, &y));
+  spy.forged = 0;
+  return tn_tensor_number(y, 0) == 1234.5;
 }
 
 size_t count_lines(const char *text) {

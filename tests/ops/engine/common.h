@@ -19,7 +19,7 @@ void load_backends(void);
 typedef struct spy_state {
   atomic_int builds, runs;
   size_t refused_count; /* a build fails if its first input has that many elements */
-  float offset;         /* is added to the first element of the first output */
+  float forged;         /* unless 0, takes the place of the first element of the first output */
   size_t layer_count;   /* of the last build */
 } spy_state;
 extern spy_state spy;

@@ -130,6 +130,17 @@ Test(layers, int8_sums_do_not_saturate_with_avx2) { try_largest_sums("AVX2"); }
 Test(layers, int8_sums_do_not_saturate_with_avx512) { try_largest_sums("AVX512_CORE"); }
 Test(layers, int8_sums_do_not_saturate_with_sse) { try_largest_sums("SSE41"); }
 
+Test(layers, int8_sums_past_32_bits_are_left_to_the_fallback) {
+  load_backends();
+  tn_tensor *x = ones(TN_SHAPE(1, 1, 1, 140000));
+  tn_graph *graph = trace(sum_of_all, &(int64_t){1}, tn_tensor_shape(x), 1);
+  tn_convert_options options = spied(TN_PRECISION_INT8);
+  options.min_nodes = options.range_count = 1;
+  options.ranges = &(tn_range){"x", 0, 1};
+  assert_agree(convert_into(graph, &options, NULL), graph, x, 0);
+  cr_assert(strstr(warnings(), "overflow 32 bits"), "%s", warnings());
+}
+
 static tn_status matrix_product(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
   (void)user;
   tn_shape shape = tn_tensor_shape(inputs.items[0]);
@@ -163,7 +174,7 @@ Test(layers, functions) {
                              "Tanh", "Abs",   "Square", "Sqrt",      "Softmax"};
   start();
   for (size_t i = 0; i < COUNT_OF(names); i++)
-    for (int power = -2; power <= 3; power++) {
+    for (int power = -2; power <= 9; power++) {
       double reach = pow(10, power);
       check(unary, names[i], random_tensor(TN_FLOAT32, TN_SHAPE(3, 37), -reach, reach), TN_PRECISION_FP32, 1e-5);
     }

@@ -125,9 +125,9 @@ Test(running, an_error_far_beyond_the_precision_fails_the_conversion) {
     options.samples = options.calibration = &sample;
     options.sample_count = 1;
     options.calibration_count = precision == TN_PRECISION_INT8;
-    spy.offset = 0;
+    spy.forged = 0;
     convert_into(dense_graph(2), &options, "product bias relu");
-    spy.offset = precision == TN_PRECISION_FP32 ? .1f : 7;
+    spy.forged = -3;
     assert_error(!tn_graph_convert(s, dense_graph(2), &options, NULL), "'engine_0' has the error",
                  tn_precision_name(precision));
   }
@@ -268,6 +268,13 @@ Test(running, a_file_of_version_1_runs) {
   assert_ok(tn_engines_require(s, true));
   tn_tensor *y = tn_graph_apply(s, version1_with("", ""), TN_LIST(tensor_of(TN_FLOAT32, TN_SHAPE(1, 2), 1, -2)));
   assert_close(y, tensor_of(TN_FLOAT32, TN_SHAPE(1, 2), 0, 5.5), .02);
+}
+
+Test(running, so_does_one_that_was_calibrated_on_zeros) {
+  load_backends();
+  tn_graph *graph = version1_with("f: -2\n        f: 2", "f: 0 f: 0");
+  assert_same(tn_graph_apply(s, graph, TN_LIST(tensor_of(TN_FLOAT32, TN_SHAPE(1, 2), 1, -2))),
+              tensor_of(TN_FLOAT32, TN_SHAPE(1, 2), 0, 5.5));
 }
 
 Test(running, damaged_attrs_are_refused) {
