@@ -85,6 +85,21 @@ void tn_file_done_with(const tn_file *file, const void *begin, const void *end) 
   if (last >= first + LEAST_MAPPED) madvise((void *)(file->bytes + first), last - first, MADV_DONTNEED);
 }
 
+bool tn_stays_inside(const char *path) {
+  if (*path == '/') return false;
+  for (const char *part = path; *part; part += strcspn(part, "/"), part += *part == '/')
+    if (part[0] == '.' && part[1] == '.' && (part[2] == '/' || !part[2])) return false;
+  return true;
+}
+
+void tn_make_folders_above(char *path) {
+  for (char *slash = strchr(path + (*path == '/'), '/'); slash; slash = strchr(slash + 1, '/')) {
+    *slash = 0;
+    mkdir(path, 0777);
+    *slash = '/';
+  }
+}
+
 char *tn_file_temporary_name(tn_scope *s, const char *path) {
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);

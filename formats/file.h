@@ -23,6 +23,12 @@ void tn_file_done_with(const tn_file *file, const void *begin, const void *end);
 /* Fails with "cannot VERB 'PATH': " and the text for errno. */
 tn_status tn_file_fail(tn_scope *s, const char *verb, const char *path);
 
+/* Whether a relative path stays below the folder that it starts in, links aside. */
+bool tn_stays_inside(const char *path);
+
+/* Makes those that are missing. A failure shows when `path` itself is made. It is changed only meanwhile. */
+void tn_make_folders_above(char *path);
+
 /* A name beside `path` that no other call gives; the caller frees it. */
 char *tn_file_temporary_name(tn_scope *s, const char *path);
 

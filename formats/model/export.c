@@ -46,6 +46,7 @@ void tn_export_free(tn_export *e) {
   tn_free(context, e->bodies.items);
   tn_table_free(context, &e->body_table);
   tn_free(context, e->signatures.items);
+  tn_free(context, e->assets.items);
   tn_arena_free(context, &e->arena);
 }
 
@@ -297,6 +298,14 @@ static tn_status export_node(sheet_export *x, uint32_t number) {
     TN_TRY(variable_at(e, node, &variable));
     return reach_variable(x, variable, node->use.name, &x->names[number], &x->is_argument[number]);
   }
+  if (tn_node_plays(e->s, node, TN_ROLE_CONSTANT) && tn_attrs_find(node->use.attrs, TN_ATTR_ASSET)) {
+    if (e->is_saved_model && !x->is_function) {
+      x->names[number] = tn_export_asset(e, node);
+      return x->names[number] ? TN_OK : tn_failure(e->s);
+    }
+    tn_warn(e->s, "node '%s' keeps the path of its asset, which is copied only for the top level of a SavedModel",
+            node->use.name);
+  }
   variable_set passed = {0};
   if (passes_arguments(node)) TN_TRY(settle(e, gather_from_bodies(e, node, &passed), &passed));
   tn_names inputs = {0};
@@ -521,6 +530,32 @@ static tn_status export_ports(sheet_export *x, const char **effects, size_t effe
   return status;
 }
 
+static const TnPb__NamedTensorInfo *input_named(const TnPb__Signature *signature, const char *key) {
+  for (size_t i = 0; i < signature->n_inputs; i++)
+    if (!strcmp(signature->inputs[i]->key, key)) return signature->inputs[i];
+  return NULL;
+}
+
+/* Where two input keys of the model's own signature name one tensor, a graph has a port for one. This adds the other.
+ */
+static tn_status add_other_keys(tn_export *e, const tn_model_entry *own, TnPb__Signature *signature) {
+  TnPb__NamedTensorInfo **inputs =
+      TN_PROTO_NEW_LIST(e->s, &e->arena, named_tensor_info, signature->n_inputs + own->input_count);
+  if (!inputs) return tn_failure(e->s);
+  for (size_t i = 0; i < signature->n_inputs; i++) inputs[i] = signature->inputs[i];
+  signature->inputs = inputs;
+  for (size_t i = 0; i < own->input_count; i++) {
+    const TnPb__NamedTensorInfo *twin = NULL;
+    for (size_t k = 0; !twin && k < own->input_count; k++)
+      if (k != i && !strcmp(own->inputs[k].tensor, own->inputs[i].tensor))
+        twin = input_named(signature, own->inputs[k].name);
+    if (!twin || input_named(signature, own->inputs[i].name)) continue;
+    inputs[signature->n_inputs]->key = (char *)own->inputs[i].name;
+    inputs[signature->n_inputs++]->value = twin->value;
+  }
+  return TN_OK;
+}
+
 static tn_attr list_ports(tn_export *e, const char *attr_name, TnPb__NamedTensorInfo *const *ports, size_t count) {
   const char **texts = tn_arena_allocate(e->s, &e->arena, 2 * count, sizeof *texts);
   for (size_t i = 0; texts && i < count; i++) {
@@ -567,6 +602,9 @@ tn_status tn_export_graph(tn_export *e, const char *key, const tn_graph *graph) 
   if (!named || !named->value) return tn_failure(e->s);
   named->key = (char *)key;
   TN_TRY(export_ports(&x, effects, effect_count, named->value));
+  for (size_t i = 0; e->model && i < e->model->signatures.count; i++)
+    if (!strcmp(e->model->signatures.items[i].key, key))
+      TN_TRY(add_other_keys(e, &e->model->signatures.items[i], named->value));
   const char *marker = export_marker(e, named, (tn_names){graph->outputs.count ? 0 : effect_count, effects + 1});
   if (!marker) return tn_failure(e->s);
   if (!strcmp(key, TN_INIT_SIGNATURE)) TN_TRY(point_at_init_op(e, named->value, marker));

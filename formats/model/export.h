@@ -27,10 +27,17 @@ typedef struct tn_saved_variable {
   bool is_only_read;         /* and only by the graph itself, so that a GraphDef can hold a constant instead */
 } tn_saved_variable;
 
+typedef struct tn_saved_asset {
+  const char *node;
+  const char *path; /* where it is now */
+  const char *name; /* below the new assets/ */
+} tn_saved_asset;
+
 typedef struct tn_export {
   tn_scope *s;
   bool is_saved_model;
-  tn_arena arena; /* holds every message; they borrow from the graphs */
+  const tn_model *model; /* that the graphs were made from; may be NULL */
+  tn_arena arena;        /* holds every message; they borrow from the graphs */
   size_t round;
   tn_namespace nodes, functions;
   TN_VECTOR(tn_saved_variable) variables;
@@ -38,6 +45,7 @@ typedef struct tn_export {
   TN_VECTOR(struct tn_exported_body *) bodies;
   tn_table body_table;
   TN_VECTOR(TnPb__NamedSignature *) signatures;
+  TN_VECTOR(tn_saved_asset) assets;
   const char *initializers[TN_DTYPE_LIMIT][2]; /* the functions that give a variable its first value, or do not */
 } tn_export;
 
@@ -86,5 +94,11 @@ const char *tn_export_handle(tn_export *e, tn_namespace *space, uint32_t index, 
 
 /* Adds the ops that save and restore the variables, and writes their checkpoint. `*saver` stays NULL with none. */
 tn_status tn_export_checkpoint(tn_export *e, const char *prefix, TnPb__Saver **saver);
+
+/* Adds the node for a constant that has TN_ATTR_ASSET to a SavedModel, and returns its name or NULL. */
+const char *tn_export_asset(tn_export *e, const tn_node *node);
+
+/* Copies the assets into `folder`, and lists them. */
+tn_status tn_export_assets(tn_export *e, const char *folder, TnPb__MetaGraph *meta_graph);
 
 #endif

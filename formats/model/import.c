@@ -379,11 +379,12 @@ static tn_status import_asset(sheet_import *im, uint32_t number) {
   tn_tensor *path = tn_tensor_new(im->s, TN_STRING, TN_SCALAR);
   if (!path) return tn_failure(im->s);
   *(tn_string *)path->data = (tn_string){strlen(node->asset_path), node->asset_path};
-  tn_edge edge = {0};
+  tn_attrs attrs = TN_ATTRS(tn_attr_tensor("value", path), tn_attr_type("dtype", TN_STRING),
+                            tn_attr_string(TN_ATTR_ASSET, node->asset_name));
+  tn_node_def def = {.use = {im->s->context->roles[TN_ROLE_CONSTANT], NULL, node->name, attrs}};
   tn_status status = tn_tensor_seal(im->s, path);
-  if (status == TN_OK) status = tn_graph_add_constant(im->s, im->graph, node->name, path, &edge);
+  if (status == TN_OK) status = tn_graph_add(im->s, im->graph, &def, &im->placed[number].node);
   tn_release(path);
-  im->placed[number].node = edge.node;
   return status;
 }
 

@@ -1,4 +1,5 @@
 /* From a path or bytes to a model. */
+#include "formats/lines.h"
 #include "formats/model/model.h"
 #include "formats/tensorflow/text_format.h"
 #include <string.h>
@@ -29,6 +30,7 @@ tn_status tn_model_require(tn_scope *s, const tn_model *model) {
 
 /* A binary message soon has a control character, in a tag or a length, unless it is cut short in its first name. */
 static bool looks_like_text(tn_bytes bytes) {
+  if (bytes.end[-1] == '\x1a' && tn_bytes_left(bytes) > 4) bytes.end--; /* DOS's end of a file */
   if (tn_bytes_left(bytes) < 4 && bytes.at[0] == '\n') return false;
   for (size_t i = 0; i < TN_MIN(tn_bytes_left(bytes), 4096); i++)
     if (bytes.at[i] < ' ' && bytes.at[i] != '\n' && bytes.at[i] != '\r' && bytes.at[i] != '\t') return false;
@@ -55,14 +57,19 @@ static tn_status read_binary(tn_scope *s, tn_model *model, const tn_file *file, 
   return tn_model_read_markers(s, model);
 }
 
+static tn_status parse_text(tn_scope *s, tn_string text, tn_text *binary) {
+  if (tn_text_format_starts_as(text, &tn_pb__saved_model__descriptor))
+    return tn_text_format_parse(s, &tn_pb__saved_model__descriptor, text, binary);
+  if (tn_text_format_starts_as(text, &tn_pb__graph__descriptor))
+    return tn_text_format_parse(s, &tn_pb__graph__descriptor, text, binary);
+  return tn_fail(s, TN_DATA_LOSS, "it is text, but not a GraphDef, which starts with 'node {'");
+}
+
 static tn_status read_text(tn_scope *s, tn_model *model, const tn_file *file, const char *folder) {
-  tn_string text = {file->length, (const char *)file->bytes};
-  bool is_saved_model = tn_text_format_starts_as(text, &tn_pb__saved_model__descriptor);
-  if (!is_saved_model && !tn_text_format_starts_as(text, &tn_pb__graph__descriptor))
-    return tn_fail(s, TN_DATA_LOSS, "it is text, but not a GraphDef, which starts with 'node {'");
-  tn_text binary = {.context = s->context};
-  tn_status status = tn_text_format_parse(
-      s, is_saved_model ? &tn_pb__saved_model__descriptor : &tn_pb__graph__descriptor, text, &binary);
+  tn_text text = {.context = s->context}, binary = {.context = s->context};
+  tn_status status = tn_lines_decode(s, file, &(size_t){0}, SIZE_MAX, &text);
+  if (status == TN_OK) status = parse_text(s, (tn_string){text.length, tn_text_string(&text)}, &binary);
+  tn_text_free(&text);
   if (status == TN_OK)
     status = read_binary(s, model, &(tn_file){(const uint8_t *)tn_text_string(&binary), binary.length, false}, folder);
   tn_text_free(&binary);
@@ -73,7 +80,7 @@ static tn_status read_model(tn_scope *s, tn_model *model, const tn_file *file, c
   tn_bytes bytes = {file->bytes, file->bytes + file->length};
   if (!file->length) return tn_fail(s, TN_DATA_LOSS, "it is empty");
   TN_TRY(tn_refuse_other_file(s, path, bytes));
-  bool is_text = looks_like_text(bytes);
+  bool is_text = tn_is_utf16(file) || looks_like_text(bytes);
   model->format = is_text ? "text GraphDef" : "GraphDef";
   return is_text ? read_text(s, model, file, folder) : read_binary(s, model, file, folder);
 }

@@ -12,6 +12,9 @@
 /* The node of a graph that stands for an unbound one has this list: the saved name and prototype, or two "". */
 #define TN_ATTR_UNBOUND "_unbound"
 
+/* The constant that holds an asset's path has this attr, with its name below assets/. */
+#define TN_ATTR_ASSET "_asset"
+
 typedef struct tn_binding {
   const char *target;
   const tn_host *host;
@@ -96,7 +99,7 @@ typedef struct tn_cut {
 
 void tn_cut_free(const tn_context *context, tn_cut *cut);
 
-/* The number of the feed of that tensor, or TN_NO_NODE. */
+/* The number of the last feed of that tensor, or TN_NO_NODE. */
 uint32_t tn_cut_find_feed(const tn_cut *cut, uint32_t node, uint32_t output);
 
 /* Fills a zeroed cut for a query. Its names last as long as `arena`, the query and the model. */

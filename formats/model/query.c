@@ -108,10 +108,6 @@ static tn_status tap_value(const request *r, const tn_model_value *value, tn_tap
   *tap = (tn_tap){.name = value->name};
   tap->node = tn_sheet_find_tensor(r->reading.sheet, value->tensor, &tap->output);
   if (tap->node != TN_NO_NODE) return TN_OK;
-  if (!*value->tensor)
-    return tn_fail(r->s, TN_UNSUPPORTED,
-                   "'%s' of signature '%s' is a sparse or composite tensor; name its parts instead", value->name,
-                   r->signature->key);
   return tn_fail(r->s, TN_NOT_FOUND, "'%s' of signature '%s' is the tensor '%s', which the graph does not have",
                  value->name, r->signature->key, value->tensor);
 }
@@ -209,18 +205,40 @@ static tn_status complete_feeds(const request *r, size_t kept_feeds, tn_arena *a
   return TN_OK;
 }
 
+/* The feed, among the first `count`, that gives the same tensor as `feed`; or NULL. */
+static const tn_tap *earlier_feed(const tn_cut *cut, size_t count, tn_tap feed) {
+  uint32_t found = tn_cut_find_feed(&(tn_cut){.feeds = {cut->feeds.items, count, count}}, feed.node, feed.output);
+  return found == TN_NO_NODE ? NULL : &cut->feeds.items[found];
+}
+
+static bool is_input_key(const request *r, const char *name) {
+  size_t count;
+  const tn_model_value *keys = values_for(r, INPUT, &count);
+  for (size_t i = 0; i < count; i++)
+    if (!strcmp(keys[i].name, name)) return true;
+  return false;
+}
+
+/* Whoever fills in a signature gives every key, also two that name one tensor. As in TensorFlow, the last counts. */
+static tn_status check_fed_twice(const request *r, const char *first, const char *second) {
+  if (!strcmp(first, second) || !is_input_key(r, first) || !is_input_key(r, second))
+    return tn_fail(r->s, TN_INVALID_ARGUMENT, "one tensor is fed twice, as '%s' and as '%s'", first, second);
+  tn_warn(r->s, "the keys '%s' and '%s' name one tensor, which takes the value of '%s'", first, second, second);
+  return TN_OK;
+}
+
 /* Of the signature's inputs, which follow the `named` feeds, drops those that are among them; those with a default; and
  * those that the graph computes, when it is fed elsewhere and so perhaps can. */
 static void drop_needless_feeds(const request *r, size_t named, tn_cut *cut) {
   size_t named_in_signature = 0, kept = named;
   for (size_t i = named; i < cut->feeds.count; i++)
-    named_in_signature += tn_cut_find_feed(cut, cut->feeds.items[i].node, cut->feeds.items[i].output) < named;
+    named_in_signature += earlier_feed(cut, named, cut->feeds.items[i]) != NULL;
   for (size_t i = named; i < cut->feeds.count; i++) {
     tn_tap feed = cut->feeds.items[i];
     const tn_source_node *node = &r->reading.sheet->nodes[feed.node];
     bool is_optional = (named && tn_source_is(node, "PlaceholderWithDefault")) ||
                        (named_in_signature < named && !tn_source_is_placeholder(node));
-    if (!is_optional && tn_cut_find_feed(cut, feed.node, feed.output) >= kept) cut->feeds.items[kept++] = feed;
+    if (!is_optional && !earlier_feed(cut, kept, feed)) cut->feeds.items[kept++] = feed;
   }
   cut->feeds.count = kept;
 }
@@ -229,10 +247,8 @@ static tn_status tap_inputs(const request *r, const tn_model_query *query, tn_cu
   TN_TRY(tap_names(r, INPUT, query->inputs, &cut->feeds));
   for (uint32_t i = 0; i < cut->feeds.count; i++) {
     tn_tap *feed = &cut->feeds.items[i];
-    uint32_t first = tn_cut_find_feed(cut, feed->node, feed->output);
-    if (first != i)
-      return tn_fail(r->s, TN_INVALID_ARGUMENT, "one tensor is fed twice, as '%s' and as '%s'",
-                     cut->feeds.items[first].name, feed->name);
+    const tn_tap *earlier = earlier_feed(cut, i, *feed);
+    if (earlier) TN_TRY(check_fed_twice(r, earlier->name, feed->name));
     if (i < query->examples.count && query->examples.items) feed->example = query->examples.items[i];
   }
   TN_TRY(tap_signature(r, INPUT, &cut->feeds));

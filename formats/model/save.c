@@ -50,6 +50,7 @@ static tn_status fill_folder(tn_export *e, const char *folder) {
   meta_graph.n_signature_def = e->signatures.count;
   meta_graph.signature_def = e->signatures.items;
   TN_TRY(tn_export_checkpoint(e, prefix, &meta_graph.saver_def));
+  TN_TRY(tn_export_assets(e, folder, &meta_graph));
   meta_graph.graph_def = tn_export_finish(e);
   return write_message(s, meta_graph.graph_def ? &model : NULL, path);
 }
@@ -124,11 +125,7 @@ static const char *prepare_path(tn_export *e, const char *given) {
   while (length > 1 && given[length - 1] == '/') length--;
   memcpy(path, given, length);
   path[length] = 0;
-  for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-    *slash = 0;
-    mkdir(path, 0777); /* a failure shows when the model's own folder is made */
-    *slash = '/';
-  }
+  tn_make_folders_above(path);
   return path;
 }
 
@@ -171,15 +168,20 @@ static tn_status check_signatures(tn_scope *s, tn_names keys, tn_graph *const *g
   return TN_OK;
 }
 
-tn_status tn_graphs_save(tn_scope *s, tn_names keys, tn_graph *const *graphs, const char *path) {
+static tn_status save_graphs(tn_scope *s, const tn_model *model, tn_names keys, tn_graph *const *graphs,
+                             const char *path) {
   TN_TRY(check_signatures(s, keys, graphs, path));
-  tn_export e = {.s = s, .is_saved_model = !is_graph_def_path(path)};
+  tn_export e = {.s = s, .model = model, .is_saved_model = !is_graph_def_path(path)};
   tn_status status = TN_OK;
   for (size_t i = 0; status == TN_OK && i < keys.count; i++) status = tn_export_graph(&e, keys.items[i], graphs[i]);
   if (status == TN_OK)
     status = e.is_saved_model ? write_saved_model(&e, path) : write_message(s, tn_export_finish(&e), path);
   tn_export_free(&e);
   return status == TN_OK ? TN_OK : tn_fail_within(s, "cannot save '%s'", path);
+}
+
+tn_status tn_graphs_save(tn_scope *s, tn_names keys, tn_graph *const *graphs, const char *path) {
+  return save_graphs(s, NULL, keys, graphs, path);
 }
 
 tn_status tn_graph_save(tn_scope *s, const tn_graph *graph, const char *path) {
@@ -199,6 +201,10 @@ tn_tensor *tn_graph_serialize(tn_scope *s, const tn_graph *graph) {
   return bytes;
 }
 
+static tn_status stop_at_outside(const tn_visit *visit, void *user) {
+  return visit->reading.sheet->nodes[visit->node].asset_path ? TN_CANCELLED : tn_stop_at_site(visit, user);
+}
+
 /* Lists the steps of the init op that reach outside the variables, and so must run again wherever the model loads. */
 static tn_status list_lasting_steps(tn_scope *s, tn_model *model, const char **names, size_t *count) {
   tn_status status = TN_OK;
@@ -206,9 +212,9 @@ static tn_status list_lasting_steps(tn_scope *s, tn_model *model, const char **n
     tn_tap step = {.node = model->init_steps.items[i].node};
     tn_order order = {0};
     status = tn_walk(TN_MODEL_READING(s, model), &(tn_cut){.targets = {&step, 1, 1}}, &order);
-    if (status == TN_OK) status = tn_survey(TN_MODEL_READING(s, model), NULL, &order, tn_stop_at_site, NULL);
+    if (status == TN_OK) status = tn_survey(TN_MODEL_READING(s, model), NULL, &order, stop_at_outside, NULL);
     tn_free(s->context, order.items);
-    if (status == TN_CANCELLED) { /* the survey stopped at a node that needs a binding, which is no error */
+    if (status == TN_CANCELLED) { /* the survey stopped at such a node, which is no error */
       names[(*count)++] = model->source.graph.nodes[step.node].name;
       status = TN_OK;
     }
@@ -264,7 +270,7 @@ static tn_status save_with_init_op(tn_scope *s, tn_model *model, tn_names keys, 
   }
   if (all.graphs && !keys.count) status = take_signatures(s, model, is_graph_def_path(path), &all);
   if (status == TN_OK && !is_graph_def_path(path) && model->signatures.count) status = take_init_op(s, model, &all);
-  if (status == TN_OK) status = tn_graphs_save(s, (tn_names){all.count, all.keys}, all.graphs, path);
+  if (status == TN_OK) status = save_graphs(s, model, (tn_names){all.count, all.keys}, all.graphs, path);
   /* These graphs were made here, so dropping them cannot fail. */
   for (size_t i = keys.count; i < all.count; i++) tn_scope_drop(s, all.graphs[i]);
   tn_free(s->context, all.keys);

@@ -1,4 +1,5 @@
 #include "formats/model/source.h"
+#include "formats/tensorflow/versions.h"
 #include <string.h>
 
 enum { GRAPH_NODE = 1, GRAPH_LIBRARY = 2, GRAPH_VERSIONS = 4, LIBRARY_FUNCTION = 1, FUNCTION_SIGNATURE = 1, NAME = 1 };
@@ -184,7 +185,7 @@ tn_status tn_source_read(tn_scope *s, tn_source *source, const tn_file *file, tn
       TN_TRY(read_library(s, source, file, field.bytes));
     } else if (field.number == GRAPH_VERSIONS) {
       const TnPb__Versions *versions = tn_proto_unpack(s, arena, &tn_pb__versions__descriptor, field.bytes);
-      if (!versions) return tn_failure(s);
+      TN_TRY(versions ? tn_check_consumer(s, versions, TN_GRAPH_CONSUMER) : tn_failure(s));
       source->producer = versions->producer;
     }
   }

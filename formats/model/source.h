@@ -45,6 +45,7 @@ typedef struct tn_source_node {
   uint32_t input_count, link_count;
   const tn_link *readers;
   const char *asset_path;     /* the node stands for this string */
+  const char *asset_name;     /* the end of that, below assets/ */
   bool is_reshaped;           /* a first-generation variable that an Assign may give another shape */
   _Atomic(tn_tensor *) value; /* of a Const, once made */
   /* In a sheet with a call opened: the file's own node, which has the value or stands for the variable. */

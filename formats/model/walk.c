@@ -18,7 +18,7 @@ typedef struct walk {
 } walk;
 
 uint32_t tn_cut_find_feed(const tn_cut *cut, uint32_t node, uint32_t output) {
-  for (uint32_t i = 0; cut && i < cut->feeds.count; i++)
+  for (uint32_t i = cut ? (uint32_t)cut->feeds.count : 0; i-- > 0;)
     if (cut->feeds.items[i].node == node && cut->feeds.items[i].output == output) return i;
   return TN_NO_NODE;
 }

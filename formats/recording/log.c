@@ -170,7 +170,8 @@ tn_status tn_log_open(tn_scope *s, tn_log *log, const char *path, uint64_t max_b
   struct {
     char magic[8];
     uint32_t version, crc;
-  } header = {TN_RECORDING_MAGIC, TN_RECORDING_VERSION, 0};
+  } header = {.version = TN_RECORDING_VERSION};
+  memcpy(header.magic, TN_RECORDING_MAGIC, sizeof header.magic);
   header.crc = tn_crc32c(0, &header, sizeof header - sizeof header.crc);
   return write_at(log, &header, sizeof header, 0) ? TN_OK : fail_writing(s, log);
 }

@@ -4,6 +4,7 @@
 #include "formats/tensorflow/saved_model.pb-c.h"
 #include "formats/tensorflow/sorted_table.h"
 #include "formats/tensorflow/tensor_proto.h"
+#include "formats/tensorflow/versions.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -54,6 +55,7 @@ static tn_status read_rows(tn_scope *s, tn_checkpoint *c, const tn_file *file) {
       tn_proto_unpack(s, &c->arena, &tn_pb__bundle_header__descriptor, c->rows.items[0].value);
   c->was_read = header ? tn_arena_zeroed(s, &c->arena, c->rows.count, sizeof *c->was_read) : NULL;
   if (!c->was_read) return tn_failure(s);
+  TN_TRY(tn_check_consumer(s, header->version, TN_CHECKPOINT_CONSUMER));
   c->shard_count = header->num_shards;
   return header->endianness ? tn_fail(s, TN_UNSUPPORTED, "it was written on a big-endian machine") : TN_OK;
 }

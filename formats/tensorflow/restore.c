@@ -65,14 +65,60 @@ static tn_status open_checkpoint(restorer *r) {
   return r->checkpoint ? TN_OK : tn_failure(r->s);
 }
 
+static bool is_restore(origin made) {
+  return made.node && tn_source_is(made.node, "RestoreV2") && made.node->input_count == 3;
+}
+
+/* The same as trace_back, and on through the Reshape that a saver may put behind each entry. */
+static origin trace_entry(restorer *r, const frame *f, const tn_link *link, origin *shape) {
+  origin made = trace_back(r, f, link);
+  *shape = (origin){0};
+  if (!made.node || !tn_source_is(made.node, "Reshape") || made.node->input_count != 2) return made;
+  *shape = trace_back(r, made.frame, &made.node->links[1]);
+  return shape->node && tn_source_is(shape->node, "Const") ? trace_back(r, made.frame, &made.node->links[0]) : made;
+}
+
+/* Warns if an entry goes by that link to a node, since that will never be run. */
+static tn_status warn_of_entry(restorer *r, const frame *f, const tn_link *link, const tn_source_node *node) {
+  origin shape, restore = trace_entry(r, f, link, &shape);
+  if (!is_restore(restore)) return TN_OK;
+  tn_string key = {0};
+  TN_TRY(listed_string(r, restore, 1, &key));
+  tn_warn(r->s, "the checkpoint's entry '%s' is not restored: Tenon cannot follow it through node '%s' (%s)", key.bytes,
+          node->name, node->op_type);
+  return TN_OK;
+}
+
+static tn_status warn_of_entries(restorer *r, const frame *f, const tn_source_node *node) {
+  for (uint32_t i = 0; i < node->input_count; i++) TN_TRY(warn_of_entry(r, f, &node->links[i], node));
+  return TN_OK;
+}
+
+static tn_status store_reshaped(restorer *r, tn_variable *variable, const tn_tensor *value, tn_source_node *shape) {
+  const tn_tensor *sizes = tn_source_constant(r->s, &r->model->source, shape);
+  if (!sizes) return tn_failure(r->s);
+  if (!tn_dtype_in(sizes->dtype, TN_SIGNED) || sizes->count > TN_MAX_RANK)
+    return tn_fail(r->s, TN_DATA_LOSS, "node '%s' is not a shape", shape->name);
+  int64_t dims[TN_MAX_RANK];
+  for (size_t i = 0; i < sizes->count; i++) dims[i] = tn_tensor_integer(sizes, i);
+  tn_tensor *view = tn_tensor_view(r->s, value, 0, (tn_shape){(int)sizes->count, dims});
+  if (!view) return tn_failure(r->s);
+  tn_status status = view->count == value->count
+                         ? tn_variable_store(r->s, variable, view)
+                         : tn_fail(r->s, TN_DATA_LOSS, "its entry of shape %s cannot take the shape %s",
+                                   TN_SHAPE_TEXT(value->shape), TN_SHAPE_TEXT(view->shape));
+  tn_release(view);
+  return status;
+}
+
 static tn_status restore_variable(restorer *r, const frame *f, const tn_source_node *assign) {
-  origin variable = trace_back(r, f, &assign->links[0]), restore = trace_back(r, f, &assign->links[1]);
+  origin shape, variable = trace_back(r, f, &assign->links[0]), restore = trace_entry(r, f, &assign->links[1], &shape);
   if (!variable.node || tn_source_kind(r->s->context, &r->model->source, variable.node, NULL) != TN_NODE_VARIABLE ||
-      !restore.node || !tn_source_is(restore.node, "RestoreV2") || restore.node->input_count != 3)
-    return TN_OK;
+      !is_restore(restore))
+    return warn_of_entries(r, f, assign);
   const TnPb__AttrValue *type = TN_SOURCE_ATTR(variable.node, "dtype", TYPE);
   tn_dtype dtype = type ? tn_dtype_from_proto((int)type->type) : TN_NO_DTYPE;
-  if (!tn_dtype_in(dtype, TN_PLAIN | TN_DTYPE_BIT(TN_STRING))) return TN_OK; /* an error for the graphs that need it */
+  if (!tn_dtype_in(dtype, TN_PLAIN | TN_DTYPE_BIT(TN_STRING))) return warn_of_entries(r, f, assign);
 
   tn_string key = {0}, slice = {0};
   TN_TRY(listed_string(r, restore, 1, &key));
@@ -81,9 +127,19 @@ static tn_status restore_variable(restorer *r, const frame *f, const tn_source_n
   if (!handle) return tn_failure(r->s);
   if (!r->checkpoint) TN_TRY(open_checkpoint(r));
   tn_tensor *value = tn_checkpoint_read(r->s, r->checkpoint, key, slice.bytes);
-  tn_status status = value ? tn_variable_store(r->s, tn_variable_of(handle), value) : tn_failure(r->s);
+  tn_status status = value ? TN_OK : tn_failure(r->s);
+  if (value)
+    status = shape.node ? store_reshaped(r, tn_variable_of(handle), value, shape.node)
+                        : tn_variable_store(r->s, tn_variable_of(handle), value);
   tn_release(value);
   return status == TN_OK ? TN_OK : tn_fail_within(r->s, "variable '%s'", variable.node->name);
+}
+
+/* Whether trace_entry passes through the node. */
+static bool is_followed(restorer *r, const frame *f, const tn_source_node *node) {
+  origin shape;
+  uint32_t number = (uint32_t)(node - f->reading.sheet->nodes);
+  return trace_entry(r, f, &(tn_link){.node = number}, &shape).node != node;
 }
 
 static tn_status restore_in(restorer *r, const frame *f, const tn_cut *cut);
@@ -97,7 +153,7 @@ static tn_status restore_by(restorer *r, const frame *f, const tn_source_node *n
   if ((tn_source_is(node, "AssignVariableOp") || tn_source_is(node, "Assign")) && node->input_count == 2)
     return restore_variable(r, f, node);
   const TnPb__AttrValue *function = TN_SOURCE_ATTR(node, "f", FUNC);
-  if (!function) return TN_OK;
+  if (!function) return is_followed(r, f, node) ? TN_OK : warn_of_entries(r, f, node);
   tn_sheet *sheet = tn_source_function(s, &r->model->source, function->func->name);
   return sheet ? restore_in(r, &(frame){{s, &r->model->source, sheet}, f, node, f->depth + 1}, NULL) : tn_failure(s);
 }
@@ -107,6 +163,10 @@ static tn_status restore_in(restorer *r, const frame *f, const tn_cut *cut) {
   tn_status status = tn_walk(&f->reading, cut, &order);
   for (size_t i = 0; status == TN_OK && i < order.count; i++)
     status = restore_by(r, f, &f->reading.sheet->nodes[order.items[i]]);
+  for (size_t i = 0; status == TN_OK && i < f->reading.sheet->result_count; i++) {
+    const tn_link *result = &f->reading.sheet->results[i];
+    if (!result->is_control) status = warn_of_entry(r, f, result, f->call);
+  }
   tn_free(r->s->context, order.items);
   return status;
 }

@@ -61,19 +61,65 @@ static int compare_entries(const void *a, const void *b) {
   return strcmp(((const tn_model_entry *)a)->key, ((const tn_model_entry *)b)->key);
 }
 
-static const tn_model_value *read_values(const loading *l, TnPb__NamedTensorInfo *const *infos, size_t count) {
-  tn_model_value *values = tn_arena_allocate(l->s, &l->model->arena, count, sizeof *values);
-  for (size_t i = 0; values && i < count; i++) {
-    const TnPb__TensorInfo *info = infos[i]->value;
-    values[i] = (tn_model_value){infos[i]->key, "", TN_NO_DTYPE, TN_ANY_SHAPE};
-    if (!info) continue;
-    values[i].tensor = info->name;
-    values[i].dtype = tn_dtype_from_proto((int)info->dtype);
-    if (info->tensor_shape &&
-        tn_shape_from_proto(l->s, &l->model->arena, info->tensor_shape, &values[i].shape) != TN_OK)
-      return NULL;
+typedef struct value_list {
+  TnPb__NamedTensorInfo *const *keys;
+  size_t key_count;
+  TN_VECTOR(tn_model_value) values;
+  const char *key; /* that is being read */
+  size_t parts;    /* of that key, so far */
+} value_list;
+
+/* The parts of a key are named as TensorFlow 2 names them when it exports: x, x_1, x_2. If such a name is another key,
+ * the part goes by its tensor's. */
+static tn_status add_part(const loading *l, value_list *list, const char *tensor, tn_dtype dtype, tn_shape shape) {
+  const char *name =
+      list->parts ? tn_arena_printf(l->s, &l->model->arena, "%s_%zu", list->key, list->parts) : list->key;
+  if (!name) return tn_failure(l->s);
+  for (size_t i = 0; list->parts && i < list->key_count; i++)
+    if (!strcmp(list->keys[i]->key, name)) name = tensor;
+  list->parts++;
+  return TN_PUSH(l->s, &list->values, (tn_model_value){name, tensor, dtype, shape});
+}
+
+static tn_status add_dense_part(const loading *l, value_list *list, const char *tensor, TnPb__DataType dtype,
+                                const TnPb__Shape *declared) {
+  tn_shape shape = TN_ANY_SHAPE;
+  if (declared) TN_TRY(tn_shape_from_proto(l->s, &l->model->arena, declared, &shape));
+  return add_part(l, list, tensor, tn_dtype_from_proto((int)dtype), shape);
+}
+
+static tn_status add_parts(const loading *l, value_list *list, const TnPb__TensorInfo *info) {
+  static const int64_t unknown[] = {TN_UNKNOWN, TN_UNKNOWN};
+  if (!info) return add_part(l, list, "", TN_NO_DTYPE, TN_ANY_SHAPE);
+  tn_dtype dtype = tn_dtype_from_proto((int)info->dtype);
+  const TnPb__CooSparse *sparse = info->coo_sparse;
+  if (sparse) {
+    TN_TRY(add_part(l, list, sparse->indices_tensor_name, TN_INT64, (tn_shape){2, unknown}));
+    TN_TRY(add_part(l, list, sparse->values_tensor_name, dtype, (tn_shape){1, unknown}));
+    return add_part(l, list, sparse->dense_shape_tensor_name, TN_INT64, (tn_shape){1, unknown});
   }
-  if (values) qsort(values, count, sizeof *values, compare_values);
+  const TnPb__Composite *composite = info->composite_tensor;
+  if (!composite) return add_dense_part(l, list, info->name, info->dtype, info->tensor_shape);
+  for (size_t i = 0; i < composite->n_components; i++) {
+    const TnPb__Component *part = composite->components[i];
+    TN_TRY(add_dense_part(l, list, part->name, part->dtype, part->tensor_shape));
+  }
+  return TN_OK;
+}
+
+static const tn_model_value *read_values(const loading *l, TnPb__NamedTensorInfo *const *keys, size_t *count) {
+  value_list list = {.keys = keys, .key_count = *count};
+  tn_status status = TN_OK;
+  for (size_t i = 0; status == TN_OK && i < list.key_count; i++) {
+    list.key = keys[i]->key;
+    list.parts = 0;
+    status = add_parts(l, &list, keys[i]->value);
+  }
+  *count = list.values.count;
+  tn_model_value *values = status == TN_OK ? tn_arena_allocate(l->s, &l->model->arena, *count, sizeof *values) : NULL;
+  for (size_t i = 0; values && i < *count; i++) values[i] = list.values.items[i];
+  if (values) qsort(values, *count, sizeof *values, compare_values);
+  tn_free(l->s->context, list.values.items);
   return values;
 }
 
@@ -84,19 +130,12 @@ static tn_status read_signature(loading *l, tn_bytes bytes) {
   const TnPb__Signature *signature = named->value;
   if (!signature) return TN_OK;
   tn_model_entry entry = {.key = named->key, .input_count = signature->n_inputs, .output_count = signature->n_outputs};
-  entry.inputs = read_values(l, signature->inputs, signature->n_inputs);
-  entry.outputs = entry.inputs ? read_values(l, signature->outputs, signature->n_outputs) : NULL;
+  entry.inputs = read_values(l, signature->inputs, &entry.input_count);
+  entry.outputs = entry.inputs ? read_values(l, signature->outputs, &entry.output_count) : NULL;
   if (!entry.outputs) return tn_fail_within(l->s, "signature '%s'", named->key);
   if (!strcmp(named->key, TN_INIT_SIGNATURE) && entry.output_count) l->init_op = entry.outputs[0].tensor;
   if (!strncmp(named->key, HIDDEN_SIGNATURE_PREFIX, strlen(HIDDEN_SIGNATURE_PREFIX))) return TN_OK;
   return TN_PUSH(l->s, &l->model->signatures, entry);
-}
-
-static bool stays_inside(const char *name) {
-  if (*name == '/') return false;
-  for (const char *part = name; *part; part += strcspn(part, "/"), part += *part == '/')
-    if (part[0] == '.' && part[1] == '.' && (part[2] == '/' || !part[2])) return false;
-  return true;
 }
 
 /* A link may lead anywhere within the model's folder, and nowhere else. */
@@ -111,7 +150,7 @@ static tn_status read_asset(loading *l, tn_bytes bytes) {
   tn_arena *arena = &l->model->arena;
   const TnPb__AssetFile *asset = tn_proto_unpack(l->s, arena, &tn_pb__asset_file__descriptor, bytes);
   if (!asset) return tn_failure(l->s);
-  if (!stays_inside(asset->filename))
+  if (!tn_stays_inside(asset->filename))
     return tn_fail(l->s, TN_INVALID_ARGUMENT, "the asset name '%s' leaves the model's folder", asset->filename);
   if (!l->folder)
     return tn_fail(l->s, TN_UNSUPPORTED, "it has the asset '%s', so it must be loaded from its folder",
@@ -128,7 +167,9 @@ static tn_status read_asset(loading *l, tn_bytes bytes) {
   uint32_t output;
   tn_sheet *graph = &l->model->source.graph;
   uint32_t node = asset->tensor_info ? tn_sheet_find_tensor(graph, asset->tensor_info->name, &output) : TN_NO_NODE;
-  if (node != TN_NO_NODE) graph->nodes[node].asset_path = path;
+  if (node == TN_NO_NODE) return TN_OK;
+  graph->nodes[node].asset_path = path;
+  graph->nodes[node].asset_name = asset->filename;
   return TN_OK;
 }
 

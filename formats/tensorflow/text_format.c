@@ -1,4 +1,5 @@
 #include "formats/tensorflow/text_format.h"
+#include "formats/tensorflow/saved_model.pb-c.h"
 #include "formats/utf8.h"
 #include <errno.h>
 #include <math.h>
@@ -235,10 +236,28 @@ static tn_status parse_value(parser *p, const ProtobufCFieldDescriptor *field) {
   return TN_OK;
 }
 
+/* Passes the name of an extension, or of the type of an Any, which may be written out as that message. The one such
+ * message that a model needs is an asset's. */
+static bool names_asset(parser *p) {
+  bool is_asset = false;
+  while (p->at < p->end && !accept(p, ']')) {
+    size_t length = peek_word(p);
+    is_asset = !strcmp(p->word, "tensorflow.AssetFileDef");
+    p->at += TN_MAX(length, p->at < p->end);
+  }
+  return is_asset;
+}
+
 static tn_status parse_field(parser *p, const ProtobufCMessageDescriptor *type) {
   const ProtobufCFieldDescriptor *field = NULL;
-  if (p->depth > 0 && accept(p, '[')) { /* an extension, or the type of an Any */
-    while (p->at < p->end && *p->at++ != ']') continue;
+  ProtobufCFieldDescriptor asset;
+  if (p->depth > 0 && accept(p, '[')) {
+    if (names_asset(p) && type == &tn_pb__any__descriptor) {
+      asset = *protobuf_c_message_descriptor_get_field_by_name(type, "value");
+      asset.type = PROTOBUF_C_TYPE_MESSAGE;
+      asset.descriptor = &tn_pb__asset_file__descriptor;
+      field = &asset;
+    }
   } else {
     size_t length = peek_word(p);
     if (type) field = protobuf_c_message_descriptor_get_field_by_name(type, p->word);
@@ -265,7 +284,6 @@ static tn_status parse_fields(parser *p, const ProtobufCMessageDescriptor *type,
 static void start_parser(parser *p, tn_string text) {
   p->start = p->at = text.bytes;
   p->end = text.bytes + text.length;
-  if (text.length >= 3 && !memcmp(text.bytes, "\xef\xbb\xbf", 3)) p->at += 3;
 }
 
 bool tn_text_format_starts_as(tn_string text, const ProtobufCMessageDescriptor *type) {
