@@ -15,7 +15,8 @@ static const double LARGEST_BOUND = 0x1p96, LARGEST_SUM = 0x1p126;
 
 typedef struct fact {
   double bound;
-  bool sign_shows; /* that of a zero, in some output */
+  bool is_quantized; /* somewhere on its way */
+  bool sign_shows;   /* that of a zero, in some output */
   bool may_be_minus_zero;
   unsigned hazards;
 } fact;
@@ -77,7 +78,11 @@ static tn_status follow_size(const prover *p, const tn_layer *layer) {
   case TN_LAYER_SOFTMAX: bound = 1; break;
   default: bound = fmax(bound, other);
   }
+  output->is_quantized |= layer->precision == TN_PRECISION_INT8 || p->facts[layer->input].is_quantized ||
+                          (layer->other != TN_NO_OPERAND && p->facts[layer->other].is_quantized);
   for (const tn_map *map = layer->maps; map < layer->maps + layer->map_count; map++) {
+    /* Such a zero may stand for a negative number that was clamped or rounded, whose root is NaN. */
+    if (map->kind == TN_MAP_SQRT && output->is_quantized) output->hazards |= TN_HAZARD_ZERO;
     p->guard->never_passes |= map->kind == TN_MAP_LEAKY && !isfinite(map->a);
     bound = map_bound(*map, bound);
   }

@@ -94,6 +94,17 @@ Test(guard, what_is_made_inside_or_fed_comes_out) {
   try_examples(examples, COUNT_OF(examples), false);
 }
 
+Test(guard, int8_does_not_clamp_a_root_into_being) {
+  start();
+  tn_convert_options options = spied(TN_PRECISION_INT8);
+  options.ranges = &(tn_range){"x", 0, 4};
+  options.range_count = 1;
+  step steps[] = {ALONE("Sqrt"), ALONE("Relu"), {0}};
+  tn_graph *converted = convert_into(trace(follow_steps, steps, TN_SHAPE(1, 2), 1), &options, NULL);
+  assert_same(tn_graph_apply(s, converted, TN_LIST(pair(-4, 4))), pair(NAN, 2));
+  cr_assert(uses_back_end(converted, pair(1, 4)));
+}
+
 static tn_status deep(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
   (void)user;
   outputs[0] = inputs.items[0];
