@@ -5,6 +5,9 @@
 #include "executor/op/call.h"
 #include "executor/tensor/variable.h"
 
+/* The flags of an op whose kernel is tn_call_edit_variable. */
+enum { TN_EDITS_VARIABLE = TN_OP_STATEFUL | TN_OP_EFFECT_ON_INPUTS | TN_OP_BORROWS };
+
 /* For the kernel of an op without TN_OP_BORROWS: an input that nothing else holds or will read, which the caller then
  * owns and may write over; or NULL, with no error. */
 tn_tensor *tn_call_take_input(tn_call *call, size_t input);

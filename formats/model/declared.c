@@ -15,10 +15,23 @@ bool tn_source_is_placeholder(const tn_source_node *node) {
 }
 
 const char *tn_source_resource_twin(const tn_source_node *node) {
-  static const char twins[][2][24] = {{"Assign", "AssignVariableOp"},
+  static const char twins[][2][28] = {{"Assign", "AssignVariableOp"},
                                       {"AssignAdd", "AssignAddVariableOp"},
                                       {"AssignSub", "AssignSubVariableOp"},
-                                      {"IsVariableInitialized", "VarIsInitializedOp"}};
+                                      {"IsVariableInitialized", "VarIsInitializedOp"},
+                                      {"ScatterUpdate", "ResourceScatterUpdate"},
+                                      {"ScatterAdd", "ResourceScatterAdd"},
+                                      {"ScatterSub", "ResourceScatterSub"},
+                                      {"ScatterMul", "ResourceScatterMul"},
+                                      {"ScatterDiv", "ResourceScatterDiv"},
+                                      {"ScatterMin", "ResourceScatterMin"},
+                                      {"ScatterMax", "ResourceScatterMax"},
+                                      {"ScatterNdUpdate", "ResourceScatterNdUpdate"},
+                                      {"ScatterNdAdd", "ResourceScatterNdAdd"},
+                                      {"ScatterNdSub", "ResourceScatterNdSub"},
+                                      {"ScatterNdMin", "ResourceScatterNdMin"},
+                                      {"ScatterNdMax", "ResourceScatterNdMax"},
+                                      {"StridedSliceAssign", "ResourceStridedSliceAssign"}};
   for (size_t i = 0; i < TN_COUNT_OF(twins); i++)
     if (tn_source_is(node, twins[i][0])) return twins[i][1];
   return NULL;
@@ -57,6 +70,14 @@ static side listed_types(const tn_source_node *node, const char *name, size_t in
   const TnPb__AttrValue *attr = TN_SOURCE_ATTR(node, name, LIST);
   size_t count = attr ? attr->list->n_type : 0;
   return (side){count, index < count ? tn_dtype_from_proto((int)attr->list->type[index]) : TN_NO_DTYPE};
+}
+
+/* Any inputs between the variable and the value are indices. */
+static side reference_types(const tn_source_node *node, bool outputs, size_t index) {
+  bool is_slice = tn_source_is(node, "StridedSliceAssign");
+  size_t count = is_slice ? 5 : 2 + !strncmp(node->op_type, "Scatter", strlen("Scatter"));
+  if (outputs || index == 0 || index + 1 >= count) return (side){outputs ? 1 : count, type_attr(node, "T")};
+  return (side){count, type_attr(node, is_slice ? "Index" : "Tindices")};
 }
 
 static side arg_types(const tn_reading *reading, const tn_source_node *node, const tn_arg_def *arg, size_t index) {
@@ -116,7 +137,7 @@ static side declared(const tn_reading *reading, uint32_t number, bool outputs, s
   case TN_NODE_VARIABLE:
     return (side){outputs, tn_source_is(node, "VarHandleOp") ? TN_RESOURCE : type_attr(node, "dtype")};
   case TN_NODE_REFERENCE:
-    if (!tn_source_is(node, "IsVariableInitialized")) return (side){outputs ? 1 : 2, type_attr(node, "T")};
+    if (!tn_source_is(node, "IsVariableInitialized")) return reference_types(node, outputs, index);
     return (side){1, outputs ? TN_BOOL : type_attr(node, "dtype")};
   case TN_NODE_CALL: return signature_types(callee(reading, node), outputs, index);
   default: return (side){0, TN_NO_DTYPE};

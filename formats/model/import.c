@@ -274,12 +274,26 @@ static tn_status import_variable(sheet_import *im, uint32_t number) {
   return TN_OK;
 }
 
+/* Those of the node's attrs that its twin declares too. The types follow from the inputs. */
+static tn_status take_twin_attrs(sheet_import *im, draft *d, const char *twin) {
+  const tn_op *op = tn_registry_require(im->s, twin);
+  if (!op) return tn_failure(im->s);
+  for (size_t i = 0; i < d->node->proto->n_attr; i++) {
+    const TnPb__Attr *proto = d->node->proto->attr[i];
+    const tn_attr_def *def = tn_op_attr_def(op, proto->key);
+    if (def && !def->is_inferred &&
+        tn_attr_from_proto(im->s, im->reading.source, &im->arena, proto, def, &d->attrs[d->attr_count++]))
+      return blame(im, d->node);
+  }
+  return TN_OK;
+}
+
 static tn_status import_reference_op(sheet_import *im, draft *d) {
   const char *twin = tn_source_resource_twin(d->node);
   if (!d->node->input_count) return add_as(im, d, twin); /* which refuses it */
   placement *place = &im->placed[d->number], *variable = im->placed[d->node->links[0].node].variable;
   bool assigns = !tn_source_is(d->node, "IsVariableInitialized");
-  if (assigns) d->attrs[d->attr_count++] = type_of(im, variable);
+  TN_TRY(take_twin_attrs(im, d, twin));
   wait_for_last_access(variable, d);
   TN_TRY(add_as(im, d, twin));
   variable->last_access = place->node;

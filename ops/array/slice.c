@@ -1,6 +1,8 @@
-/* Slices and reversals: each takes evenly spaced indices along every dimension. */
+/* Slices, writing into them, and reversals: each takes evenly spaced indices along every dimension. */
+#include "executor/run/edit.h"
 #include "ops/array/move.h"
 #include "ops/array/register.h"
+#include <string.h>
 
 typedef struct index_range {
   int64_t first, count, step;
@@ -120,36 +122,167 @@ static tn_status resolve_entry(tn_call *call, const subscripts *given, int entry
   return TN_OK;
 }
 
-static tn_status check_strided_slice(tn_call *call) {
-  tn_shape input = call->inputs[0]->shape;
+/* What subscripts pick from a tensor. */
+typedef struct selection {
+  index_range ranges[TN_MAX_RANK]; /* for each of the tensor's dimensions */
+  tn_dims dims;                    /* of the slice */
+  int axes[2 * TN_MAX_RANK];       /* for each of those, the tensor's that it runs along; -1 for a new one */
+  bool is_known;
+} selection;
+
+static void pick(selection *picked, int axis) {
+  picked->axes[picked->dims.rank] = axis;
+  picked->dims.items[picked->dims.rank++] = axis < 0 ? 1 : picked->ranges[axis].count;
+}
+
+static tn_status select_by_subscripts(tn_call *call, tn_shape input, selection *picked) {
   subscripts given;
   TN_TRY(read_subscripts(call, &given));
+  picked->is_known = given.begin.is_known && given.end.is_known && given.strides.is_known && tn_shape_is_known(input);
+  picked->dims.rank = TN_UNKNOWN;
   if (input.rank < 0 || given.count < 0) return TN_OK;
   int indexed = given.count - __builtin_popcountll(given.ellipsis | given.new_axis);
   TN_REQUIRE(call, indexed <= input.rank, "%d indices are too many for shape %s", indexed, TN_SHAPE_TEXT(input));
 
-  index_range ranges[TN_MAX_RANK];
-  for (int i = 0; i < input.rank; i++) ranges[i] = whole(input.dims[i]);
-  tn_dims dims;
-  dims.rank = 0;
+  for (int i = 0; i < input.rank; i++) picked->ranges[i] = whole(input.dims[i]);
+  picked->dims.rank = 0;
   int axis = 0;
   for (int entry = 0; entry < given.count; entry++) {
     if (has(given.ellipsis, entry)) {
-      tn_dims_append(&dims, input, axis, axis + input.rank - indexed);
-      axis += input.rank - indexed;
+      for (int left = input.rank - indexed; left; left--) pick(picked, axis++);
     } else if (has(given.new_axis, entry)) {
-      dims.items[dims.rank++] = 1;
+      pick(picked, -1);
     } else {
-      TN_TRY(resolve_entry(call, &given, entry, input.dims[axis], &ranges[axis]));
-      if (!has(given.shrink, entry)) dims.items[dims.rank++] = ranges[axis].count;
+      TN_TRY(resolve_entry(call, &given, entry, input.dims[axis], &picked->ranges[axis]));
+      if (!has(given.shrink, entry)) pick(picked, axis);
       axis++;
     }
   }
-  tn_dims_append(&dims, input, axis, input.rank);
-  TN_TRY(tn_call_set_shape(call, 0, tn_dims_shape(&dims)));
-  bool is_known = given.begin.is_known && given.end.is_known && given.strides.is_known && tn_shape_is_known(input);
-  return is_known ? plan_ranges(call, input, ranges, tn_dims_shape(&dims)) : TN_OK;
+  while (axis < input.rank) pick(picked, axis++);
+  return TN_OK;
 }
+
+static tn_status check_strided_slice(tn_call *call) {
+  tn_shape input = call->inputs[0]->shape;
+  selection picked;
+  TN_TRY(select_by_subscripts(call, input, &picked));
+  TN_TRY(tn_call_set_shape(call, 0, tn_dims_shape(&picked.dims)));
+  return picked.is_known ? plan_ranges(call, input, picked.ranges, tn_dims_shape(&picked.dims)) : TN_OK;
+}
+
+/* For a kernel: copies an input, broadcast to the shape of a selection, to its place in `target`. */
+static tn_status write_selection(tn_call *call, tn_tensor *target, const selection *picked, size_t input) {
+  tn_shape value = call->inputs[input]->shape, slice = tn_dims_shape(&picked->dims);
+  TN_REQUIRE(call, target->dtype == call->inputs[input]->dtype, "the variable holds %s, but the value is %s",
+             tn_dtype_name(target->dtype), tn_dtype_name(call->inputs[input]->dtype));
+  for (int back = 1; back <= value.rank; back++) {
+    int64_t dim = tn_shape_dim(value, -back);
+    TN_REQUIRE(call, dim == 1 || (back <= slice.rank && dim == tn_shape_dim(slice, -back)),
+               "%s has shape %s, which does not fit the slice's, %s", TN_INPUT_NAME(call, input), TN_SHAPE_TEXT(value),
+               TN_SHAPE_TEXT(slice));
+  }
+  if (!tn_dims_product(slice, 0, slice.rank)) return TN_OK;
+  int64_t from_steps[TN_MAX_RANK], to_steps[TN_MAX_RANK];
+  tn_dense_steps(value, from_steps);
+  tn_dense_steps(target->shape, to_steps);
+  tn_move move;
+  tn_move_start(&move, (ptrdiff_t)input);
+  for (int i = 0; i < target->shape.rank; i++) move.to += picked->ranges[i].first * to_steps[i];
+  for (int i = 0; i < slice.rank; i++) {
+    int64_t count = slice.dims[i];
+    if (count == 1) continue;
+    int axis = picked->axes[i], own = i + value.rank - slice.rank;
+    int64_t from = own >= 0 && value.dims[own] > 1 ? from_steps[own] : 0;
+    int64_t to = picked->ranges[axis].step * to_steps[axis];
+    if (to < 0) { /* a move goes forwards through its output */
+      move.from += (count - 1) * from;
+      move.to += (count - 1) * to;
+    }
+    tn_move_along(&move, count, to < 0 ? -from : from, to < 0 ? -to : to);
+  }
+  /* The move is planned and run as by an op whose output is the target. */
+  tn_call writer = {.inputs = call->inputs,
+                    .input_count = call->input_count,
+                    .outputs = &target,
+                    .expected = &target,
+                    .output_count = 1,
+                    .use = call->use,
+                    .scope = call->scope,
+                    .arena = call->arena,
+                    .stage = TN_STAGE_RUN_CHECK};
+  TN_TRY(tn_plan_move(&writer, &move));
+  return tn_run_moves(&writer);
+}
+
+static tn_status write_subscripted(tn_call *call, tn_tensor *target) {
+  selection picked;
+  TN_TRY(select_by_subscripts(call, target->shape, &picked));
+  return write_selection(call, target, &picked, 4);
+}
+
+/* The values are left to the kernel, so that a plan need not check the op again for each new position. */
+static tn_status check_subscripts(tn_call *call) {
+  for (size_t i = 1; i <= 3; i++) TN_TRY(tn_require_rank(call, i, 1));
+  return call->output_count ? tn_check_like_input(call) : TN_OK;
+}
+
+static tn_status run_slice_update(tn_call *call) { return tn_call_edit_input(call, write_subscripted); }
+static tn_status run_slice_assign(tn_call *call) { return tn_call_edit_variable(call, write_subscripted); }
+
+static tn_status check_slice_gradient(tn_call *call) {
+  tn_integers dims;
+  TN_TRY(tn_require_rank(call, 0, 1));
+  TN_TRY(tn_read_dims(call, 0, 0, &dims));
+  return tn_call_set_shape(call, 0, tn_integers_shape(&dims));
+}
+
+static tn_status run_slice_gradient(tn_call *call) {
+  tn_tensor *output = call->outputs[0];
+  selection picked;
+  TN_TRY(select_by_subscripts(call, output->shape, &picked));
+  TN_TRY(tn_require_shape(call, 4, tn_dims_shape(&picked.dims)));
+  memset(output->data, 0, tn_tensor_bytes(output));
+  return write_selection(call, output, &picked, 4);
+}
+
+/* XLA's slices: a box of known `sizes`, which is moved inside the tensor if it would stick out. */
+static tn_status select_box(tn_call *call, tn_shape input, size_t starts_input, tn_shape sizes, selection *picked) {
+  tn_integers starts;
+  TN_TRY(tn_read_vector(call, starts_input, &starts));
+  TN_TRY(tn_match_rank(call, &starts, "the start", &input));
+  picked->is_known = starts.is_known && tn_shape_is_known(input) && tn_shape_is_known(sizes);
+  bool fits = sizes.rank < 0 || input.rank < 0 || sizes.rank == input.rank;
+  for (int i = 0; fits && i < TN_MIN(input.rank, sizes.rank); i++)
+    fits = input.dims[i] < 0 || sizes.dims[i] <= input.dims[i];
+  TN_REQUIRE(call, fits, "a slice of shape %s does not fit in shape %s", TN_SHAPE_TEXT(sizes), TN_SHAPE_TEXT(input));
+  picked->dims.rank = 0;
+  for (int i = 0; picked->is_known && i < input.rank; i++) {
+    int64_t first = TN_MAX(starts.items[i], 0), last_first = input.dims[i] - sizes.dims[i];
+    picked->ranges[i] = (index_range){TN_MIN(first, last_first), sizes.dims[i], 1};
+    pick(picked, i);
+  }
+  return TN_OK;
+}
+
+static tn_status check_dynamic_slice(tn_call *call) {
+  tn_shape input = call->inputs[0]->shape;
+  tn_integers sizes;
+  selection picked;
+  TN_TRY(tn_read_dims(call, 2, 0, &sizes));
+  TN_TRY(select_box(call, input, 1, tn_integers_shape(&sizes), &picked));
+  TN_TRY(tn_call_set_shape(call, 0, tn_integers_shape(&sizes)));
+  return picked.is_known && tn_shape_is_known(input)
+             ? plan_ranges(call, input, picked.ranges, tn_integers_shape(&sizes))
+             : TN_OK;
+}
+
+static tn_status write_box(tn_call *call, tn_tensor *target) {
+  selection picked;
+  TN_TRY(select_box(call, target->shape, 2, call->inputs[1]->shape, &picked));
+  return write_selection(call, target, &picked, 1);
+}
+
+static tn_status run_dynamic_update(tn_call *call) { return tn_call_edit_input(call, write_box); }
 
 static tn_status check_reverse(tn_call *call) {
   tn_shape input = call->inputs[0]->shape;
@@ -168,12 +301,25 @@ static tn_status check_reverse(tn_call *call) {
   return tn_shape_is_known(input) ? plan_ranges(call, input, ranges, input) : TN_OK;
 }
 
+#define SUBSCRIPTS "begin: Index, end: Index, strides: Index"
+#define MASKS                                                                                                          \
+  "begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0"
+#define WRITTEN "T: {numbers, bool, string}, "
+
 static const tn_op_def ops[] = {
     TN_MOVING_OP("Slice", "input: T, begin: Index, size: Index", "output: T", "T: type, Index: {indices}", check_slice),
-    TN_MOVING_OP("StridedSlice", "input: T, begin: Index, end: Index, strides: Index", "output: T",
-                 "T: type, Index: {int16, indices}, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, "
-                 "new_axis_mask: int = 0, shrink_axis_mask: int = 0",
+    TN_MOVING_OP("StridedSlice", "input: T, " SUBSCRIPTS, "output: T", "T: type, Index: {int16, indices}, " MASKS,
                  check_strided_slice),
+    TN_ARRAY_OP("StridedSliceGrad", "shape: Index, " SUBSCRIPTS ", dy: T", "output: T",
+                WRITTEN "Index: {indices}, " MASKS, check_slice_gradient, run_slice_gradient),
+    TN_OP_ROW(TN_OP_MAKES_OUTPUTS, "TensorStridedSliceUpdate", "input: T, " SUBSCRIPTS ", value: T", "output: T",
+              WRITTEN "Index: {indices}, " MASKS, check_subscripts, run_slice_update),
+    TN_OP_ROW(TN_EDITS_VARIABLE, "ResourceStridedSliceAssign", "ref: resource, " SUBSCRIPTS ", value: T", NULL,
+              WRITTEN "Index: {indices}, " MASKS, check_subscripts, run_slice_assign),
+    TN_MOVING_OP("XlaDynamicSlice", "input: T, start_indices: Tindices, size_indices: Tindices", "output: T",
+                 "T: type, Tindices: {indices}", check_dynamic_slice),
+    TN_OP_ROW(TN_OP_MAKES_OUTPUTS, "XlaDynamicUpdateSlice", "input: T, update: T, indices: Tindices", "output: T",
+              WRITTEN "Tindices: {indices}", tn_check_like_input, run_dynamic_update),
     TN_MOVING_OP("ReverseV2", "tensor: T, axis: Tidx", "output: T",
                  "Tidx: {indices} = int32, T: {numbers, bool, string}", check_reverse),
 };
