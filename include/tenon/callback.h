@@ -76,7 +76,7 @@ TN_API tn_list tn_event_inputs(const tn_event *event);
 TN_API tn_list tn_event_outputs(const tn_event *event);
 
 /* A number for a concrete input or output, else 0. It is the same wherever that value is seen, and no other value of
- * the context ever has it. */
+ * the context ever has it. Lent memory (tn_tensor_wrap) counts as a new value in each call and eager op. */
 TN_API uint64_t tn_event_value_id(const tn_event *event, const tn_tensor *value);
 
 /* The graph that the node was written in, or that is being called; NULL for an eager op. */
