@@ -1,9 +1,9 @@
 /* The FusedBatchNorm family. */
+#include "ops/nn/describe.h"
 #include "ops/nn/kernels.h"
 #include "ops/nn/ops.h"
 #include "ops/nn/staging.h"
 #include <inttypes.h>
-#include <math.h>
 
 enum { X, SCALE, OFFSET, MEAN, VARIANCE };
 enum { Y, BATCH_MEAN, BATCH_VARIANCE, SAVED_MEAN, SAVED_VARIANCE, RESERVED };
@@ -88,12 +88,14 @@ static tn_status run_batch_norm(tn_call *call) {
       memcpy(call->outputs[i]->data, call->inputs[i % 2 ? MEAN : VARIANCE]->data, channels * sizeof(float));
 
   for (size_t channel = 0; channel < channels; channel++) {
-    float variance = floats_of(call->outputs[SAVED_VARIANCE])[channel];
-    float scale = floats_of(call->inputs[SCALE])[channel] / sqrtf(variance + params->epsilon);
+    tn_norm_terms own = {floats_of(call->outputs[SAVED_MEAN])[channel], floats_of(call->inputs[SCALE])[channel],
+                         floats_of(call->inputs[OFFSET])[channel]};
+    own =
+        tn_norm_terms_of(own, floats_of(call->outputs[SAVED_VARIANCE])[channel], params->epsilon, params->is_training);
     for (size_t i = channel; i < job.row; i += channels) {
-      terms[i] = floats_of(call->outputs[SAVED_MEAN])[channel];
-      terms[job.row + i] = scale;
-      terms[2 * job.row + i] = floats_of(call->inputs[OFFSET])[channel];
+      terms[i] = own.mean;
+      terms[job.row + i] = own.scale;
+      terms[2 * job.row + i] = own.offset;
     }
   }
   job.terms = terms;

@@ -218,15 +218,25 @@ static tn_status check_fused(tn_call *call) {
   bool is_matrix = product->groups == 1 && tn_window_axis_is_plain(&window->y) && tn_window_axis_is_plain(&window->x);
   if (activation < 0 || activation >= TN_ACTIVATION_COUNT || (product->is_transposed && !is_matrix))
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "the activation is unknown, or a transposed filter is no matrix");
+  int64_t stages = tn_call_int(call, "stages"), late_stages = tn_call_int(call, "late_stages");
+  TN_REQUIRE(call,
+             late_stages >= 0 && late_stages <= stages && stages <= TN_MOST_STAGES &&
+                 (!late_stages || inputs[FUSED_RESIDUAL]->count),
+             "there are at most %d stages, and late ones only after a residual", TN_MOST_STAGES);
   TN_TRY(tn_product_plan(call, product, threads_of(call)));
   size_t count = 0, residuals = inputs[FUSED_RESIDUAL]->count;
   if (!tn_size_multiply(product->pixels, product->outputs, &count) || !has_count(output, count) ||
-      !tn_shape_equal(inputs[FUSED_TERMS]->shape, TN_SHAPE(3, filter.dims[3])) || (residuals && residuals != count))
+      !tn_shape_equal(inputs[FUSED_TERMS]->shape, TN_SHAPE(2 * stages + 1, filter.dims[3])) ||
+      (residuals && residuals != count))
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "output_shape %s, the terms and the residual must fit the product",
                         TN_SHAPE_TEXT(output));
-  params->epilogue = (tn_epilogue){.activation = (tn_activation)activation,
+  params->epilogue = (tn_epilogue){.stages = (size_t)stages,
+                                   .early_stages = (size_t)(stages - late_stages),
+                                   .divisions = (unsigned)tn_call_int(call, "divisions"),
+                                   .activation = (tn_activation)activation,
                                    .low = (float)tn_call_float(call, "low"),
-                                   .high = (float)tn_call_float(call, "high")};
+                                   .high = (float)tn_call_float(call, "high"),
+                                   .gain = (float)tn_call_float(call, "gain")};
   return tn_call_set_shape(call, 0, output);
 }
 
@@ -235,9 +245,7 @@ static tn_status run_fused(tn_call *call) {
   tn_tensor *const *inputs = call->inputs;
   tn_product_data data = {inputs[FUSED_INPUT]->data, inputs[FUSED_FILTER]->data, call->outputs[0]->data,
                           params->epilogue};
-  data.epilogue.scale = inputs[FUSED_TERMS]->data;
-  data.epilogue.bias = data.epilogue.scale + params->product.outputs;
-  data.epilogue.slope = data.epilogue.bias + params->product.outputs;
+  data.epilogue.terms = inputs[FUSED_TERMS]->data;
   if (inputs[FUSED_RESIDUAL]->count) data.epilogue.residual = inputs[FUSED_RESIDUAL]->data;
   return tn_product_compute(call, &params->product, &data);
 }
@@ -255,11 +263,12 @@ static const tn_op_def ops[] = {
               "T: {floats}, " WINDOW_ATTRS ", " FORMAT_ATTR, check_depthwise, run_convolution, .prepare = pack_filter),
     TN_OP_ROW(TN_OP_BORROWS, "Conv2DBackpropInput", "input_sizes: int32, filter: T, out_backprop: T", "output: T",
               CONV2D_ATTRS, check_transposed, run_transposed, .prepare = prepare_transposed),
-    /* `terms` is a row each of scales, biases and slopes. An empty `residual` is none. */
+    /* See tn_epilogue. An empty `residual` is none. */
     TN_OP_ROW(TN_OP_BORROWS, "_FusedProduct", "input: float32, filter: float32, terms: float32, residual: float32",
               "output: float32",
               "input_shape: shape, filter_shape: shape, output_shape: shape, transposed: bool, activation: int, "
-              "low: float, high: float, " WINDOW_ATTRS,
+              "low: float, high: float, " WINDOW_ATTRS
+              ", stages: int = 1, late_stages: int = 0, divisions: int = 0, gain: float = 1",
               check_fused, run_fused, .prepare = pack_filter),
 };
 

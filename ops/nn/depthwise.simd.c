@@ -43,8 +43,11 @@ typedef struct strip {
   int64_t width;
 } strip;
 
+/* The most that a bias and a batch norm take. */
+enum { SLIDING_STAGES = 3 };
+
 typedef struct channel_terms {
-  tn_floats weights[9], scale, bias, low, high;
+  tn_floats weights[9], scales[SLIDING_STAGES], shifts[SLIDING_STAGES], low, high;
 } channel_terms;
 
 TN_INLINE void load_column(tn_floats *column, const strip *input, int64_t x) {
@@ -61,7 +64,7 @@ TN_INLINE tn_floats add_column(tn_floats sum, const tn_floats *column, const cha
 
 /* Each column is loaded once, and adds its part to every sum that it lies under. */
 TN_INLINE void slide(float *output, size_t channels, const tn_window_axis *axis, const strip *input,
-                     const channel_terms *terms, int64_t stride) {
+                     const channel_terms *terms, int64_t stride, size_t stages) {
   const tn_floats zero = tn_splat(0);
   tn_floats column[3], next = zero;
   int64_t x = -axis->before;
@@ -79,7 +82,8 @@ TN_INLINE void slide(float *output, size_t channels, const tn_window_axis *axis,
     }
     load_column(column, input, x++);
     sum = add_column(sum, column, terms, 2);
-    tn_store(output, clamp(tn_fma(sum, terms->scale, terms->bias), terms->low, terms->high));
+    UNROLLED (stage, stages) sum = tn_fma(sum, terms->scales[stage], terms->shifts[stage]);
+    tn_store(output, clamp(sum, terms->low, terms->high));
     if (!--left) return;
     if (stride == 1) sum = add_column(next, column, terms, 1);
     next = add_column(zero, column, terms, 0);
@@ -91,7 +95,7 @@ TN_INLINE void slide(float *output, size_t channels, const tn_window_axis *axis,
 enum { BAND_FLOATS = 4096 };
 
 TN_INLINE void slide_rows(const tn_block *block, const tn_window *geometry, const float *images, const float *weights,
-                          const tn_epilogue *epilogue, int64_t stride) {
+                          const tn_epilogue *epilogue, int64_t stride, size_t stages) {
   static const float zeros[TN_LANES];
   const tn_window window = *geometry;
   size_t channels = block->stride, width = (size_t)window.x.output, height = (size_t)window.y.output;
@@ -107,8 +111,10 @@ TN_INLINE void slide_rows(const tn_block *block, const tn_window *geometry, cons
     for (size_t next = 0; next < channels; next += TN_LANES) {
       size_t channel = TN_MIN(next, channels - TN_LANES); /* the last vector overlaps the one before */
       UNROLLED (tap, 9) terms.weights[tap] = tn_load(weights + tap * channels + channel);
-      terms.scale = epilogue->scale ? tn_load(epilogue->scale + channel) : tn_splat(1);
-      terms.bias = epilogue->scale ? tn_load(epilogue->bias + channel) : tn_splat(0);
+      UNROLLED (stage, stages) {
+        terms.scales[stage] = tn_load(epilogue->terms + 2 * stage * channels + channel);
+        terms.shifts[stage] = tn_load(epilogue->terms + (2 * stage + 1) * channels + channel);
+      }
       for (size_t row = 0; row < rows; row++) {
         strip input = {.width = window.x.input};
         UNROLLED (tap_y, 3) {
@@ -117,21 +123,35 @@ TN_INLINE void slide_rows(const tn_block *block, const tn_window *geometry, cons
           input.rows[tap_y] = is_inside ? image + (size_t)y * input_row + channel : zeros;
           input.steps[tap_y] = is_inside ? channels : 0;
         }
-        slide(block->output + (first + row) * width * channels + channel, channels, &window.x, &input, &terms, stride);
+        slide(block->output + (first + row) * width * channels + channel, channels, &window.x, &input, &terms, stride,
+              stages);
       }
     }
     first += rows;
   }
 }
 
+#define SLIDES(stages)                                                                                                 \
+  static void slides_##stages(const tn_block *block, const tn_window *window, const float *input,                      \
+                              const float *weights, const tn_epilogue *epilogue) {                                     \
+    if (window->x.stride == 1)                                                                                         \
+      slide_rows(block, window, input, weights, epilogue, 1, stages);                                                  \
+    else                                                                                                               \
+      slide_rows(block, window, input, weights, epilogue, 2, stages);                                                  \
+  }
+
+SLIDES(0)
+SLIDES(1)
+SLIDES(2)
+SLIDES(3)
+static __typeof__(slides_0) *const slides[SLIDING_STAGES + 1] = {slides_0, slides_1, slides_2, slides_3};
+
 void TN_SIMD_NAME(tn_nn_depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input,
                                        const float *weights) {
   const tn_epilogue *epilogue = block->epilogue;
-  bool is_simple = !epilogue->residual && epilogue->activation <= TN_ACTIVATION_CLAMP;
+  bool is_simple = !epilogue->residual && epilogue->activation <= TN_ACTIVATION_CLAMP &&
+                   epilogue->stages <= SLIDING_STAGES && !epilogue->divisions;
   const tn_epilogue early = is_simple ? *epilogue : (tn_epilogue){0};
-  if (window->x.stride == 1)
-    slide_rows(block, window, input, weights, &early, 1);
-  else
-    slide_rows(block, window, input, weights, &early, 2);
+  slides[early.stages](block, window, input, weights, &early);
   if (!is_simple) TN_SIMD_NAME(tn_nn_finish)(block);
 }

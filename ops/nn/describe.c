@@ -99,3 +99,11 @@ bool tn_pointwise_is_affine(const tn_pointwise *step) {
   default: return false;
   }
 }
+
+tn_norm_terms tn_norm_terms_of(tn_norm_terms given, float variance, float epsilon, bool is_training) {
+  enum { MOST_FOLDED = 64 };
+  given.scale /= sqrtf(variance + epsilon);
+  double folded = (double)given.mean * given.scale;
+  if (is_training || given.mean == 0 || !(fabs(folded) <= MOST_FOLDED)) return given;
+  return (tn_norm_terms){0, given.scale, (float)(given.offset - folded)};
+}

@@ -69,18 +69,30 @@ typedef struct tn_affine {
   double factor, shift;
 } tn_affine;
 
+/* The shift that changes nothing. Adding +0 would turn -0 into +0. */
+#define TN_NO_SHIFT (-0.f)
+
+/* One channel of a batch norm, as the op and fusion both compute it: (x - mean) * scale + offset. */
+typedef struct tn_norm_terms {
+  float mean, scale, offset;
+} tn_norm_terms;
+
+/* In inference the mean goes into the offset, which saves a step, unless it is so large that precision would be lost.
+ */
+tn_norm_terms tn_norm_terms_of(tn_norm_terms given, float variance, float epsilon, bool is_training);
+
 static inline double tn_at_channel(const tn_tensor *value, size_t channel) {
   return ((const float *)value->data)[value->count == 1 ? 0 : channel];
 }
 
 /* For an affine step whose operands are float32 constants with one element, or one for each channel. */
 static inline tn_affine tn_pointwise_affine(const tn_pointwise *step, size_t channel) {
-  if (step->kind == TN_POINTWISE_NEGATE) return (tn_affine){-1, 0};
+  if (step->kind == TN_POINTWISE_NEGATE) return (tn_affine){-1, TN_NO_SHIFT};
   double y = tn_at_channel(step->operands[0], channel);
   switch (step->kind) {
   case TN_POINTWISE_SUBTRACT: return step->is_reversed ? (tn_affine){-1, y} : (tn_affine){1, -y};
-  case TN_POINTWISE_MULTIPLY: return (tn_affine){y, 0};
-  case TN_POINTWISE_DIVIDE: return (tn_affine){1 / y, 0};
+  case TN_POINTWISE_MULTIPLY: return (tn_affine){y, TN_NO_SHIFT};
+  case TN_POINTWISE_DIVIDE: return (tn_affine){1 / y, TN_NO_SHIFT};
   case TN_POINTWISE_NORMALIZE: {
     double offset = tn_at_channel(step->operands[1], channel), mean = tn_at_channel(step->operands[2], channel);
     double factor = y / sqrt(tn_at_channel(step->operands[3], channel) + step->epsilon);

@@ -40,8 +40,7 @@ static bool start(const tn_fusion *fusion, const tn_node *node, tn_chain *chain)
   *chain = (tn_chain){.input = node->inputs[0],
                       .filter = node->inputs[1],
                       .channels = (size_t)tn_shape_dim(node->outputs[0]->shape, -1),
-                      .low = -INFINITY,
-                      .high = INFINITY};
+                      .epilogue = {.low = -INFINITY, .high = INFINITY, .gain = 1}};
   if (kind == TN_PRODUCT_MATRIX) return start_matmul(fusion, node, chain);
   return start_convolution(fusion, node, kind == TN_PRODUCT_DEPTHWISE, chain);
 }
@@ -49,11 +48,8 @@ static bool start(const tn_fusion *fusion, const tn_node *node, tn_chain *chain)
 static tn_status add_chain(tn_fusion *fusion, uint32_t index, const tn_chain *started) {
   tn_chain *chain = tn_arena_copy(fusion->s, &fusion->arena, started, 1, sizeof *chain);
   if (!chain) return tn_failure(fusion->s);
-  chain->scale = tn_arena_zeroed(fusion->s, &fusion->arena, chain->channels, 3 * sizeof(double));
-  if (!chain->scale) return tn_failure(fusion->s);
-  chain->bias = chain->scale + chain->channels;
-  chain->slope = chain->bias + chain->channels;
-  for (size_t i = 0; i < chain->channels; i++) chain->scale[i] = 1;
+  chain->terms = tn_arena_zeroed(fusion->s, &fusion->arena, chain->channels, (2 * TN_MOST_STAGES + 1) * sizeof(float));
+  if (!chain->terms) return tn_failure(fusion->s);
   fusion->chains[index] = chain;
   return TN_OK;
 }
@@ -72,10 +68,10 @@ static tn_status find_chains(tn_fusion *fusion) {
   return TN_OK;
 }
 
-static tn_status add_floats(const tn_fusion *fusion, tn_shape shape, const double *values, tn_edge *edge) {
+static tn_status add_floats(const tn_fusion *fusion, tn_shape shape, const float *values, tn_edge *edge) {
   tn_tensor *tensor = tn_tensor_new(fusion->s, TN_FLOAT32, shape);
   if (!tensor) return tn_failure(fusion->s);
-  for (size_t i = 0; i < tensor->count; i++) ((float *)tensor->data)[i] = (float)values[i];
+  memcpy(tensor->data, values, tensor->count * sizeof *values);
   tn_status status = tn_graph_add_constant(fusion->s, fusion->graph, NULL, tensor, edge);
   tn_release(tensor);
   return status;
@@ -84,19 +80,22 @@ static tn_status add_floats(const tn_fusion *fusion, tn_shape shape, const doubl
 static tn_status replace(const tn_fusion *fusion, uint32_t index, const tn_chain *chain) {
   const tn_window *window = &chain->window;
   const tn_window_axis *y = &window->y, *x = &window->x;
-  int64_t channels = (int64_t)chain->channels;
+  const tn_epilogue *epilogue = &chain->epilogue;
+  int64_t channels = (int64_t)chain->channels, stages = (int64_t)epilogue->stages;
   tn_edge inputs[] = {chain->input, chain->filter, {0}, chain->residual};
-  TN_TRY(add_floats(fusion, TN_SHAPE(3, channels), chain->scale, &inputs[2]));
-  if (!chain->has_residual) TN_TRY(add_floats(fusion, TN_SHAPE(0), chain->scale, &inputs[3]));
-  tn_attrs attrs =
-      TN_ATTRS(tn_attr_shape("input_shape", TN_SHAPE(window->batch, y->input, x->input, window->channels)),
-               tn_attr_shape("filter_shape", TN_SHAPE(y->taps, x->taps, chain->filter_inputs, channels)),
-               tn_attr_shape("output_shape", tn_fusion_node(fusion, index)->outputs[0]->shape),
-               tn_attr_bool("transposed", chain->is_transposed), tn_attr_int("activation", chain->activation),
-               tn_attr_float("low", chain->low), tn_attr_float("high", chain->high),
-               tn_attr_ints("strides", TN_SHAPE(1, y->stride, x->stride, 1)), tn_attr_string("padding", "EXPLICIT"),
-               tn_attr_ints("explicit_paddings", TN_SHAPE(0, 0, y->before, y->after, x->before, x->after, 0, 0)),
-               tn_attr_ints("dilations", TN_SHAPE(1, y->dilation, x->dilation, 1)));
+  TN_TRY(add_floats(fusion, TN_SHAPE(2 * stages + 1, channels), chain->terms, &inputs[2]));
+  if (!chain->has_residual) TN_TRY(add_floats(fusion, TN_SHAPE(0), chain->terms, &inputs[3]));
+  tn_attrs attrs = TN_ATTRS(
+      tn_attr_shape("input_shape", TN_SHAPE(window->batch, y->input, x->input, window->channels)),
+      tn_attr_shape("filter_shape", TN_SHAPE(y->taps, x->taps, chain->filter_inputs, channels)),
+      tn_attr_shape("output_shape", tn_fusion_node(fusion, index)->outputs[0]->shape),
+      tn_attr_bool("transposed", chain->is_transposed), tn_attr_int("activation", epilogue->activation),
+      tn_attr_float("low", epilogue->low), tn_attr_float("high", epilogue->high), tn_attr_float("gain", epilogue->gain),
+      tn_attr_int("stages", stages), tn_attr_int("late_stages", stages - (int64_t)epilogue->early_stages),
+      tn_attr_int("divisions", epilogue->divisions), tn_attr_ints("strides", TN_SHAPE(1, y->stride, x->stride, 1)),
+      tn_attr_string("padding", "EXPLICIT"),
+      tn_attr_ints("explicit_paddings", TN_SHAPE(0, 0, y->before, y->after, x->before, x->after, 0, 0)),
+      tn_attr_ints("dilations", TN_SHAPE(1, y->dilation, x->dilation, 1)));
   tn_node_def def = {.use = {.op = tn_registry_literal(fusion->s, "_FusedProduct"), .attrs = attrs},
                      .inputs = inputs,
                      .input_count = TN_COUNT_OF(inputs)};

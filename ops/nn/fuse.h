@@ -6,8 +6,6 @@
 #include "executor/graph/match.h"
 #include "ops/nn/describe.h"
 #include "ops/nn/kernels.h"
-#include <float.h>
-#include <math.h>
 
 typedef struct tn_chain {
   tn_edge input, filter, residual;
@@ -17,11 +15,14 @@ typedef struct tn_chain {
   bool is_convolution, is_transposed, has_residual;
   bool has_gained; /* it does more than the product and some reshapes */
 
-  /* For each channel. They are gathered in double, so that each is rounded once. */
-  double *scale, *bias, *slope;
-  tn_activation activation;
-  double low, high;
+  tn_epilogue epilogue; /* but for its pointers */
+  float *terms;         /* with room for the most stages */
 } tn_chain;
+
+/* The row of terms after those of the stages so far: the scales of the next, or else the slopes. */
+static inline float *tn_chain_next_terms(const tn_chain *chain) {
+  return chain->terms + 2 * chain->epilogue.stages * chain->channels;
+}
 
 typedef struct tn_fusion {
   tn_scope *s;
@@ -62,11 +63,7 @@ tn_status tn_fuse_start_slopes(tn_fusion *fusion);
 /* Moves the zero Pads before a chain into its window. */
 void tn_fuse_pads(const tn_fusion *fusion, tn_chain *chain);
 
-/* Whether a value is constant and finite, and, where `node` broadcasts it, the same in each of the chain's channels. */
+/* Whether a value is constant and, where `node` broadcasts it, the same in each of the chain's channels. */
 bool tn_is_per_channel(const tn_tensor *value, const tn_node *node, const tn_chain *chain);
-
-static inline bool tn_is_normal_float(double value) {
-  return value == 0 || (fabs(value) >= FLT_MIN && fabs(value) <= FLT_MAX);
-}
 
 #endif

@@ -7,19 +7,24 @@
 
 typedef enum tn_activation {
   TN_ACTIVATION_NONE,
-  TN_ACTIVATION_CLAMP,     /* into [low, high] */
+  TN_ACTIVATION_CLAMP,     /* min(max(x, low), high); of two zeros, x stays */
   TN_ACTIVATION_SLOPE,     /* max(x, 0) + slope * min(x, 0) */
-  TN_ACTIVATION_ABS_SLOPE, /* max(x, 0) + slope * (x - |x|): as some models write it, which makes NaN of infinity */
+  TN_ACTIVATION_ABS_SLOPE, /* max(x, 0) + slope * (x - |x|) * gain, which makes NaN of infinity */
+  TN_ACTIVATION_LEAK,      /* x above zero, else slope * x */
   TN_ACTIVATION_COUNT
 } tn_activation;
 
-/* What becomes of each sum: activation(sum * scale + bias + residual). All zero, it leaves them as they are. */
+enum { TN_MOST_STAGES = 8 };
+
+/* What becomes of each sum: its stages in turn, with a residual added among them, and then the activation. A stage is
+ * x * scale + shift, rounded as tn_fma is, or x / scale. All zero, it leaves the sums as they are. */
 typedef struct tn_epilogue {
-  const float *scale, *bias; /* for each channel; both or neither */
-  const float *slope;        /* for each channel */
-  const float *residual;     /* laid out as the output; may be NULL */
+  const float *terms;    /* rows of one for each channel: the scales and the shifts of each stage, then the slopes */
+  const float *residual; /* laid out as the output; may be NULL */
+  size_t stages, early_stages; /* in all, and before the residual */
+  unsigned divisions;          /* a bit for each early stage that is one */
   tn_activation activation;
-  float low, high;
+  float low, high, gain;
 } tn_epilogue;
 
 /* Some channels of some neighbouring outputs. */

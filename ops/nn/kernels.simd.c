@@ -21,21 +21,19 @@ static void finish_pixels(const tn_block *block) {
 
 enum { WIDE_PIXEL = 4 * TN_LANES };
 
-static const float *repeat_terms(float *repeated, const float *terms, size_t channels, size_t times) {
-  if (!terms) return NULL;
-  for (size_t i = 0; i < times; i++)
-    for (size_t channel = 0; channel < channels; channel++) repeated[i * channels + channel] = terms[channel];
-  return repeated;
+static void repeat_terms(float *repeated, const float *terms, size_t rows, size_t channels, size_t times) {
+  for (size_t row = 0; row < rows; row++, terms += channels)
+    for (size_t i = 0; i < times; i++)
+      for (size_t channel = 0; channel < channels; channel++) *repeated++ = terms[channel];
 }
 
 /* Takes several narrow pixels as one wide one, and returns how many it has done. */
 static size_t finish_narrow_pixels(const tn_block *block) {
   size_t channels = block->stride, times = WIDE_PIXEL / channels, start = block->first_pixel * channels;
-  float scale[WIDE_PIXEL], bias[WIDE_PIXEL], slope[WIDE_PIXEL];
+  float terms[(2 * TN_MOST_STAGES + 1) * WIDE_PIXEL];
   tn_epilogue epilogue = *block->epilogue;
-  epilogue.scale = repeat_terms(scale, epilogue.scale, channels, times);
-  epilogue.bias = repeat_terms(bias, epilogue.bias, channels, times);
-  epilogue.slope = repeat_terms(slope, epilogue.slope, channels, times);
+  repeat_terms(terms, epilogue.terms, 2 * epilogue.stages + 1, channels, times);
+  epilogue.terms = terms;
   if (epilogue.residual) epilogue.residual += start;
   tn_block wide = {.output = block->output + start,
                    .stride = times * channels,
@@ -48,7 +46,7 @@ static size_t finish_narrow_pixels(const tn_block *block) {
 
 void TN_SIMD_NAME(tn_nn_finish)(const tn_block *block) {
   const tn_epilogue *epilogue = block->epilogue;
-  if (!epilogue->scale && !epilogue->residual && !epilogue->activation) return;
+  if (!epilogue->stages && !epilogue->residual && !epilogue->activation) return;
   tn_block rest = *block;
   if (block->channels == block->stride && block->stride <= WIDE_PIXEL / 2 && block->pixels >= WIDE_PIXEL) {
     size_t done = finish_narrow_pixels(block);

@@ -39,11 +39,11 @@ TN_INLINE void store_some(float *to, tn_floats value, size_t count) {
 TN_INLINE tn_floats clamp(tn_floats x, tn_floats low, tn_floats high) { return tn_lower(high, tn_raise(low, x)); }
 
 TN_INLINE tn_floats apply_slope(tn_floats x, tn_floats slope) {
-  return tn_fma(slope, tn_lower(tn_splat(0), x), tn_raise(tn_splat(0), x));
+  return tn_raise(tn_splat(0), x) + slope * tn_lower(tn_splat(0), x);
 }
 
-TN_INLINE tn_floats apply_abs_slope(tn_floats x, tn_floats slope) {
-  return tn_fma(slope, x - (tn_floats)((tn_ints)x & INT32_MAX), tn_raise(tn_splat(0), x));
+TN_INLINE tn_floats apply_abs_slope(tn_floats x, tn_floats slope, float gain) {
+  return tn_raise(tn_splat(0), x) + slope * (x - (tn_floats)((tn_ints)x & INT32_MAX)) * gain;
 }
 
 /* Vector `column` of a row of `width`, of which the last has `last` lanes. */
@@ -53,23 +53,44 @@ TN_INLINE tn_floats load_cell(const float *row, size_t column, size_t width, siz
 
 #define CELL tile[row * width + column]
 
+/* `scales` are those of the tile's first channel, and the shifts lie `stride` after them. */
+TN_INLINE void stage_tile(tn_floats *tile, size_t height, size_t width, size_t last, const float *scales, size_t stride,
+                          bool divides) {
+  if (TN_UNLIKELY(divides)) {
+    UNROLLED (column, width) {
+      tn_floats scale = load_cell(scales, column, width, last);
+      UNROLLED (row, height) CELL /= scale;
+    }
+    return;
+  }
+  UNROLLED (column, width) {
+    tn_floats scale = load_cell(scales, column, width, last), shift = load_cell(scales + stride, column, width, last);
+    UNROLLED (row, height) CELL = tn_fma(CELL, scale, shift);
+  }
+}
+
 TN_INLINE void activate_tile(tn_floats *tile, size_t height, size_t width, size_t last, const tn_epilogue *epilogue,
-                             size_t channel) {
+                             const float *slopes) {
   if (epilogue->activation == TN_ACTIVATION_CLAMP) {
     UNROLLED (column, width)
       UNROLLED (row, height) CELL = tn_raise(tn_splat(epilogue->low), CELL);
     if (epilogue->high == __builtin_inff()) return;
     UNROLLED (column, width)
       UNROLLED (row, height) CELL = tn_lower(tn_splat(epilogue->high), CELL);
+  } else if (epilogue->activation == TN_ACTIVATION_LEAK) {
+    UNROLLED (column, width) {
+      tn_floats slope = load_cell(slopes, column, width, last);
+      UNROLLED (row, height) CELL = tn_blend(CELL > 0, CELL, slope * CELL);
+    }
   } else if (epilogue->activation == TN_ACTIVATION_SLOPE) {
     UNROLLED (column, width) {
-      tn_floats slope = load_cell(epilogue->slope + channel, column, width, last);
+      tn_floats slope = load_cell(slopes, column, width, last);
       UNROLLED (row, height) CELL = apply_slope(CELL, slope);
     }
-  } else if (epilogue->activation == TN_ACTIVATION_ABS_SLOPE) {
+  } else {
     UNROLLED (column, width) {
-      tn_floats slope = load_cell(epilogue->slope + channel, column, width, last);
-      UNROLLED (row, height) CELL = apply_abs_slope(CELL, slope);
+      tn_floats slope = load_cell(slopes, column, width, last);
+      UNROLLED (row, height) CELL = apply_abs_slope(CELL, slope, epilogue->gain);
     }
   }
 }
@@ -80,13 +101,9 @@ TN_INLINE void finish_tile(tn_floats *tile, size_t height, size_t width, size_t 
                            const tn_block *block, size_t pixel, size_t channel) {
   const tn_epilogue *epilogue = block->epilogue;
   size_t stride = block->stride, start = (block->first_pixel + pixel) * stride + channel;
-  if (epilogue->scale) {
-    UNROLLED (column, width) {
-      tn_floats scale = load_cell(epilogue->scale + channel, column, width, last);
-      tn_floats bias = load_cell(epilogue->bias + channel, column, width, last);
-      UNROLLED (row, height) CELL = tn_fma(CELL, scale, bias);
-    }
-  }
+  size_t stage = 0, term = channel;
+  for (; stage < epilogue->early_stages; stage++, term += 2 * stride)
+    stage_tile(tile, height, width, last, epilogue->terms + term, stride, epilogue->divisions >> stage & 1);
   if (epilogue->residual) {
     const float *residual = epilogue->residual + start;
     UNROLLED (row, height) {
@@ -94,8 +111,10 @@ TN_INLINE void finish_tile(tn_floats *tile, size_t height, size_t width, size_t 
       residual += row + 1 < rows ? stride : 0;
       FORGET(residual);
     }
+    for (; stage < epilogue->stages; stage++, term += 2 * stride)
+      stage_tile(tile, height, width, last, epilogue->terms + term, stride, false);
   }
-  activate_tile(tile, height, width, last, epilogue, channel);
+  if (epilogue->activation) activate_tile(tile, height, width, last, epilogue, epilogue->terms + term);
   float *output = block->output + start;
   UNROLLED (row, height) {
     UNROLLED (column, width - 1) tn_store(output + column * TN_LANES, CELL);

@@ -137,7 +137,7 @@ static tn_tensor *random_activation(tn_tensor *y) {
     tn_tensor *negative = commuted("Mul", slopes, unary("Relu", unary("Neg", y)));
     return binary(random_below(2) ? "Sub" : "AddV2", unary("Relu", y), negative);
   }
-  case 7: return commuted("AddV2", unary("Relu", y), commuted("Mul", slopes, commuted("Minimum", y, number(0))));
+  case 7: return commuted("AddV2", unary("Relu", y), commuted("Mul", slopes, binary("Minimum", y, number(0))));
   default: return y;
   }
 }
@@ -280,11 +280,71 @@ static tn_tensor *mean_of_a_batch_norm(tn_tensor *x) {
 }
 
 Test(fuse, leaves_alone_what_it_would_change) {
-  const model models[] = {infinite_scale,       division_by_zero, vanishing_scale, negative_variance,
-                          bias_across_channels, pad_of_ones,      pad_of_channels, mean_of_a_batch_norm};
+  const model models[] = {bias_across_channels, pad_of_ones, pad_of_channels, mean_of_a_batch_norm};
   for (size_t i = 0; i < COUNT_OF(models); i++)
     cr_assert_geq(compare(models[i], small_integers(TN_FLOAT32, TN_SHAPE(1, 4, 4, 3))), 2, "model %zu", i);
 }
+
+Test(fuse, takes_constants_of_any_value) {
+  const model models[] = {infinite_scale, division_by_zero, vanishing_scale, negative_variance};
+  for (size_t i = 0; i < COUNT_OF(models); i++)
+    cr_assert_eq(compare(models[i], small_integers(TN_FLOAT32, TN_SHAPE(1, 4, 4, 3))), 1, "model %zu", i);
+}
+
+/* Ops after a product that passes x on, each with its constant as the second input or the first. */
+typedef struct sequence {
+  float x, expected;
+  struct {
+    const char *op_type;
+    float constant;
+    bool is_reversed;
+  } steps[3];
+} sequence;
+
+static tn_status run_sequence(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
+  const sequence *given = user;
+  at = scope;
+  tn_tensor *y = tn_matmul(at, inputs.items[0], tn_reshape(at, number(1), TN_SHAPE(1, 1)));
+  for (size_t i = 0; i < COUNT_OF(given->steps) && given->steps[i].op_type; i++) {
+    const char *op_type = given->steps[i].op_type;
+    float constant = given->steps[i].constant;
+    if (strcmp(op_type, "Neg") == 0)
+      y = unary(op_type, y);
+    else if (strcmp(op_type, "LeakyRelu") == 0)
+      y = tn_op_apply(at, op_type, TN_LIST(y), TN_ATTRS(tn_attr_float("alpha", constant)));
+    else
+      y = given->steps[i].is_reversed ? binary(op_type, number(constant), y) : binary(op_type, y, number(constant));
+  }
+  outputs[0] = y;
+  return TN_OK;
+}
+
+static void each_sequence(void) {
+  static sequence sequences[] = {
+      {2.3f, 2, {{"AddV2", 12582912, false}, {"Sub", 12582912, false}}},
+      {1e10f, INFINITY, {{"Mul", 1e30f, false}, {"RealDiv", 1e30f, false}}},
+      {1e-20f, 0, {{"Mul", 1e-30f, false}, {"Mul", 1e30f, false}}},
+      {41, 1, {{"RealDiv", 41, false}}},
+      {0, -0.f, {{"Neg", 0, false}}},
+      {-1, -0.f, {{"AddV2", 1, false}, {"Mul", -2, false}}},
+      {-3, 0, {{"AddV2", 4, false}, {"Mul", 0, false}}},
+      {-1, -0.f, {{"LeakyRelu", 0, false}}},
+      {0, -0.f, {{"Neg", 0, false}, {"Maximum", 0, false}}},
+      {0, 0, {{"Neg", 0, false}, {"Maximum", 0, true}}},
+      {0, -0.f, {{"Minimum", -0.f, true}}},
+      {0, 0, {{"Neg", 0, false}, {"Maximum", 1, false}, {"Minimum", 0, false}}},
+  };
+  for (sequence *given = sequences; given < sequences + COUNT_OF(sequences); given++) {
+    tn_tensor *x = tensor_of(TN_FLOAT32, TN_SHAPE(1, 1), given->x);
+    tn_tensor *y = tn_graph_apply(s, tn_graph_trace(s, "sequence", run_sequence, given, TN_LIST(x), 1), TN_LIST(x));
+    assert_made(y);
+    double got = tn_tensor_number(y, 0);
+    cr_assert(got == given->expected && !signbit(got) == !signbit(given->expected), "sequence %td gives %g",
+              given - sequences, got);
+  }
+}
+
+Test(fuse, keeps_each_rounding_each_overflow_and_the_sign_of_zero) { for_each_level(1, each_sequence); }
 
 static tn_tensor *twins(tn_tensor *x) {
   tn_tensor *y = pointwise(x);
