@@ -50,10 +50,12 @@ static tn_status finish(cli_session *session, tn_status outcome) {
   (void)outcome;
   if (!sender) return TN_OK;
   tn_status status = tn_sender_flush(session->s, sender);
-  uint64_t dropped = tn_sender_dropped(sender);
+  uint64_t dropped = tn_sender_dropped(sender), unconfirmed = tn_sender_unconfirmed(sender);
   if (dropped && drops())
-    report("warning: dropped %" PRIu64 " of %" PRIu64 " events for %s", dropped, dropped + tn_sender_delivered(sender),
-           options.stream);
+    report("warning: dropped %" PRIu64 " of %" PRIu64 " events for %s", dropped,
+           dropped + unconfirmed + tn_sender_delivered(sender), options.stream);
+  if (unconfirmed && drops())
+    report("warning: %" PRIu64 " events were sent to %s, but not confirmed", unconfirmed, options.stream);
   tn_status closed = tn_sender_close(session->s, sender);
   sender = NULL;
   return status != TN_OK ? status : closed;

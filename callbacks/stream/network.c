@@ -121,7 +121,8 @@ static int connect_within(const tn_endpoint *endpoint, double seconds) {
     if (tn_stream_clock() >= deadline) return give_up(waiting.fd, ETIMEDOUT);
   int error = 0;
   getsockopt(waiting.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-  return error ? give_up(waiting.fd, error) : waiting.fd;
+  bool was_accepted = !error || error == ECONNRESET || error == EPIPE; /* the first read then finds it closed */
+  return was_accepted ? waiting.fd : give_up(waiting.fd, error);
 }
 
 /* TensorFlow's own form, with "grpc://" in front, is taken too. */

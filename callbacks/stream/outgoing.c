@@ -90,6 +90,16 @@ void tn_outgoing_free(tn_scope *s, tn_outgoing *event) {
   tn_stream_free(s, event);
 }
 
+tn_status tn_outgoing_detach(tn_scope *s, tn_outgoing *event) {
+  tn_tensor *lent = event->tensor;
+  if (event->kind != TN_OUTGOING_VALUE || is_opaque(lent) || !tn_tensor_data(lent)) return TN_OK;
+  tn_tensor *copy = tn_tensor_copy(s, tn_tensor_dtype(lent), tn_tensor_shape(lent), tn_tensor_data(lent));
+  if (!copy) return tn_stream_failure(s);
+  event->tensor = tn_retain(copy);
+  tn_release(lent);
+  return TN_OK;
+}
+
 typedef struct packer {
   ProtobufCBuffer base;
   tn_packed *message;
@@ -228,6 +238,14 @@ tn_status tn_outgoing_pack(tn_outgoing *event, tn_packed *message) {
   return status;
 }
 
+const tn_node *tn_outgoing_implied_read(const tn_graph *graph, const tn_node *node) {
+  if (!node || strcmp(tn_node_op_type(node), "ReadVariableOp") != 0) return NULL;
+  size_t count = 0;
+  const tn_node *variable = tn_graph_node(graph, tn_node_inputs(node, &count)->node);
+  const char *op_type = tn_node_op_type(variable);
+  return strcmp(op_type, "VariableV2") == 0 || strcmp(op_type, "Variable") == 0 ? variable : NULL;
+}
+
 /* Ports are named as TensorFlow names them, by the node and not by a signature's key, so that they match the keys of
  * the values. */
 static void append_ports(tn_stream_buffer *json, const char *member, const tn_graph *graph, tn_ports ports) {
@@ -236,6 +254,9 @@ static void append_ports(tn_stream_buffer *json, const char *member, const tn_gr
     if (port > ports.items) tn_stream_append_text(json, ",");
     const tn_node *node = port->spec ? tn_graph_node(graph, port->edge.node) : NULL;
     const char *name = node ? tn_node_name(node) : port->name;
+    const tn_node *variable = tn_outgoing_implied_read(graph, node);
+    if (variable)
+      name = strchr(port->name, ':') || tn_graph_find(graph, port->name) ? port->name : tn_node_name(variable);
     tn_stream_append_json(json, name);
     if (!node || strchr(name, ':') || json->status != TN_OK) continue;
     json->length--; /* the closing quote */

@@ -100,13 +100,13 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 
 static int respond(tn_peer *peer, request *r) {
   const nghttp2_nv headers[] = {tn_http_header(":status", "200"), tn_http_header("content-type", "application/grpc"),
-                                tn_http_header("grpc-status", "12"),
+                                tn_http_header("grpc-accept-encoding", "identity"), tn_http_header("grpc-status", "12"),
                                 tn_http_header("grpc-message", "this server has only tensorflow.EventListener")};
   if (r->method == METHOD_UNKNOWN)
     return check(peer, nghttp2_submit_response(peer->session, r->stream, headers, TN_COUNT_OF(headers), NULL));
   if (r->method == METHOD_EVENTS) r->reader.origin.run = ++*peer->runs;
   nghttp2_data_provider replies = {{.ptr = r}, write_replies};
-  return check(peer, nghttp2_submit_response(peer->session, r->stream, headers, 2, &replies));
+  return check(peer, nghttp2_submit_response(peer->session, r->stream, headers, 3, &replies));
 }
 
 static int end_request(tn_peer *peer, request *r) {
@@ -228,6 +228,11 @@ short tn_peer_events(const tn_peer *peer) {
 
 static bool is_in_run(const request *r) { return r->method == METHOD_EVENTS && !r->has_ended; }
 
+static const char *grpc_status_of(tn_status fault) {
+  if (fault == TN_LIMIT_EXCEEDED || fault == TN_OUT_OF_MEMORY) return "8"; /* RESOURCE_EXHAUSTED */
+  return fault == TN_UNSUPPORTED ? "12" : "13";                            /* UNIMPLEMENTED, INTERNAL */
+}
+
 /* Ends the unfinished runs with gRPC's status and the reason. */
 static void explain(tn_peer *peer) {
   char reason[320];
@@ -237,8 +242,7 @@ static void explain(tn_peer *peer) {
     length += (size_t)snprintf(reason + length, 4, is_plain ? "%c" : "%%%02X", (unsigned char)*at);
   }
   reason[length] = '\0';
-  bool is_exhausted = peer->fault == TN_LIMIT_EXCEEDED || peer->fault == TN_OUT_OF_MEMORY;
-  const nghttp2_nv trailers[] = {tn_http_header("grpc-status", is_exhausted ? "8" : "13"),
+  const nghttp2_nv trailers[] = {tn_http_header("grpc-status", grpc_status_of(peer->fault)),
                                  tn_http_header("grpc-message", reason)};
   if (nghttp2_session_send(peer->session) != 0) return; /* the headers go first */
   for (const request *r = peer->requests; r; r = r->next)

@@ -24,9 +24,11 @@ struct tn_sender {
   choice usual, current;
   size_t depth;          /* of the calls that have begun */
   const tn_graph *graph; /* of the outermost */
+  const tn_graph *begun; /* the one that is about to be planned, if any */
   int64_t runs, last_time;
 
-  uint64_t graphs[KNOWN_GRAPHS]; /* the latest that were sent on this connection */
+  uint64_t graphs[KNOWN_GRAPHS]; /* the latest that were sent on that connection */
+  uint64_t connection;
   size_t graph_count;
 
   /* With `drop`: since a fault, nothing has been confirmed. */
@@ -96,7 +98,6 @@ static tn_status connect_if_closed(tn_sender *sender) {
   double now = tn_stream_clock();
   if (is_troubled(sender) && now < sender->next_retry) return TN_OK;
   sender->next_retry = now + SECONDS_BETWEEN_RETRIES;
-  sender->graph_count = 0;
   return judge(sender, tn_channel_reopen(&sender->channel));
 }
 
@@ -106,10 +107,12 @@ static tn_status finish_run(tn_sender *sender) {
 }
 
 static tn_status send_graph(tn_sender *sender, const tn_graph *graph) {
+  tn_channel *channel = &sender->channel;
+  if (sender->connection != tn_channel_connection(channel)) sender->graph_count = 0;
+  sender->connection = tn_channel_connection(channel);
   for (size_t i = 0; i < TN_MIN(sender->graph_count, KNOWN_GRAPHS); i++)
     if (sender->graphs[i] == tn_graph_id(graph)) return TN_OK;
-  tn_channel *channel = &sender->channel;
-  if (is_troubled(sender) && (!tn_channel_is_open(channel) || channel->now.first)) {
+  if (is_troubled(sender) && (!tn_channel_is_open(channel) || channel->queue.first)) {
     channel->dropped++; /* not worth serialising; a later run sends it */
     return TN_OK;
   }
@@ -139,7 +142,8 @@ static tn_status start_run(tn_sender *sender) {
 static tn_status resume_run(tn_sender *sender) {
   tn_channel *channel = &sender->channel;
   const tn_connection_state *now = &channel->now;
-  if (sender->current.skip || !now->sending || now->first || tn_stream_clock() - now->last_read < channel->timeout)
+  if (sender->current.skip || !now->sending || channel->queue.first ||
+      tn_stream_clock() - now->last_read < channel->timeout)
     return TN_OK;
   tn_status status = tn_channel_read(channel);
   if (status != TN_IO_ERROR) return judge(sender, status);
@@ -172,7 +176,10 @@ static tn_status on_begin(const tn_event *event, void *user) {
   }
   tn_status status = sender->depth ? resume_run(sender) : start_run(sender);
   if (status == TN_OK && sender->depth && !sender->current.skip) status = send_graph(sender, graph);
-  if (status == TN_OK) sender->depth++;
+  if (status == TN_OK) {
+    sender->depth++;
+    sender->begun = graph;
+  }
   if (!sender->depth) { /* `end` will not run */
     tn_channel_end_run(&sender->channel);
     sender->current = sender->usual;
@@ -182,18 +189,24 @@ static tn_status on_begin(const tn_event *event, void *user) {
 
 static tn_status on_end(const tn_event *event, void *user) {
   tn_sender *sender = user;
-  if (--sender->depth) return TN_OK;
+  sender->begun = --sender->depth ? sender->graph : NULL;
+  if (sender->depth) return TN_OK;
   tn_status status = resume_run(sender);
   sender->current = sender->usual;
   if (status != TN_OK) tn_channel_end_run(&sender->channel);
   return conclude(sender, event, status == TN_OK ? finish_run(sender) : status);
 }
 
+static bool is_implied(const tn_sender *sender, const char *op_type, const char *name) {
+  return sender->begun && strcmp(op_type, "ReadVariableOp") == 0 &&
+         tn_outgoing_implied_read(sender->begun, tn_graph_find(sender->begun, name));
+}
+
 static bool wants(const char *op_type, const char *name, void *user) {
   const tn_sender *sender = user;
   const tn_matcher *matcher = sender->current.matcher;
   return !sender->current.skip && tn_matches(matcher, TN_PATTERN_NAME, name) &&
-         tn_matches(matcher, TN_PATTERN_OP_TYPE, op_type) &&
+         tn_matches(matcher, TN_PATTERN_OP_TYPE, op_type) && !is_implied(sender, op_type, name) &&
          (!sender->options.wants || sender->options.wants(op_type, name, sender->options.user));
 }
 
@@ -260,6 +273,7 @@ tn_status tn_sender_flush(tn_scope *s, tn_sender *sender) {
 
 uint64_t tn_sender_delivered(const tn_sender *sender) { return sender ? sender->channel.delivered : 0; }
 uint64_t tn_sender_dropped(const tn_sender *sender) { return sender ? sender->channel.dropped : 0; }
+uint64_t tn_sender_unconfirmed(const tn_sender *sender) { return sender ? sender->channel.unconfirmed : 0; }
 
 tn_status tn_sender_close(tn_scope *s, tn_sender *sender) {
   if (!s || !sender) return tn_stream_fail_null(s, "the sender");
@@ -296,7 +310,7 @@ static tn_status start(tn_sender *sender) {
                                  .queue_limit = options->queue_bytes ? options->queue_bytes : DEFAULT_QUEUE_BYTES};
   TN_TRY(tn_channel_open(&sender->channel));
   tn_status status = reach(sender, TN_GOAL_GREETED, 0);
-  return status == TN_DEADLINE_EXCEEDED ? judge(sender, status) : status;
+  return status == TN_OUT_OF_MEMORY ? status : judge(sender, status);
 }
 
 static tn_sender *new_sender(tn_scope *s, const char *address, const tn_sender_options *options) {

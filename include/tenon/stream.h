@@ -48,13 +48,14 @@ typedef struct tn_sender_options {
  * the end of the scope. `options` may be NULL. If the connection is lost later, a later run makes a new one. */
 TN_API tn_sender *tn_sender_attach(tn_scope *s, const char *address, const tn_sender_options *options);
 
-/* Waits until the receiver has confirmed every finished run. With `drop`, what it does not confirm is dropped. */
+/* Waits until the receiver has confirmed every finished run. With `drop`, what it does not confirm is given up. */
 TN_API tn_status tn_sender_flush(tn_scope *s, tn_sender *sender);
 
-/* The events (graphs, runs' metadata and values) that the receiver has confirmed; and those that were given up on. The
- * latter include all of a run that was cut off, though some of them may have arrived. */
+/* The events (graphs, runs' metadata and values) that the receiver has confirmed; those that never reached it; and
+ * those that were sent in a run that was cut off, and may or may not have arrived. No event counts twice. */
 TN_API uint64_t tn_sender_delivered(const tn_sender *sender);
 TN_API uint64_t tn_sender_dropped(const tn_sender *sender);
+TN_API uint64_t tn_sender_unconfirmed(const tn_sender *sender);
 
 /* Flushes, then removes and frees the sender whatever the outcome. The end of its scope does the same, with a warning
  * in place of the error. */

@@ -66,7 +66,7 @@ class Received:
 
 
 @contextmanager
-def tensorflow_server(workers: int = 4) -> Iterator[Received]:
+def tensorflow_server(workers: int = 4, **limits: int) -> Iterator[Received]:
     received = Received()
 
     class Handler(grpc_debug_server.EventListenerBaseStreamHandler):  # type: ignore[misc]
@@ -80,7 +80,8 @@ def tensorflow_server(workers: int = 4) -> Iterator[Received]:
             key = event.summary.value[0].node_name
             received.values.setdefault(key, []).append(debug_data.load_tensor_from_event(event))
 
-    server = grpc.server(futures.ThreadPoolExecutor(workers))  # with gRPC's default limit on messages
+    options = [(f"grpc.{name}", value) for name, value in limits.items()]
+    server = grpc.server(futures.ThreadPoolExecutor(workers), options=options)  # with the default limit on messages
     servicer = grpc_debug_server.EventListenerBaseServicer(0, Handler)
     debug_service_pb2_grpc.add_EventListenerServicer_to_server(servicer, server)
     received.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
@@ -141,6 +142,40 @@ def check_sending_variables(folder: Path) -> None:
         assert is_resource or received.values["u/Assign:0:DebugIdentity"][0].tolist() == [5, 3]
 
 
+def check_retrying(folder: Path) -> None:
+    with tf.Graph().as_default() as graph:
+        tf.negative(v1.placeholder(tf.float32, (), name="x"), name="y")
+    model = folder / "model.pb"
+    model.write_bytes(graph.as_graph_def().SerializeToString())
+    for limits in ({"max_concurrent_streams": 4}, {"max_concurrent_streams": 1}, {"max_connection_age_ms": 300}):
+        for policy in ("fail", "drop"):
+            with tensorflow_server(4, **limits) as received:
+                options = ("--repeat", "3000", "--stream", received.address, "--stream-on-fault", policy)
+                tenon("run", model, "--input", "x=3", *options)
+            assert sorted(run["session_run_index"] for run in received.runs) == list(range(3000)), limits
+            assert received.values["y:0:DebugIdentity"] == [-3] * 3000, limits
+
+
+def check_compression(address: str) -> None:
+    with grpc.insecure_channel(address, compression=grpc.Compression.Gzip) as channel:
+        send = channel.stream_stream("/tensorflow.EventListener/SendEvents")
+        try:
+            list(send(iter([bytes(10_000)]), timeout=30))
+        except grpc.RpcError as error:
+            assert error.code() == grpc.StatusCode.UNIMPLEMENTED, error
+        else:
+            raise AssertionError("a compressed message was accepted")
+
+
+def check_receiving_compressed(_: Path) -> None:
+    with subprocess.Popen([TENON, "serve", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            check_compression(server.stdout.readline().removeprefix("listening on ").strip())
+        finally:
+            server.send_signal(signal.SIGINT)
+
+
 def run_watched(session: Any, address: str, fetches: Any, feeds: Any = None, **watch: str) -> None:
     options = v1.RunOptions()
     debug_utils.watch_graph(options, session.graph, debug_urls=[f"grpc://{address}"], **watch)
@@ -188,7 +223,8 @@ def check_receiving(folder: Path) -> None:
 def main() -> None:
     signal.alarm(600)  # TensorFlow would wait for ever for a reply that does not come
     with tempfile.TemporaryDirectory() as name:
-        for check in (check_sending_values, check_sending_chain, check_sending_variables, check_receiving):
+        sending = (check_sending_values, check_sending_chain, check_sending_variables, check_retrying)
+        for check in (*sending, check_receiving, check_receiving_compressed):
             check(Path(name))
     print("TensorFlow and Tenon receive each other's debug streams")
 

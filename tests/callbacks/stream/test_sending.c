@@ -219,6 +219,17 @@ Test(sending, constants_and_variables_in_a_run_with_only_a_target) {
   served_stop(&server);
 }
 
+Test(sending, the_reads_that_loading_adds_for_a_variable_are_not_named) {
+  tn_sender *sender = attach_watching((tn_watch){.name = "^u"});
+  tn_model_query query = {sizeof query, .outputs = TN_NAMES("u/Assign")};
+  tn_graph *graph = tn_model_graph(s, tn_model_load(s, "tests/callbacks/stream/variables.pbtxt"), &query);
+  assert_made(tn_graph_apply(s, graph, TN_NO_TENSORS));
+  const char *log = finish(sender);
+  assert_has(log, "-> u/Assign:0\n");
+  cr_assert_null(strstr(log, "snapshot"), "%s", log);
+  served_stop(&server);
+}
+
 Test(sending, a_handle_is_a_stub_and_an_eager_op_a_run_of_its_own) {
   tn_tensor *variable = tn_variable_new(s, tn_tensor_scalar(s, TN_INT32, 7), "v");
   tn_sender *sender = attach((tn_sender_options){0});
