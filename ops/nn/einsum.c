@@ -1,5 +1,6 @@
 /* Einsum, as transposes and sums around one batched product. */
 #include "executor/op/call.h"
+#include "ops/compose.h"
 #include "ops/nn/ops.h"
 #include <string.h>
 
@@ -120,24 +121,6 @@ static tn_status check_einsum(tn_call *call) {
   return tn_call_set_shape(call, 0, shape_of(e, &e->terms[RESULT], dims));
 }
 
-/* The steps of the kernel pass a NULL on. What they make lasts until the op is done. */
-
-static tn_tensor *hold(tn_call *call, tn_tensor *tensor) { return tn_arena_adopt(call->scope, call->arena, tensor); }
-
-static tn_tensor *reshape(tn_call *call, const tn_tensor *x, tn_shape shape) {
-  return x ? hold(call, tn_tensor_view(call->scope, x, 0, shape)) : NULL;
-}
-
-static tn_tensor *evaluate(tn_call *call, const char *op_type, tn_tensor *x, tn_tensor *y) {
-  tn_op_use use = {.op = tn_registry_literal(call->scope, op_type)};
-  tn_tensor *result = NULL;
-  return x && y && !tn_evaluate(call->scope, &use, TN_LIST(x, y), 1, &result) ? hold(call, result) : NULL;
-}
-
-static tn_tensor *new_axes(tn_call *call, int count) {
-  return hold(call, tn_tensor_new(call->scope, TN_INT32, TN_SHAPE(count)));
-}
-
 /* The axis that has a label, or -1. */
 static int axis_of(const term *t, uint8_t label) {
   const uint8_t *found = memchr(t->labels, label, (size_t)t->count);
@@ -149,8 +132,8 @@ static tn_tensor *arrange(tn_call *call, tn_tensor *x, const term *given, const 
   term kept = {0};
   for (int i = 0; i < given->count; i++)
     if (axis_of(wanted, given->labels[i]) >= 0) kept.labels[kept.count++] = given->labels[i];
-  tn_tensor *summed = x ? new_axes(call, given->count - kept.count) : NULL;
-  tn_tensor *order = summed ? new_axes(call, kept.count) : NULL;
+  tn_tensor *summed = x ? tn_compose_new(call, TN_INT32, TN_SHAPE(given->count - kept.count)) : NULL;
+  tn_tensor *order = summed ? tn_compose_new(call, TN_INT32, TN_SHAPE(kept.count)) : NULL;
   if (!order) return NULL;
   int32_t *next = summed->data;
   for (int i = 0; i < given->count; i++)
@@ -158,7 +141,7 @@ static tn_tensor *arrange(tn_call *call, tn_tensor *x, const term *given, const 
   next = order->data;
   for (int i = 0; i < wanted->count; i++)
     if (axis_of(&kept, wanted->labels[i]) >= 0) *next++ = axis_of(&kept, wanted->labels[i]);
-  return evaluate(call, "Transpose", summed->count ? evaluate(call, "Sum", x, summed) : x, order);
+  return TN_COMPOSE(call, "Transpose", summed->count ? TN_COMPOSE(call, "Sum", x, summed) : x, order);
 }
 
 /* The part that a label plays in the product, as the terms that have it. */
@@ -185,7 +168,7 @@ static tn_tensor *as_matrices(tn_call *call, const equation *e, size_t input, in
   for (int i = 0; i < batch_rank; i++) dims[i] = x->shape.dims[axis_of(&e->terms[input], wanted.labels[i])];
   dims[batch_rank] = append_part(e, rows, &wanted);
   dims[batch_rank + 1] = append_part(e, columns, &wanted);
-  return reshape(call, arrange(call, x, &e->terms[input], &wanted), (tn_shape){batch_rank + 2, dims});
+  return tn_compose_reshape(call, arrange(call, x, &e->terms[input], &wanted), (tn_shape){batch_rank + 2, dims});
 }
 
 static tn_status run_einsum(tn_call *call) {
@@ -200,10 +183,10 @@ static tn_status run_einsum(tn_call *call) {
     append_part(e, LEFT_ONLY, &made);
     append_part(e, RIGHT_ONLY, &made);
     int64_t dims[TN_MAX_RANK];
-    result = reshape(call, evaluate(call, "BatchMatMulV2", left, right), shape_of(e, &made, dims));
+    result = tn_compose_reshape(call, TN_COMPOSE(call, "BatchMatMulV2", left, right), shape_of(e, &made, dims));
   }
   result = arrange(call, result, &made, &e->terms[RESULT]);
-  return result ? tn_call_set_output(call, 0, result) : tn_call_status(call);
+  return tn_compose_give(call, 0, result);
 }
 
 tn_status tn_register_einsum_op(tn_scope *s) {
