@@ -9,7 +9,9 @@
 typedef struct product {
   int64_t outputs, filter_inputs;
   bool is_transposed;
-  const float *scale, *bias, *slope; /* all or none */
+  const float *scale, *bias; /* both or neither */
+  const float *slope;        /* of any fused product */
+  float gain;
 } product;
 
 float tn_largest_weight(tn_precision precision) {
@@ -126,6 +128,20 @@ static tn_status read_matrix(const tn_layering *l, product *p, tn_window *window
   return TN_OK;
 }
 
+/* A file may hold a fused product that was not made for engines. Attrs that it leaves out have their defaults. */
+static tn_status read_terms(const tn_layering *l, size_t channels, product *p) {
+  const tn_call call = {.use = &l->node->use, .scope = l->s};
+  int64_t stages = tn_call_int(&call, "stages");
+  if (stages > 1 || tn_call_int(&call, "late_stages") || tn_call_int(&call, "divisions"))
+    return tn_fail(l->s, TN_UNSUPPORTED, "it has more than a scale and a bias");
+  const float *terms = tn_layering_tensor(l, 2)->data;
+  p->scale = stages ? terms : NULL;
+  p->bias = stages ? terms + channels : NULL;
+  p->slope = terms + 2 * (size_t)stages * channels;
+  p->gain = (float)tn_call_float(&call, "gain");
+  return TN_OK;
+}
+
 static tn_status read_product(const tn_layering *l, int variant, product *p, tn_window *window) {
   const tn_tensor *weights = tn_layering_tensor(l, 1);
   if (!weights->data || weights->dtype != TN_FLOAT32 ||
@@ -137,9 +153,7 @@ static tn_status read_product(const tn_layering *l, int variant, product *p, tn_
     images = tn_node_attr(l->node, "input_shape")->as.shape;
     filter = tn_node_attr(l->node, "filter_shape")->as.shape;
     p->is_transposed = tn_node_attr(l->node, "transposed")->as.boolean;
-    p->scale = tn_layering_tensor(l, 2)->data;
-    p->bias = p->scale + filter.dims[3];
-    p->slope = p->bias + filter.dims[3];
+    TN_TRY(read_terms(l, (size_t)filter.dims[3], p));
   }
   p->filter_inputs = variant == TN_PRODUCT_DEPTHWISE ? 1 : filter.dims[2];
   p->outputs = variant == TN_PRODUCT_DEPTHWISE ? filter.dims[2] * filter.dims[3] : filter.dims[3];
@@ -210,16 +224,16 @@ static tn_status add_slopes(tn_layering *l, const product *p, size_t *value) {
 
 static tn_status add_activation(tn_layering *l, product *p, tn_layer *layer, size_t *output) {
   int64_t activation = tn_node_attr(l->node, "activation")->as.integer;
+  float low = (float)tn_node_attr(l->node, "low")->as.real, high = (float)tn_node_attr(l->node, "high")->as.real;
   if (activation == TN_ACTIVATION_CLAMP)
-    layer->maps[layer->map_count++] = (tn_map){TN_MAP_CLAMP, (float)tn_node_attr(l->node, "low")->as.real,
-                                               (float)tn_node_attr(l->node, "high")->as.real};
+    layer->maps[layer->map_count++] = (tn_map){TN_MAP_CLAMP, TN_MIN(low, high), high};
   if (activation <= TN_ACTIVATION_CLAMP) return TN_OK;
   float *slopes = tn_arena_copy(l->s, l->arena, p->slope, (size_t)p->outputs, sizeof *slopes);
   if (!slopes) return tn_failure(l->s);
   p->slope = slopes;
   bool are_equal = true;
   for (int64_t i = 0; i < p->outputs; i++) {
-    if (activation == TN_ACTIVATION_ABS_SLOPE) slopes[i] *= 2;
+    if (activation == TN_ACTIVATION_ABS_SLOPE) slopes[i] *= 2 * p->gain;
     are_equal &= slopes[i] == slopes[0];
   }
   if (!are_equal) return add_slopes(l, p, output);

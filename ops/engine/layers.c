@@ -323,7 +323,7 @@ tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine,
   tn_graph *graph = specs.items ? tn_arena_adopt(s, arena, tn_graph_specialize(s, engine->fallback, specs)) : NULL;
   *special = graph;
   if (!graph) return tn_failure(s);
-  TN_TRY(tn_fuse_products(s, graph));
+  TN_TRY(tn_fuse_products_for_engines(s, graph));
   tn_prune(graph);
   tn_layering l = {.s = s, .arena = arena, .engine = engine, .guard = guard, .graph = graph};
   tn_status status = add_layers(&l, network);

@@ -15,6 +15,9 @@ typedef enum tn_product_kind {
 
 tn_product_kind tn_product_kind_of(const tn_node *node);
 
+/* As tn_fuse_products, but each _FusedProduct has at most one stage, which is early and no division. */
+tn_status tn_fuse_products_for_engines(tn_scope *s, tn_graph *graph);
+
 /* Whether a matrix product transposes its first or its second input. */
 bool tn_node_transposes(const tn_node *node, size_t input);
 

@@ -134,10 +134,13 @@ static tn_status fuse(tn_fusion *fusion) {
   return TN_OK;
 }
 
-tn_status tn_fuse_products(tn_scope *s, tn_graph *graph) {
-  tn_fusion fusion = {.s = s, .graph = graph, .slopes = {.s = s, .graph = graph}};
+static tn_status fuse_graph(tn_scope *s, tn_graph *graph, bool is_for_engines) {
+  tn_fusion fusion = {.s = s, .graph = graph, .is_for_engines = is_for_engines, .slopes = {.s = s, .graph = graph}};
   tn_status status = fuse(&fusion);
   tn_free(s->context, fusion.readers);
   tn_arena_free(s->context, &fusion.arena);
   return status;
 }
+
+tn_status tn_fuse_products(tn_scope *s, tn_graph *graph) { return fuse_graph(s, graph, false); }
+tn_status tn_fuse_products_for_engines(tn_scope *s, tn_graph *graph) { return fuse_graph(s, graph, true); }

@@ -27,6 +27,7 @@ static inline float *tn_chain_next_terms(const tn_chain *chain) {
 typedef struct tn_fusion {
   tn_scope *s;
   tn_graph *graph;
+  bool is_for_engines;
   tn_arena arena;
   uint32_t *readers;
   tn_chain **chains;       /* for each node, the chain that ends in it, or NULL */
@@ -56,6 +57,9 @@ static inline void tn_fusion_extend(const tn_fusion *fusion, uint32_t tail, uint
 /* Each extends a chain by node `index` if it can, and says whether it did. */
 bool tn_fuse_epilogue(const tn_fusion *fusion, uint32_t index);
 bool tn_fuse_reshuffle(const tn_fusion *fusion, uint32_t index);
+
+/* For engines: merges an affine step, that of node `index`, into the chain's one stage if it can. */
+bool tn_fuse_merge(const tn_fusion *fusion, uint32_t index, tn_chain *chain, const tn_pointwise *step);
 
 /* Gives `fusion->slopes` its rules, which extend chains too. */
 tn_status tn_fuse_start_slopes(tn_fusion *fusion);

@@ -1,6 +1,6 @@
 /* Fuses what follows a product: scales and shifts with one residual among them, then one activation. The kernels do
- * each op's own arithmetic while the sums are in registers. Constants are never merged with each other or into the
- * weights: (y + k) - k rounds y, y * k / k may overflow, and (y + 1) * -2 is -0 where y * -2 - 2 is +0. */
+ * each op's own arithmetic while the sums are in registers. For plans, constants are never merged with each other or
+ * into the weights: (y + k) - k rounds y, y * k / k may overflow, and (y + 1) * -2 is -0 where y * -2 - 2 is +0. */
 #include "ops/nn/fuse.h"
 #include <float.h>
 #include <math.h>
@@ -94,8 +94,7 @@ static bool take_division(tn_chain *chain, const tn_tensor *divisors) {
 }
 
 static bool take_affine(tn_chain *chain, const tn_pointwise *step) {
-  if (!tn_pointwise_is_affine(step) || step->has_channels_first || chain->epilogue.activation || !has_room(chain, 1))
-    return false;
+  if (!has_room(chain, 1)) return false;
   if (join_last_scale(chain, step)) return true;
   if (step->kind == TN_POINTWISE_NORMALIZE) return take_batch_norm(chain, step);
   if (step->kind == TN_POINTWISE_DIVIDE && !has_exact_reciprocals(step->operands[0]))
@@ -126,10 +125,12 @@ static bool take_leading_zero(tn_chain *chain, const tn_pointwise *step) {
   return true;
 }
 
-static bool take_clamp(tn_chain *chain, const tn_pointwise *step) {
+static bool take_clamp(const tn_fusion *fusion, tn_chain *chain, const tn_pointwise *step) {
   tn_epilogue *epilogue = &chain->epilogue;
   if (epilogue->activation > TN_ACTIVATION_CLAMP) return false;
-  if (step->is_reversed && (step->low == 0 || step->high == 0) && !take_leading_zero(chain, step)) return false;
+  bool has_leading_zero = step->is_reversed && (step->low == 0 || step->high == 0);
+  /* An engine's guard sees to the signs of zeros. */
+  if (has_leading_zero && !fusion->is_for_engines && !take_leading_zero(chain, step)) return false;
   epilogue->activation = TN_ACTIVATION_CLAMP;
   if (step->low > epilogue->high) { /* all but NaN becomes that bound */
     epilogue->low = INFINITY;
@@ -148,11 +149,15 @@ static bool take_leak(tn_chain *chain, float slope) {
 }
 
 /* For a node that reads the chain as its input `side`. */
-static bool take(const tn_fusion *fusion, const tn_node *node, size_t side, tn_chain *chain) {
+static bool take(const tn_fusion *fusion, uint32_t index, size_t side, tn_chain *chain) {
+  const tn_node *node = tn_fusion_node(fusion, index);
   tn_pointwise step = tn_pointwise_of(fusion->graph, node, side);
-  if (step.kind == TN_POINTWISE_CLAMP) return take_clamp(chain, &step);
+  if (step.kind == TN_POINTWISE_CLAMP) return take_clamp(fusion, chain, &step);
   if (step.kind == TN_POINTWISE_LEAKY) return take_leak(chain, step.slope);
-  if (has_channel_operands(&step, node, chain)) return take_affine(chain, &step);
+  if (has_channel_operands(&step, node, chain)) {
+    if (!tn_pointwise_is_affine(&step) || step.has_channels_first || chain->epilogue.activation) return false;
+    return fusion->is_for_engines ? tn_fuse_merge(fusion, index, chain, &step) : take_affine(chain, &step);
+  }
   return adds(&step) && step.operands[0]->count == node->outputs[0]->count &&
          take_residual(chain, node->inputs[1 - side]);
 }
@@ -163,7 +168,7 @@ bool tn_fuse_epilogue(const tn_fusion *fusion, uint32_t index) {
   for (size_t side = 0; side < sides; side++) {
     tn_chain *chain = tn_fusion_open_chain(fusion, node->inputs[side]);
     if (!chain || tn_fusion_input(fusion, node, side)->count != node->outputs[0]->count) continue;
-    if (!take(fusion, node, side, chain)) continue;
+    if (!take(fusion, index, side, chain)) continue;
     chain->has_gained = true;
     tn_fusion_extend(fusion, node->inputs[side].node, index);
     return true;
