@@ -117,8 +117,17 @@ tn_status tn_call_give(tn_call *call, size_t output, tn_tensor *tensor) {
   return store(call, output, tensor);
 }
 
+/* A kernel may refill the memory that it lends when it next runs, which can be in the same call of a graph. */
+static bool is_lent_by_kernel(const tn_call *call, const tn_tensor *tensor) {
+  if (!tensor || !tensor->is_lent) return false;
+  for (size_t i = 0; i < call->input_count; i++)
+    if (call->inputs[i] == tensor) return false;
+  return true;
+}
+
 tn_status tn_call_set_output(tn_call *call, size_t output, const tn_tensor *tensor) {
-  return tn_call_give(call, output, tn_retain(tensor));
+  return tn_call_give(call, output,
+                      is_lent_by_kernel(call, tensor) ? tn_tensor_keep(call->scope, tensor) : tn_retain(tensor));
 }
 
 void *tn_call_output(tn_call *call, size_t output) {

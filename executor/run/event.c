@@ -139,6 +139,10 @@ tn_status tn_event_set_outputs(const tn_event *sent, tn_list outputs) {
     chosen[i] = inherit_shape(event, event->outputs[i], chosen[i]);
     if (!chosen[i]) return tn_failure(s);
   }
+  for (size_t i = 0; i < outputs.count; i++) {
+    if (chosen[i]->is_lent) chosen[i] = tn_arena_adopt(s, &s->work->temporary, tn_tensor_keep(s, chosen[i]));
+    if (!chosen[i]) return tn_failure(s);
+  }
   /* What the hook has read stays valid until it returns. */
   for (size_t i = 0; i < outputs.count; i++) TN_TRY(tn_arena_hold(s, &s->work->temporary, event->outputs[i]));
   for (size_t i = 0; i < outputs.count; i++) {

@@ -1,8 +1,5 @@
 /* Memory that is wrapped with no destructor, and refilled between calls. */
 #include "tests/ops/array/helpers.h"
-#include <tenon/instrument.h>
-#include <tenon/record.h>
-#include <tenon/recording.h>
 
 TENON_SUITE(lent);
 
@@ -147,6 +144,38 @@ Test(lent, a_recording_has_each_filling_of_one_tensor) {
   for (const tn_recorded_op *op; tn_recording_next(s, recording, &op) == TN_OK && op;)
     if (!strcmp(op->op_type, "Neg")) cr_assert_eq(last_of(tn_recording_tensor(s, recording, op->inputs[0])), runs++);
   cr_assert_eq(runs, 4);
+}
+
+static tn_status lend_next(tn_call *call) {
+  return tn_call_set_output(call, 0, lend(tn_call_scope(call), buffer[0] + 1));
+}
+
+static tn_status lend_tenfold(const tn_event *event, void *user) {
+  (void)user;
+  if (strcmp(tn_event_op_type(event), "LendNext") != 0) return TN_OK;
+  return tn_event_set_outputs(event, TN_LIST(lend(tn_event_scope(event), 10 * buffer[0])));
+}
+
+static tn_status first_less_second(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
+  (void)user;
+  tn_tensor *first = tn_op_apply(scope, "LendNext", inputs, TN_NO_ATTRS);
+  outputs[0] = tn_subtract(scope, first, tn_op_apply(scope, "LendNext", inputs, TN_NO_ATTRS));
+  return TN_OK;
+}
+
+Test(lent, a_kernel_or_a_hook_may_refill_one_buffer_within_a_call) {
+  tn_op_def def = TN_OP_DEF_INIT;
+  def.name = "LendNext";
+  def.outputs = "y: float32";
+  def.flags = TN_OP_STATEFUL | TN_OP_MAKES_OUTPUTS;
+  def.kernel = lend_next;
+  assert_ok(tn_op_register(s, &def));
+  tn_graph *graph = traced(first_less_second, NULL, 0, 1);
+  cr_assert_eq(last_of(tn_graph_apply(s, graph, TN_NO_TENSORS)), 1 - 2);
+  tn_callback callback = TN_CALLBACK_INIT;
+  callback.after = lend_tenfold;
+  assert_made(tn_callback_add(s, &callback));
+  cr_assert_eq(last_of(tn_graph_apply(s, graph, TN_NO_TENSORS)), 30 - 310);
 }
 
 static void do_nothing(void *user) { (void)user; }

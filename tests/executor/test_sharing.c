@@ -130,3 +130,25 @@ Test(sharing, a_scope_draws_the_same_numbers_whatever_others_draw) {
   assert_same(got, second);
   tn_scope_free(other);
 }
+
+static tn_status draw_and_count(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
+  draw(scope, inputs, outputs, user);
+  outputs[0] = tn_host_apply(scope, counter, TN_LIST(outputs[0]));
+  return TN_OK;
+}
+
+Test(sharing, a_replay_in_a_new_scope_draws_what_was_recorded) {
+  counter = tn_host_new(s, "float count_turn(float x)", TN_CODE(count_turn), NULL, NULL);
+  tn_graph *graph = tn_graph_trace(s, "draw", draw_and_count, NULL, TN_NO_TENSORS, 1);
+  tn_recorder *recorder = tn_recorder_new(s, scratch_path("run.tnr"), NULL);
+  tn_watcher *watcher = tn_recorder_attach(s, recorder);
+  tn_tensor *recorded = tn_graph_apply(s, graph, TN_NO_TENSORS);
+  assert_ok(tn_callback_remove(s, watcher));
+  assert_ok(tn_recorder_close(s, recorder));
+  tn_scope *other = tn_scope_new(context);
+  assert_made(tn_replay_attach(other, tn_recording_open(s, scratch_path("run.tnr")), NULL, NULL));
+  turns = 0;
+  assert_same(tn_graph_apply(other, graph, TN_NO_TENSORS), recorded);
+  cr_assert_eq(turns, 0);
+  tn_scope_free(other);
+}
