@@ -132,6 +132,7 @@ typedef struct selection {
 
 static void pick(selection *picked, int axis) {
   picked->axes[picked->dims.rank] = axis;
+  /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the entries never name more axes than there are */
   picked->dims.items[picked->dims.rank++] = axis < 0 ? 1 : picked->ranges[axis].count;
 }
 
@@ -187,6 +188,7 @@ static tn_status write_selection(tn_call *call, tn_tensor *target, const selecti
   tn_dense_steps(target->shape, to_steps);
   tn_move move;
   tn_move_start(&move, (ptrdiff_t)input);
+  /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): in a kernel, every range is known */
   for (int i = 0; i < target->shape.rank; i++) move.to += picked->ranges[i].first * to_steps[i];
   for (int i = 0; i < slice.rank; i++) {
     int64_t count = slice.dims[i];

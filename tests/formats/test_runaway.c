@@ -9,10 +9,12 @@ TENON_SUITE(runaway);
 
 #define ENDLESS_NODES                                                                                                  \
   FLOAT_INPUT("x")                                                                                                     \
-  NODE("y", "Neg", IN("x") FLOATS) CONSTANT("one", "DT_FLOAT", "float_val: 1")                                         \
-      NODE("init", "While",                                                                                            \
-           IN("one") ATTR("T", "list { type: DT_FLOAT }") ATTR("cond", "func { name: 'same' }")                        \
-               ATTR("body", "func { name: 'same' }")) FUNCTION("same", "a", "")
+  NODE("y", "Neg", IN("x") FLOATS)                                                                                     \
+  CONSTANT("one", "DT_FLOAT", "float_val: 1")                                                                          \
+  NODE("init", "While",                                                                                                \
+       IN("one") ATTR("T", "list { type: DT_FLOAT }") ATTR("cond", "func { name: 'same' }")                            \
+           ATTR("body", "func { name: 'same' }"))                                                                      \
+  FUNCTION("same", "a", "")
 
 static tn_model *load_endless(void) {
   static const char text[] =
