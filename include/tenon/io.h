@@ -23,12 +23,19 @@ TN_API tn_status tn_npy_save(tn_scope *s, const tn_tensor *tensor, const char *p
 TN_API tn_tensor *tn_csv_load(tn_scope *s, const char *path, const tn_tensor *spec);
 TN_API tn_tensor *tn_csv_parse(tn_scope *s, const void *bytes, size_t length, const tn_tensor *spec);
 
+/* Reads, for each spec, the column that has its name in the table's header, as its type and laid out in its shape.
+ * Stores NULL where there is no such column. The other columns may hold anything. */
+TN_API tn_status tn_csv_load_columns(tn_scope *s, const char *path, tn_list specs, tn_tensor **columns);
+
 /* Reads a literal as in JSON: 3, -1.5, true, "text" or [[1, 2], [3, 4]]; also nan, inf, 1+2j, and \xNN in a string.
  * The shape is the literal's own, except that an empty list takes its further dimensions from `spec`. */
 TN_API tn_tensor *tn_literal_parse(tn_scope *s, const void *bytes, size_t length, const tn_tensor *spec);
 
 /* Reads a file's bytes as a scalar string. */
 TN_API tn_tensor *tn_bytes_load(tn_scope *s, const char *path);
+
+/* The same for text, in UTF-8 or in UTF-16 with its mark: the string is UTF-8, with "\n" for every kind of line end. */
+TN_API tn_tensor *tn_text_load(tn_scope *s, const char *path);
 
 /* Writes a concrete tensor as a literal, a row to a line, with no control character but the line ends. With more than
  * `max_elements` elements, "..." stands for the middle of each long dimension; long strings are cut too. With 0 nothing
