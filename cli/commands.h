@@ -31,6 +31,15 @@ tn_tensor *value_read(tn_scope *s, const char *value, const tn_tensor *spec);
 typedef enum value_kind { VALUE_LITERAL, VALUE_NPY, VALUE_CSV, VALUE_BYTES, VALUE_OTHER_FILE } value_kind;
 value_kind value_kind_of(const char *value);
 
+/* A file's bytes as a batch of one, of the rank that `spec` has. Passes a NULL on. */
+tn_tensor *bytes_as_batch(tn_scope *s, tn_tensor *bytes, const tn_tensor *spec);
+
+/* The file that a tensor has in a folder of --save or --inputs; the caller frees it. */
+char *saved_path(const char *folder, const char *name);
+
+/* Fails if two of these "inputs" or "outputs" have one such file. */
+tn_status check_saved_names(tn_scope *s, const char *folder, const char *kind, tn_names names);
+
 /* Fails if --save would write two of these names to one file. */
 tn_status outputs_check_names(tn_scope *s, tn_names names);
 

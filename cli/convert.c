@@ -303,6 +303,7 @@ static tn_status convert(cli_session *session, cli_words operands, tn_convert_op
   TN_TRY(session_load(session, operands.items[0]));
   engines_load_backend(session->s);
   TN_TRY(session_make_graph(session, true));
+  own_inputs += session->input_count - options.inputs.count; /* those of --inputs */
   TN_TRY(read_data(session, own_inputs, asked));
   return convert_all(session, operands.items[1], asked);
 }

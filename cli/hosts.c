@@ -99,11 +99,9 @@ static const char *end_of_binding(const char *line) {
 }
 
 static tn_status bind_from_file(tn_scope *s, tn_model *model, const char *path) {
-  const tn_string *file = tn_tensor_data(tn_bytes_load(s, path));
+  const tn_string *file = tn_tensor_data(tn_text_load(s, path));
   if (!file) return failure(s);
-  if (strlen(file->bytes) != file->length)
-    return tn_fail(s, TN_INVALID_ARGUMENT, "'%s' holds a NUL byte; a bindings file is text in UTF-8", path);
-  const char *line = file->bytes + (strncmp(file->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+  const char *line = file->bytes;
   for (size_t number = 1; *line; number++) {
     char *binding = trimmed(line, end_of_binding(line));
     tn_status status = *binding ? apply_binding(s, model, binding) : TN_OK;

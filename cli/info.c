@@ -55,9 +55,12 @@ static void print_site(const tn_model_site *site) {
   putchar(' ');
   print_dtypes(site->input_types, site->input_count);
   printf(" -> ");
-  print_dtypes(site->output_types, site->output_count);
+  if (site->is_missing_op && site->output_count > 1) /* whose order the file may not tell */
+    printf("%zu outputs", site->output_count);
+  else
+    print_dtypes(site->output_types, site->output_count);
   putchar('\n');
-  print_padded(site->binding, 0);
+  print_padded(*site->binding ? site->binding : "# No prototype follows from the file.", 0);
   putchar('\n');
 }
 

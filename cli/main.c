@@ -47,11 +47,17 @@ static int run_in_context(const cli_command *command, cli_words operands) {
   settings.threads = (int)options.threads;
   settings.check_hosts = options.check_hosts;
   settings.log = log_warning;
+  settings.max_bytes = (size_t)options.max_bytes;
+  settings.max_nodes = (size_t)options.max_nodes;
+  settings.max_rank = (int)options.max_rank;
+  settings.max_nesting = (int)options.max_nesting;
+  settings.max_call_depth = (int)options.max_call_depth;
   tn_context *context = tn_context_new(&settings);
   tn_scope *s = tn_scope_new(context);
   int exit_status = EXIT_FAILURE;
   if (s) {
     interrupts_cancel(s);
+    if (options.deadline > 0) deadline_start(s, options.deadline);
     exit_status = command->run(s, operands);
     progress_stop();
     interrupts_cancel(NULL);

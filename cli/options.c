@@ -12,6 +12,22 @@ cli_options options = {.threads = 1};
 
 enum { LONGEST_NAME = 40, MOST_OPTIONS = 128 };
 
+/* Each level takes some of the stack. */
+enum { MOST_DEPTH = 1000 };
+
+/* Every command has these. */
+static const cli_option limit_options[] = {
+    {"--deadline", "SECONDS", CLI_NUMBER, &options.deadline, .help = "fail if the command takes longer"},
+    {"--max-bytes", "BYTES", CLI_INTEGER, &options.max_bytes, .help = "of one tensor or file (4 GiB)", .least = 1},
+    {"--max-nodes", "N", CLI_INTEGER, &options.max_nodes, .help = "of a graph, with its calls inlined (1000000)",
+     .least = 1, .most = INT32_MAX},
+    {"--max-rank", "N", CLI_INTEGER, &options.max_rank, .help = "of a tensor", .least = 1, .most = TN_MAX_RANK},
+    {"--max-nesting", "N", CLI_INTEGER, &options.max_nesting,
+     .help = "of bodies in a graph, and messages in a file (48)", .least = 1, .most = MOST_DEPTH},
+    {"--max-call-depth", "N", CLI_INTEGER, &options.max_call_depth, .help = "of functions that call back in (64)",
+     .least = 1, .most = MOST_DEPTH},
+    {0}};
+
 /* All the options of a command, in the order of its tables. */
 typedef struct option_set {
   size_t count;
@@ -23,6 +39,8 @@ static option_set options_of(const cli_command *command) {
   for (size_t i = 0; i < TN_COUNT_OF(command->tables) && command->tables[i]; i++)
     for (const cli_option *option = command->tables[i]; option->name && set.count < MOST_OPTIONS; option++)
       set.items[set.count++] = option;
+  for (const cli_option *option = limit_options; option->name && set.count < MOST_OPTIONS; option++)
+    set.items[set.count++] = option;
   return set;
 }
 
@@ -160,6 +178,16 @@ void options_free(const cli_command *command, cli_words *operands) {
   for (size_t i = 0; i < set.count; i++)
     if (is_list(set.items[i])) free(((cli_words *)set.items[i]->variable)->items);
   free(operands->items);
+}
+
+const char *option_for_limit(const char *message) {
+  for (const cli_option *option = limit_options; option->name; option++) {
+    char field[LONGEST_NAME];
+    snprintf(field, sizeof field, "(%s", option->name + strlen("--"));
+    for (char *dash; (dash = strchr(field, '-'));) *dash = '_';
+    if (strstr(message, field)) return option->name;
+  }
+  return NULL;
 }
 
 void options_print_help(const cli_command *command) {

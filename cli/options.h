@@ -49,7 +49,7 @@ typedef struct cli_command {
 /* The options that docs/command.md lists. One that only a single file reads may have a variable in that file. */
 typedef struct cli_options {
   const char *signature, *save;
-  cli_words inputs, outputs, targets, binds, binding_files, plugins, inits;
+  cli_words inputs, input_sources, outputs, targets, binds, binding_files, plugins, inits;
   int64_t threads, repeat; /* `repeat` is 0 unless given */
   bool check_hosts;
 
@@ -61,6 +61,9 @@ typedef struct cli_options {
   const char *to, *precision;
   cli_words calibrations;
   int64_t port;
+
+  double deadline; /* this and the limits are 0 unless given */
+  int64_t max_bytes, max_nodes, max_rank, max_nesting, max_call_depth;
 } cli_options;
 
 extern cli_options options;
@@ -71,6 +74,9 @@ typedef enum cli_parsed { CLI_PARSED, CLI_HELP_WANTED, CLI_MISUSED } cli_parsed;
 cli_parsed options_parse(const cli_command *command, int count, char **arguments, cli_words *operands);
 void options_free(const cli_command *command, cli_words *operands);
 void options_print_help(const cli_command *command);
+
+/* The option that sets the limit which a message of the library names, as in "(max_bytes)"; or NULL. */
+const char *option_for_limit(const char *message);
 
 /* Reports wrong usage, with where to find help, and returns EXIT_USAGE. `command` may be NULL. */
 int usage_error(const cli_command *command, const char *format, ...) TN_PRINTF(2);

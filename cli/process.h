@@ -14,6 +14,10 @@ void threads_lend_to_blas(int count);
  * the cancelling. */
 void interrupts_cancel(tn_scope *s);
 
+/* Has what `s` runs fail after that time, which then counts as an interrupt. If the process is still there two seconds
+ * later, as in a host function that never returns, it is ended with status 1. */
+void deadline_start(tn_scope *s, double seconds);
+
 /* Whether one has come; and the same as a status, with the scope's error set. For loops outside the library. */
 bool is_interrupted(void);
 tn_status check_interrupt(tn_scope *s);

@@ -5,6 +5,8 @@
 const cli_option graph_options[] = {
     {"--signature", "KEY", CLI_TEXT, &options.signature, .help = "the signature of a SavedModel (serving_default)"},
     {"--input", "NAME=VALUE", CLI_PAIRS, &options.inputs, .help = "feed a key of the signature, or any tensor"},
+    {"--inputs", "FILE.csv|DIR", CLI_LIST, &options.input_sources,
+     .help = "feed each input from the column, or the NAME.npy, of its name"},
     {"--output", "NAME", CLI_LIST, &options.outputs, .help = "fetch a key of the signature, or any tensor"},
     {"--target", "NODE", CLI_LIST, &options.targets, .help = "run a node for its effect alone"},
     {0}};
@@ -53,44 +55,57 @@ static tn_status read_input(cli_session *session, size_t index, const tn_port *p
     tn_release(*input);
     if (!(*input = tn_retain(value_read(s, value, port->spec)))) return fail_within(s, "input", port->name);
   }
+  if (value_kind_of(value) == VALUE_BYTES) {
+    tn_tensor *batch = tn_retain(bytes_as_batch(s, *input, port->spec));
+    tn_release(*input);
+    *input = batch;
+    if (!batch) return fail_within(s, "input", port->name);
+  }
   tn_dtype given = tn_tensor_dtype(*input), wanted = tn_tensor_dtype(port->spec);
   if (given == wanted) return TN_OK;
   return tn_fail(s, TN_INVALID_ARGUMENT, "input '%s' takes %s, but '%s' holds %s; only literals and CSV are converted",
                  port->name, tn_dtype_name(wanted), value, tn_dtype_name(given));
 }
 
-static tn_status query_graph(cli_session *session, const char **names, bool allow_unbound) {
-  for (size_t i = 0; i < session->input_count; i++) {
+void session_add_input(cli_session *session, char *name, tn_tensor *value) {
+  size_t count = ++session->input_count;
+  session->input_names = must_have(realloc((void *)session->input_names, count * sizeof(char *)));
+  session->inputs = must_have(realloc((void *)session->inputs, count * sizeof(tn_tensor *)));
+  session->input_names[count - 1] = name;
+  session->inputs[count - 1] = tn_retain(value);
+}
+
+static tn_status gather_inputs(cli_session *session) {
+  for (size_t i = 0; i < options.inputs.count; i++) {
+    char *name = must_have(strndup(options.inputs.items[i], strcspn(options.inputs.items[i], "=")));
+    session_add_input(session, name, NULL);
     for (size_t j = 0; j < i; j++)
-      if (strcmp(names[i], names[j]) == 0)
-        return tn_fail(session->s, TN_INVALID_ARGUMENT, "input '%s' is given twice", names[i]);
-    TN_TRY(read_example(session, i, names[i]));
+      if (strcmp(name, session->input_names[j]) == 0)
+        return tn_fail(session->s, TN_INVALID_ARGUMENT, "input '%s' is given twice", name);
+    TN_TRY(read_example(session, i, name));
   }
+  return inputs_read_sources(session);
+}
+
+static tn_status query_graph(cli_session *session, bool allow_unbound) {
   tn_model_query query = TN_MODEL_QUERY_INIT;
   query.signature = options.signature;
-  query.inputs = (tn_names){session->input_count, names};
+  query.inputs = (tn_names){session->input_count, (const char **)session->input_names};
   query.examples = (tn_list){session->input_count, session->inputs};
   query.outputs = (tn_names){options.outputs.count, options.outputs.items};
   query.targets = (tn_names){options.targets.count, options.targets.items};
   query.targets_only =
-      options.targets.count && !options.outputs.count && !options.inputs.count && !options.signature && !options.save;
+      options.targets.count && !options.outputs.count && !session->input_count && !options.signature && !options.save;
   query.allow_unbound = allow_unbound;
   session->graph = tn_model_graph(session->s, session->model, &query);
   return session->graph ? TN_OK : failure(session->s);
 }
 
 tn_status session_make_graph(cli_session *session, bool allow_unbound) {
-  size_t count = session->input_count = options.inputs.count;
-  session->inputs = must_have(calloc(count + 1, sizeof *session->inputs));
-  char **names = must_have(calloc(count + 1, sizeof *names));
-  for (size_t i = 0; i < count; i++)
-    names[i] = must_have(strndup(options.inputs.items[i], strcspn(options.inputs.items[i], "=")));
-  tn_status status = query_graph(session, (const char **)names, allow_unbound);
-  for (size_t i = 0; i < count; i++) free(names[i]);
-  free(names);
-  TN_TRY(status);
-
-  for (size_t i = 0; i < count; i++) TN_TRY(read_input(session, i, &tn_graph_inputs(session->graph).items[i]));
+  TN_TRY(gather_inputs(session));
+  TN_TRY(query_graph(session, allow_unbound));
+  for (size_t i = 0; i < options.inputs.count; i++)
+    TN_TRY(read_input(session, i, &tn_graph_inputs(session->graph).items[i]));
   tn_ports outputs = tn_graph_outputs(session->graph);
   const char **output_names = must_have(calloc(outputs.count + 1, sizeof *output_names));
   for (size_t i = 0; i < outputs.count; i++) output_names[i] = outputs.items[i].name;
@@ -104,7 +119,8 @@ static tn_status check_all_given(const cli_session *session) {
   tn_ports ports = tn_graph_inputs(session->graph);
   size_t missing = ports.count - session->input_count;
   if (missing == 0) return TN_OK;
-  tn_fail(s, TN_INVALID_ARGUMENT, missing == 1 ? "an input is missing; add:" : "inputs are missing; add:");
+  tn_fail(s, TN_INVALID_ARGUMENT, "%s missing%s; add:", missing == 1 ? "an input is" : "inputs are",
+          options.input_sources.count ? ", with no column or file of that name among --inputs" : "");
   for (size_t i = session->input_count; i < ports.count && i < session->input_count + 100; i++) {
     const tn_port *port = &ports.items[i];
     char shape[96];
@@ -146,7 +162,11 @@ int session_close(cli_session *session, tn_status outcome, bool deliver) {
     if (features[i]->finish) exit_status |= report_status(session->s, features[i]->finish(session, outcome));
   if (deliver && exit_status == EXIT_SUCCESS)
     exit_status = report_status(session->s, outputs_deliver(session->s, session->output_names, session->outputs));
-  for (size_t i = 0; i < session->input_count; i++) tn_release(session->inputs[i]);
+  for (size_t i = 0; i < session->input_count; i++) {
+    tn_release(session->inputs[i]);
+    free(session->input_names[i]);
+  }
+  free((void *)session->input_names);
   free(session->inputs);
   free((void *)session->output_names.items);
   free(session->outputs);

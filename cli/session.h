@@ -10,7 +10,8 @@ typedef struct cli_session {
   const char *path;
   tn_model *model;
   tn_graph *graph;
-  size_t input_count; /* of those given with --input, which are the graph's first */
+  size_t input_count; /* of those given with --input and then --inputs, which are the graph's first */
+  char **input_names;
   tn_tensor **inputs; /* retained */
   tn_names output_names;
   tn_tensor **outputs;     /* of the last call, until the scope is reset */
@@ -34,7 +35,7 @@ typedef struct cli_feature {
 extern const cli_feature engine_feature, watch_feature, stream_feature;
 extern const cli_option engine_options[], watch_options[], stream_options[];
 
-/* --signature, --input, --output and --target; and --save and --repeat. */
+/* --signature, --input, --inputs, --output and --target; and --save and --repeat. */
 extern const cli_option graph_options[], result_options[];
 
 #define RUN_TABLES                                                                                                     \
@@ -45,6 +46,10 @@ tn_status session_load(cli_session *session, const char *path);
 
 /* Makes the graph and reads the inputs that are given. */
 tn_status session_make_graph(cli_session *session, bool allow_unbound);
+
+/* For session_make_graph: adds an input, taking its name and retaining its value; and adds those of --inputs. */
+void session_add_input(cli_session *session, char *name, tn_tensor *value);
+tn_status inputs_read_sources(cli_session *session);
 
 /* Fails unless every input is given, and starts the features. */
 tn_status session_start(cli_session *session);

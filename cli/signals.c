@@ -6,10 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 static _Atomic(tn_scope *) cancelled_scope;
-static atomic_bool interrupted;
+static atomic_bool interrupted, is_overdue;
 
 static void on_interrupt(int number) {
   (void)number;
@@ -27,7 +28,11 @@ void interrupts_cancel(tn_scope *s) {
 
 bool is_interrupted(void) { return atomic_load_explicit(&interrupted, memory_order_relaxed); }
 
-tn_status check_interrupt(tn_scope *s) { return is_interrupted() ? tn_fail(s, TN_CANCELLED, "cancelled") : TN_OK; }
+tn_status check_interrupt(tn_scope *s) {
+  if (!is_interrupted()) return TN_OK;
+  return is_overdue ? tn_fail(s, TN_DEADLINE_EXCEEDED, "the deadline has passed")
+                    : tn_fail(s, TN_CANCELLED, "cancelled");
+}
 
 static const struct {
   int number;
@@ -64,6 +69,27 @@ static void say_blamed(void) {
     say(" at node");
     say_name(blamed.node);
   }
+}
+
+static void on_deadline(int number) {
+  (void)number;
+  bool is_second = atomic_exchange(&is_overdue, true);
+  interrupted = true;
+  if (!is_second) return;
+  if (blamed.kind) say_blamed();
+  say(blamed.kind ? " is still running" : "tenon: the work is still going on");
+  say(" after the deadline, so the process is ended\n");
+  _exit(EXIT_FAILURE);
+}
+
+void deadline_start(tn_scope *s, double seconds) {
+  enum { GRACE_SECONDS = 2, MOST_SECONDS = 1 << 26 };
+  if (seconds > MOST_SECONDS) return;
+  tn_scope_set_deadline(s, seconds);
+  int64_t microseconds = (int64_t)(seconds * 1e6) + 1;
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_deadline}, NULL);
+  setitimer(ITIMER_REAL, &(struct itimerval){{GRACE_SECONDS, 0}, {microseconds / 1000000, microseconds % 1000000}},
+            NULL);
 }
 
 static void on_crash(int number) {

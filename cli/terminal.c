@@ -1,5 +1,6 @@
 #include "terminal.h"
 
+#include "options.h"
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -46,6 +47,8 @@ int report_status(const tn_scope *s, tn_status status) {
   if (status == TN_OK) return EXIT_SUCCESS;
   progress_stop();
   report("%s", *tn_error_message(s) ? tn_error_message(s) : tn_status_name(status));
+  const char *option = status == TN_LIMIT_EXCEEDED ? option_for_limit(tn_error_message(s)) : NULL;
+  if (option) fprintf(stderr, "%s sets that limit.\n", option);
   return EXIT_FAILURE;
 }
 
@@ -63,7 +66,8 @@ static size_t write_escaped(FILE *file, tn_escaping escaping, tn_string text) {
 
 size_t print_escaped(FILE *file, const char *text, bool keeps_lines) {
   for (size_t width = 0;; text++, width++) {
-    size_t length = strcspn(text, keeps_lines ? "\n" : "");
+    const char *end = keeps_lines ? strstr(text, "\n  ") : NULL;
+    size_t length = end ? (size_t)(end - text) : strlen(text);
     width += write_escaped(file, TN_ESCAPE_TERMINAL, (tn_string){length, text});
     text += length;
     if (!*text) return width;

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <tenon/tenon.h>
 
-/* Prints "tenon: MESSAGE" on standard error, escaped but for line ends. Safe from any thread. */
+/* Prints "tenon: MESSAGE" on standard error, as print_escaped does with `keeps_lines`. Safe from any thread. */
 void report(const char *format, ...) TN_PRINTF(1);
 void report_list(const char *format, va_list arguments);
 
@@ -22,7 +22,8 @@ char *format_text(const char *format, ...) TN_PRINTF(1) __attribute__((returns_n
 /* Whether a byte of UTF-8 is the first of its character. */
 static inline bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
 
-/* Writes text with \xNN for control characters and bytes that are not UTF-8; returns the characters written. */
+/* Writes text with \xNN for control characters and bytes that are not UTF-8; returns the characters written.
+ * `keeps_lines` spares a line end before an indented line, as messages have them; any other has come from a name. */
 size_t print_escaped(FILE *file, const char *text, bool keeps_lines);
 
 /* The same for one line on standard output, with spaces after it up to `width`. */

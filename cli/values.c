@@ -35,11 +35,19 @@ static tn_tensor *read_other_file(tn_scope *s, const char *path, const tn_tensor
   return tensor;
 }
 
+tn_tensor *bytes_as_batch(tn_scope *s, tn_tensor *bytes, const tn_tensor *spec) {
+  int rank = spec ? tn_tensor_shape(spec).rank : 0;
+  if (!bytes || rank <= 0) return bytes;
+  int64_t ones[TN_MAX_RANK];
+  for (int axis = 0; axis < rank; axis++) ones[axis] = 1;
+  return tn_tensor_copy(s, TN_STRING, (tn_shape){rank, ones}, tn_tensor_data(bytes));
+}
+
 tn_tensor *value_read(tn_scope *s, const char *value, const tn_tensor *spec) {
   switch (value_kind_of(value)) {
   case VALUE_NPY: return tn_npy_load(s, value);
   case VALUE_CSV: return tn_csv_load(s, value, spec);
-  case VALUE_BYTES: return tn_bytes_load(s, value + 1);
+  case VALUE_BYTES: return bytes_as_batch(s, tn_bytes_load(s, value + 1), spec);
   case VALUE_OTHER_FILE: return read_other_file(s, value, spec);
   default: break;
   }
@@ -50,12 +58,12 @@ tn_tensor *value_read(tn_scope *s, const char *value, const tn_tensor *spec) {
   return tensor;
 }
 
-static char *saved_path(const char *name) {
+char *saved_path(const char *folder, const char *name) {
   tn_string rest = {strlen(name), name};
   size_t size = rest.length + 1; /* this escaping makes nothing longer */
   char *file_name = must_have(malloc(size));
   tn_escape(TN_ESCAPE_FILE_NAME, &rest, file_name, size);
-  char *path = format_text("%s/%s.npy", options.save, file_name);
+  char *path = format_text("%s/%s.npy", folder, file_name);
   free(file_name);
   return path;
 }
@@ -69,19 +77,23 @@ static int by_path(const void *a, const void *b) {
   return strcmp(((const saved_output *)a)->path, ((const saved_output *)b)->path);
 }
 
-tn_status outputs_check_names(tn_scope *s, tn_names names) {
-  if (!options.save) return TN_OK;
+tn_status check_saved_names(tn_scope *s, const char *folder, const char *kind, tn_names names) {
   saved_output *saved = must_have(calloc(names.count + 1, sizeof *saved));
-  for (size_t i = 0; i < names.count; i++) saved[i] = (saved_output){saved_path(names.items[i]), names.items[i]};
+  for (size_t i = 0; i < names.count; i++)
+    saved[i] = (saved_output){saved_path(folder, names.items[i]), names.items[i]};
   qsort(saved, names.count, sizeof *saved, by_path);
   tn_status status = TN_OK;
   for (size_t i = 1; i < names.count && status == TN_OK; i++)
     if (by_path(&saved[i - 1], &saved[i]) == 0 && strcmp(saved[i - 1].name, saved[i].name) != 0)
-      status = tn_fail(s, TN_INVALID_ARGUMENT, "the outputs '%s' and '%s' would both be saved as '%s'",
+      status = tn_fail(s, TN_INVALID_ARGUMENT, "the %s '%s' and '%s' would both be saved as '%s'", kind,
                        saved[i - 1].name, saved[i].name, saved[i].path);
   for (size_t i = 0; i < names.count; i++) free(saved[i].path);
   free(saved);
   return status;
+}
+
+tn_status outputs_check_names(tn_scope *s, tn_names names) {
+  return options.save ? check_saved_names(s, options.save, "outputs", names) : TN_OK;
 }
 
 tn_status make_folders(tn_scope *s, const char *path) {
@@ -100,7 +112,7 @@ tn_status make_folders(tn_scope *s, const char *path) {
 static tn_status save_outputs(tn_scope *s, tn_names names, tn_tensor *const *tensors) {
   tn_status status = make_folders(s, options.save);
   for (size_t i = 0; i < names.count && status == TN_OK; i++) {
-    char *path = saved_path(names.items[i]);
+    char *path = saved_path(options.save, names.items[i]);
     status = tn_npy_save(s, tensors[i], path);
     free(path);
   }

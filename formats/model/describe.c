@@ -117,6 +117,7 @@ static int compare_ops(const void *a, const void *b) {
 
 static tn_status fill_description(tn_scope *s, tn_model *model, description *d) {
   TN_TRY(survey_described(s, model, describe_node, d));
+  TN_TRY(tn_group_sites(s, d->sites.items, d->sites.count, NULL));
   if (!model->signatures.count) TN_TRY(describe_ends(s, model, d));
   if (d->ops.count) qsort(d->ops.items, d->ops.count, sizeof *d->ops.items, compare_ops);
   d->info.format = model->format;

@@ -163,6 +163,19 @@ tn_status tn_stop_at_site(const tn_visit *visit, void *user);
 /* Describes a node that needs a binding, in `arena`. */
 tn_status tn_describe_site(const tn_visit *visit, tn_arena *arena, tn_model_site *site);
 
+/* The binding of a site that has all else, in `arena`: "" if none is known to be right; NULL on failure. */
+const char *tn_suggest_binding(const tn_visit *visit, tn_arena *arena, const tn_model_site *site);
+
+/* The name by which a missing op's output is read, with ":INDEX" unless that is 0; "" if it is read by its number; NULL
+ * on failure. */
+const char *tn_output_label(const tn_visit *visit, tn_arena *arena, size_t output);
+
+/* One binding serves all nodes of a missing op, so this withdraws it where they need different ones. `node_counts`, if
+ * not NULL, starts zeroed, and gets their number at the first of them, and 1 at each host node. */
+tn_status tn_group_sites(tn_scope *s, tn_model_site *sites, size_t count, size_t *node_counts);
+
+bool tn_is_first_generation_control_flow(const char *op_type);
+
 /* Fails with TN_FAILED_PRECONDITION if any of the nodes needs a binding, listing them all. */
 tn_status tn_refuse_unbound(const tn_reading *graph, const tn_binding *bindings, const tn_order *order);
 

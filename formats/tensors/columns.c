@@ -15,7 +15,7 @@ typedef struct table {
   column *columns;
   size_t column_count;
   TN_VECTOR(column *) by_place; /* for each cell of the header; NULL where it is not wanted */
-  size_t named_width; /* of the header, without the empty cells at its end */
+  size_t named_width;           /* of the header, without the empty cells at its end */
   size_t header_row, header_line, rows;
   tn_marks marks;
   char mark;
@@ -103,7 +103,8 @@ static tn_status survey_rows(table *in) {
                      grid->count, grid->count == 1 ? "" : "s", in->header_line, width);
   }
   TN_TRY(grid->status);
-  return in->rows ? TN_OK : tn_fail(in->s, TN_INVALID_ARGUMENT, "no row follows the header in line %zu", in->header_line);
+  return in->rows ? TN_OK
+                  : tn_fail(in->s, TN_INVALID_ARGUMENT, "no row follows the header in line %zu", in->header_line);
 }
 
 static tn_status make_tensors(table *in) {

@@ -206,7 +206,7 @@ static tn_grid_cell read_cell(tn_grid *grid) {
   grid->written++;
   tn_grid_cell cell = {(char *)tn_text_string(held), held->failed ? 0 : held->length};
   while (cell.length > quoted_length && is_padding(grid, cell.bytes[cell.length - 1])) cell.length--;
-  if (quoted_length && !grid->of_strings) trim(&cell);
+  if (grid->has_quoted && !grid->of_strings) trim(&cell);
   return cell;
 }
 

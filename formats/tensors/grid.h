@@ -14,10 +14,10 @@ typedef struct tn_grid_cell {
 typedef struct tn_grid {
   tn_scope *s;
   const tn_file *file;
-  tn_status status; /* once this is a failure, there are no more rows or cells */
-  bool of_strings;  /* else lines that start with '#', and empty cells at the end of a row, are dropped */
-  char separator;   /* ' ' stands for any run of spaces and tabs, and '\n' for none */
-  bool is_stated;   /* the separator was given by a first line such as "sep=;" */
+  tn_status status;     /* once this is a failure, there are no more rows or cells */
+  bool of_strings;      /* else lines that start with '#', and empty cells at the end of a row, are dropped */
+  char separator;       /* ' ' stands for any run of spaces and tabs, and '\n' for none */
+  bool is_stated;       /* the separator was given by a first line such as "sep=;" */
   bool has_bare_commas; /* each row of numbers reads like 12 or 12,5: one number with a decimal comma, or two numbers */
 
   size_t line;    /* where the row starts */

@@ -82,10 +82,11 @@ typedef struct tn_model_site {
   const char *op_type;
   const char *token;     /* of a PyFunc, or the name of a saved host call; else "" */
   const char *prototype; /* of a saved host call; else "" */
-  const char *binding;   /* a pattern for a binding: "TARGET=LIBRARY:PROTOTYPE" */
+  const char *binding;   /* a pattern, "TARGET=LIBRARY:PROTOTYPE"; "" for a missing op that none is known to fit */
   bool is_missing_op;    /* else it is a host node */
   size_t input_count, output_count;
-  const tn_dtype *input_types, *output_types; /* TN_NO_DTYPE where the file does not tell */
+  /* TN_NO_DTYPE where the file does not tell. Nor does a function tell the order of a missing op's outputs. */
+  const tn_dtype *input_types, *output_types;
 } tn_model_site;
 
 /* It only grows at the end. */

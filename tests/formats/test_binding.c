@@ -22,8 +22,8 @@ Test(binding, an_unbound_node_is_named_with_its_token_and_runs_once_bound) {
 Test(binding, one_error_lists_all_that_is_missing_and_needed) {
   tn_model *model = parse(FLOAT_INPUT("x") NODE("a", "First", IN("x")) NODE("b", "Second", IN("a")) PY_FUNC(
       "c", "b", "t") NODE("d", "Third", IN("c")) NODE("e", "Third", IN("d")) NODE("unused", "Fourth", IN("x")));
-  assert_error(!graph_between(model, NO_NAMES, TN_NAMES("e")),
-               "--bind 'First=", "--bind 'Second=", "--bind 't=", "Third, in node 'd' and 1 more");
+  assert_error(!graph_between(model, NO_NAMES, TN_NAMES("e")), "missing op First", "missing op Second",
+               "--bind 't=", "Third, in node 'd' and 1 more");
   cr_assert_null(strstr(tn_error_message(s), "Fourth"));
 }
 

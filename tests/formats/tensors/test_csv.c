@@ -1,6 +1,7 @@
 #include "texts.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 TENON_SUITE(csv);
@@ -149,3 +150,78 @@ static tn_status read_decimal_commas(void) {
 }
 
 Test(csv, survives_each_failed_allocation) { cr_assert_gt(fail_each_allocation(read_decimal_commas), 0); }
+
+Test(csv, a_long_table_is_read_in_little_more_memory_than_its_tensor) {
+  enum { COUNT = 200000 };
+  const char *const ends[] = {"\n", "\r\n", "\r", ";"};
+  char *text = malloc((size_t)COUNT * 16);
+  for (size_t kind = 0; kind < sizeof ends / sizeof *ends; kind++) {
+    size_t length = 0;
+    for (int i = 0; i < COUNT; i++) length += (size_t)sprintf(text + length, "%d.5%s", i, ends[kind]);
+    size_t before = allocated_bytes();
+    tn_tensor *got = csv(text);
+    assert_shape(got, "[200000]");
+    cr_assert_lt(allocated_bytes() - before, 2 * COUNT * sizeof(double));
+    size_t right = 0;
+    while (right < COUNT && tn_tensor_number(got, right) == (double)right + 0.5) right++;
+    cr_assert_eq(right, COUNT);
+    stpcpy(text + length, "1e");
+    assert_error(!csv(text), "200001");
+  }
+  free(text);
+}
+
+Test(csv, a_quoted_string_may_be_longer_than_the_window) {
+  enum { LINES = 100000 };
+  char *text = malloc((size_t)LINES * 5 + 8), *at = stpcpy(text, "\"");
+  for (int i = 0; i < LINES; i++) at = stpcpy(at, "\"\",\r\n");
+  stpcpy(at, "\"\r\nz");
+  tn_tensor *got = csv_for(TN_STRING, TN_ANY_SHAPE, text);
+  assert_string(got, 1, "z");
+  cr_assert_eq(((const tn_string *)tn_tensor_data(got))->length, LINES * 3);
+  free(text);
+}
+
+static tn_tensor *columns[3];
+
+static tn_status load_columns(void) {
+  tn_list specs =
+      TN_LIST(tn_tensor_spec(s, TN_FLOAT32, TN_SHAPE(TN_UNKNOWN, 1), "size"),
+              tn_tensor_spec(s, TN_STRING, TN_ANY_SHAPE, "town"), tn_tensor_spec(s, TN_INT64, TN_SCALAR, "n"));
+  return tn_csv_load_columns(s, scratch_path("table.csv"), specs, columns);
+}
+
+static tn_status columns_of(const char *text) {
+  write_file(scratch_path("table.csv"), text, strlen(text));
+  return load_columns();
+}
+
+Test(csv, columns_are_found_by_their_names) {
+  const char *const files[] = {"id,town,size\na,\"Ulm, DE\",1.5\nb,007,-2\n",
+                               "Sizes, by town\r\r\"size\";note;town;\r1,5;1.234;Ulm, DE;\r\xe2\x88\x92"
+                               "2;;007;\r;;;\r",
+                               "\xef\xbb\xbftown\tsize\r\nUlm, DE\t 1.5 \r\n007\t-2",
+                               "sep=|\n|size|town\n0|1.5|Ulm, DE\n1|-2|007"};
+  for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
+    assert_ok(columns_of(files[i]));
+    assert_same(columns[0], literal(TN_FLOAT32, "[[1.5], [-2]]"));
+    assert_same(columns[1], literal(TN_STRING, "[\"Ulm, DE\", \"007\"]"));
+    cr_assert_null(columns[2]);
+  }
+  cr_assert_gt(fail_each_allocation(load_columns), 5);
+  assert_ok(columns_of("size\n1,5\n"));
+  assert_same(columns[0], literal(TN_FLOAT32, "[[1.5]]"));
+  assert_ok(columns_of("1,2\n3,4\n"));
+  cr_assert(!columns[0] && !columns[1] && !columns[2]);
+}
+
+Test(csv, a_column_that_is_in_doubt_is_refused) {
+  assert_error(columns_of("id,size\na,1\nb,c,2\n"), "line 3 has 3 values", "2 columns");
+  assert_error(columns_of("size,id\n1,a\n2\n"), "line 3 has 1 value");
+  assert_error(columns_of("id,size\na,1\nb,\n"), "column 'size'", "line 3, column 2", "missing");
+  assert_error(columns_of("size,size\n1,2\n"), "both named 'size'");
+  assert_error(columns_of("size\n1,234\n"), "thousands");
+  assert_error(columns_of("n\n1\n2\n"), "column 'n'", "does not fit");
+  assert_error(columns_of("size,town\n"), "no row");
+  assert_error(columns_of("size,town\n1,\"Ulm\n"), "never closed");
+}
