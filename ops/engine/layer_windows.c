@@ -170,7 +170,20 @@ static const float *make_bias(tn_layering *l, const product *p) {
   return bias;
 }
 
-/* Folds the scale into the weights and rounds them. A layer stays in FP32 if folding has made one too large. */
+/* Whether each channel that is not all zeros has a weight that is a normal float16. Below that, they lose their bits.
+ */
+static bool suit_float16(const float *weights, size_t rows, size_t outputs) {
+  for (size_t column = 0; column < outputs; column++) {
+    float largest = 0;
+    for (size_t row = 0; row < rows && largest < 0x1p-14f; row++)
+      largest = fmaxf(largest, fabsf(weights[row * outputs + column]));
+    if (largest > 0 && largest < 0x1p-14f) return false;
+  }
+  return true;
+}
+
+/* Folds the scale into the weights and rounds them. A layer stays in FP32 if one is too large, or a channel's all too
+ * small. */
 static tn_status fill_weights(tn_layering *l, const product *p, tn_layer *layer) {
   const tn_tensor *given = tn_layering_tensor(l, 1);
   size_t outputs = (size_t)p->outputs, rows = given->count / outputs;
@@ -190,6 +203,7 @@ static tn_status fill_weights(tn_layering *l, const product *p, tn_layer *layer)
       weights[row * outputs + column] = weight;
     }
   l->guard->never_passes |= may_overflow && p->scale; /* a small scale would hide that */
+  if (l->engine->precision == TN_PRECISION_FP16 && fits) fits = suit_float16(weights, rows, outputs);
   layer->precision = fits ? l->engine->precision : TN_PRECISION_FP32;
   for (size_t i = 0; layer->precision == TN_PRECISION_FP16 && i < given->count; i++)
     weights[i] = tn_float16_to_float(tn_float_to_float16(weights[i]));

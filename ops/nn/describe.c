@@ -104,6 +104,7 @@ tn_norm_terms tn_norm_terms_of(tn_norm_terms given, float variance, float epsilo
   enum { MOST_FOLDED = 64 };
   given.scale /= sqrtf(variance + epsilon);
   double folded = (double)given.mean * given.scale;
-  if (is_training || given.mean == 0 || !(fabs(folded) <= MOST_FOLDED)) return given;
+  if (is_training || given.mean == 0 || tn_is_negative_zero(given.offset) || !(fabs(folded) <= MOST_FOLDED))
+    return given;
   return (tn_norm_terms){0, given.scale, (float)(given.offset - folded)};
 }

@@ -72,6 +72,8 @@ typedef struct tn_affine {
   double factor, shift;
 } tn_affine;
 
+static inline bool tn_is_negative_zero(double value) { return value == 0 && signbit(value); }
+
 /* The shift that changes nothing. Adding +0 would turn -0 into +0. */
 #define TN_NO_SHIFT (-0.f)
 
@@ -80,7 +82,8 @@ typedef struct tn_norm_terms {
   float mean, scale, offset;
 } tn_norm_terms;
 
-/* In inference the mean goes into the offset, which saves a step, unless it is so large that precision would be lost.
+/* In inference the mean goes into the offset, which saves a step, unless it is so large that precision would be lost,
+ * or the offset is -0, which lets the sign of a zero through.
  */
 tn_norm_terms tn_norm_terms_of(tn_norm_terms given, float variance, float epsilon, bool is_training);
 

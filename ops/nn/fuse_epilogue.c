@@ -20,8 +20,6 @@ static bool has_channel_operands(const tn_pointwise *step, const tn_node *node, 
 
 static bool adds(const tn_pointwise *step) { return step->kind == TN_POINTWISE_ADD || step->kind == TN_POINTWISE_BIAS; }
 
-static bool is_negative_zero(float value) { return value == 0 && signbit(value); }
-
 static bool has_room(const tn_chain *chain, size_t stages) { return chain->epilogue.stages + stages <= TN_MOST_STAGES; }
 
 /* Appends a stage that changes nothing, and returns its scales. Its shifts follow them. */
@@ -46,7 +44,7 @@ static tn_norm_terms norm_terms_at(const tn_pointwise *step, size_t channel) {
 static bool take_batch_norm(tn_chain *chain, const tn_pointwise *step) {
   bool has_means = false;
   for (size_t channel = 0; channel < chain->channels; channel++)
-    has_means |= !is_negative_zero(-norm_terms_at(step, channel).mean);
+    has_means |= !tn_is_negative_zero(-norm_terms_at(step, channel).mean);
   if (!has_room(chain, 1 + has_means)) return false;
   float *first_shifts = has_means ? add_stage(chain) + chain->channels : NULL, *scales = add_stage(chain);
   for (size_t channel = 0; channel < chain->channels; channel++) {
@@ -68,7 +66,7 @@ static bool join_last_scale(tn_chain *chain, const tn_pointwise *step) {
   float *shifts = tn_chain_next_terms(chain) - chain->channels;
   const float *added = step->operands[0]->data;
   for (size_t channel = 0; channel < chain->channels; channel++)
-    if (!is_negative_zero(shifts[channel]) ||
+    if (!tn_is_negative_zero(shifts[channel]) ||
         !(fabsf(added[channel]) >= FLT_MIN && fabsf(added[channel]) <= MOST_JOINED))
       return false;
   memcpy(shifts, added, chain->channels * sizeof *shifts);
@@ -115,11 +113,13 @@ static bool take_residual(tn_chain *chain, tn_edge residual) {
   return true;
 }
 
+static bool has_negative_zero(float low, float high) { return tn_is_negative_zero(low) || tn_is_negative_zero(high); }
+
 /* Of two zeros, Maximum and Minimum give the first, and a clamp gives x. Adding +0 to x makes them agree on a bound of
  * +0 that comes first, unless an earlier bound brings -0 back. */
 static bool take_leading_zero(tn_chain *chain, const tn_pointwise *step) {
-  if (is_negative_zero(step->low) || is_negative_zero(step->high) || is_negative_zero(chain->epilogue.low) ||
-      is_negative_zero(chain->epilogue.high) || !has_room(chain, 1))
+  if (has_negative_zero(step->low, step->high) || has_negative_zero(chain->epilogue.low, chain->epilogue.high) ||
+      !has_room(chain, 1))
     return false;
   memset(add_stage(chain) + chain->channels, 0, chain->channels * sizeof(float));
   return true;
@@ -129,8 +129,11 @@ static bool take_clamp(const tn_fusion *fusion, tn_chain *chain, const tn_pointw
   tn_epilogue *epilogue = &chain->epilogue;
   if (epilogue->activation > TN_ACTIVATION_CLAMP) return false;
   bool has_leading_zero = step->is_reversed && (step->low == 0 || step->high == 0);
-  /* An engine's guard sees to the signs of zeros. */
-  if (has_leading_zero && !fusion->is_for_engines && !take_leading_zero(chain, step)) return false;
+  if (fusion->is_for_engines) { /* their guard sees to the signs of zeros, if no bound of -0 is hidden from it */
+    if (has_negative_zero(step->low, step->high)) return false;
+  } else if (has_leading_zero && !take_leading_zero(chain, step)) {
+    return false;
+  }
   epilogue->activation = TN_ACTIVATION_CLAMP;
   if (step->low > epilogue->high) { /* all but NaN becomes that bound */
     epilogue->low = INFINITY;

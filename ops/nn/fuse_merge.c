@@ -15,7 +15,7 @@ static tn_affine merged(tn_affine first, tn_affine next) {
   return (tn_affine){first.factor * next.factor, first.shift * next.factor + next.shift};
 }
 
-static bool is_shift(double shift) { return shift != 0 || !signbit(shift); }
+static bool is_shift(double shift) { return !tn_is_negative_zero(shift); }
 
 /* Whether the node's one reader adds a constant, after which the sign of a zero does not show. */
 static bool is_shifted_next(const tn_fusion *fusion, uint32_t index) {

@@ -2,6 +2,7 @@
 #include "tests/ops/nn/common.h"
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 TENON_SUITE(fuse);
 
@@ -319,11 +320,14 @@ static tn_status run_sequence(tn_scope *scope, tn_list inputs, tn_tensor **outpu
   return TN_OK;
 }
 
-static void each_sequence(void) {
+/* Engines may round once more. */
+static void check_sequences(bool in_engines) {
   static sequence sequences[] = {
       {2.3f, 2, {{"AddV2", 12582912, false}, {"Sub", 12582912, false}}},
       {1e10f, INFINITY, {{"Mul", 1e30f, false}, {"RealDiv", 1e30f, false}}},
       {1e-20f, 0, {{"Mul", 1e-30f, false}, {"Mul", 1e30f, false}}},
+      {1, 1e-30f, {{"Mul", 1e-30f, false}}},
+      {-1, -0.f, {{"Minimum", 0, false}, {"Maximum", -0.f, false}}},
       {41, 1, {{"RealDiv", 41, false}}},
       {0, -0.f, {{"Neg", 0, false}}},
       {-1, -0.f, {{"AddV2", 1, false}, {"Mul", -2, false}}},
@@ -336,15 +340,29 @@ static void each_sequence(void) {
   };
   for (sequence *given = sequences; given < sequences + COUNT_OF(sequences); given++) {
     tn_tensor *x = tensor_of(TN_FLOAT32, TN_SHAPE(1, 1), given->x);
-    tn_tensor *y = tn_graph_apply(s, tn_graph_trace(s, "sequence", run_sequence, given, TN_LIST(x), 1), TN_LIST(x));
+    tn_graph *graph = tn_graph_trace(s, "sequence", run_sequence, given, TN_LIST(x), 1);
+    tn_convert_options options = {.size = sizeof options, .precision = TN_PRECISION_FP16};
+    if (in_engines) graph = tn_graph_convert(s, graph, &options, NULL);
+    cr_assert_eq(tn_graph_engine_count(graph), in_engines);
+    tn_tensor *y = tn_graph_apply(s, graph, TN_LIST(x));
     assert_made(y);
     double got = tn_tensor_number(y, 0);
-    cr_assert(got == given->expected && !signbit(got) == !signbit(given->expected), "sequence %td gives %g",
-              given - sequences, got);
+    bool is_near = in_engines && fabs(got / given->expected - 1) < 1e-3;
+    cr_assert((got == given->expected || is_near) && !signbit(got) == !signbit(given->expected),
+              "sequence %td gives %g", given - sequences, got);
   }
 }
 
+static void each_sequence(void) { check_sequences(false); }
+
 Test(fuse, keeps_each_rounding_each_overflow_and_the_sign_of_zero) { for_each_level(1, each_sequence); }
+
+Test(fuse, keeps_them_for_engines_too) {
+  if (access(BUILD_DIR "/" TN_ONEDNN_PLUGIN, F_OK) != 0) cr_skip_test("oneDNN is not installed");
+  assert_ok(tn_plugin_load(s, BUILD_DIR "/" TN_ONEDNN_PLUGIN));
+  assert_ok(tn_engines_require(s, true));
+  check_sequences(true);
+}
 
 static tn_tensor *twins(tn_tensor *x) {
   tn_tensor *y = pointwise(x);
