@@ -10,10 +10,13 @@ typedef void fuzz_function(tn_scope *s, const uint8_t *bytes, size_t length);
 typedef struct fuzz_target {
   const char *name; /* also that of its folder in corpus/ */
   fuzz_function *function;
+  void (*prepare)(tn_scope *s); /* once for each context; may be NULL */
+  bool has_threads;
 } fuzz_target;
 
 fuzz_function fuzz_prototype, fuzz_graph, fuzz_saved_model, fuzz_checkpoint, fuzz_npy, fuzz_csv, fuzz_literal,
-    fuzz_recording, fuzz_stream, fuzz_ops;
+    fuzz_recording, fuzz_stream, fuzz_ops, fuzz_layers;
+void require_engines(tn_scope *s);
 
 /* The target of that name, or NULL. */
 const fuzz_target *fuzz_find(const char *name);
@@ -21,8 +24,14 @@ const fuzz_target *fuzz_find(const char *name);
 /* Runs one input on a new scope with low limits, and aborts if a block is left over. */
 void fuzz_run(const fuzz_target *target, const uint8_t *bytes, size_t length);
 
+/* For a target that has threads: a context like that of the run in hand, but with three. */
+tn_context *fuzz_threaded_context(void);
+
 /* Frees the contexts and the scratch folder that runs share. */
 void fuzz_finish(void);
+
+/* What a broken promise is printed after, such as a seed. */
+extern char fuzz_subject[32];
 
 #define require(condition, ...) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, __VA_ARGS__))
 _Noreturn void fuzz_fail(const char *file, int line, const char *format, ...) TN_PRINTF(3);
@@ -40,8 +49,9 @@ void touch_tensor(const tn_tensor *tensor);
 /* Whether `tensor` has the type of `spec`, and a shape that it allows. */
 bool fits_spec(const tn_tensor *tensor, const tn_tensor *spec);
 
-/* Equal types and shapes, and elements no more than `slack` apart. NaN equals NaN; opaque elements always agree. */
-bool tensors_agree(const tn_tensor *a, const tn_tensor *b, double slack);
+/* Equal types, shapes and elements. NaN equals NaN, -0 differs from +0, and opaque elements always agree. */
+bool tensors_agree(const tn_tensor *a, const tn_tensor *b);
+bool numbers_agree(double a, double b);
 
 /* A path in the scratch folder, valid until the fourth call after. */
 const char *fuzz_path(const char *name);

@@ -6,6 +6,7 @@
 #include <malloc.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,21 +14,26 @@
 enum { MOST_HELD_BYTES = 256 << 20, MOST_SCRIBBLED_BYTES = 1 << 16 };
 
 static const fuzz_target targets[] = {
-    {"prototype", fuzz_prototype},
-    {"graph", fuzz_graph},
-    {"text_graph", fuzz_graph},
-    {"saved_model", fuzz_saved_model},
-    {"checkpoint", fuzz_checkpoint},
-    {"npy", fuzz_npy},
-    {"csv", fuzz_csv},
-    {"literal", fuzz_literal},
-    {"recording", fuzz_recording},
-    {"stream", fuzz_stream},
-    {"ops", fuzz_ops},
+    {"prototype", .function = fuzz_prototype},
+    {"graph", .function = fuzz_graph},
+    {"text_graph", .function = fuzz_graph},
+    {"saved_model", .function = fuzz_saved_model},
+    {"checkpoint", .function = fuzz_checkpoint},
+    {"npy", .function = fuzz_npy},
+    {"csv", .function = fuzz_csv},
+    {"literal", .function = fuzz_literal},
+    {"recording", .function = fuzz_recording},
+    {"stream", .function = fuzz_stream},
+    {"ops", fuzz_ops, .prepare = require_engines},
+    {"layers", fuzz_layers, require_engines, .has_threads = true},
 };
 
-static tn_context *contexts[3]; /* one for each level of vector code */
-static size_t held_bytes;
+enum { LEVELS = 3 };
+
+char fuzz_subject[32];
+static tn_context *contexts[2 * LEVELS]; /* one for each level of vector code, and then those with threads */
+static size_t level;
+static atomic_size_t held_bytes;
 static char folder[PATH_MAX / 2];
 
 const fuzz_target *fuzz_find(const char *name) {
@@ -39,7 +45,7 @@ const fuzz_target *fuzz_find(const char *name) {
 void fuzz_fail(const char *file, int line, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  fprintf(stderr, "%s:%d: broken promise: ", file, line);
+  fprintf(stderr, "%s:%d: broken promise: %s", file, line, fuzz_subject);
   vfprintf(stderr, format, arguments);
   fputc('\n', stderr);
   va_end(arguments);
@@ -49,7 +55,7 @@ void fuzz_fail(const char *file, int line, const char *format, ...) {
 /* New blocks get changing contents, so that a result made from memory that nobody wrote differs between runs. */
 static void *reallocate(void *block, size_t size, void *user) {
   (void)user;
-  static uint8_t scribble;
+  static _Thread_local uint8_t scribble;
   size_t old_size = block ? malloc_usable_size(block) : 0;
   if (size > MOST_HELD_BYTES || held_bytes - old_size + size > MOST_HELD_BYTES) return NULL;
   held_bytes -= old_size;
@@ -79,15 +85,27 @@ static void free_contexts(void) {
   }
 }
 
-void fuzz_run(const fuzz_target *target, const uint8_t *bytes, size_t length) {
-  size_t level = length ? bytes[0] % TN_COUNT_OF(contexts) : 0;
+static tn_context *new_context(const fuzz_target *target, int threads) {
   tn_context_options options = {.size = sizeof options,
+                                .threads = threads,
                                 .vectors = (tn_vectors)(TN_VECTORS_PORTABLE + level),
                                 .reallocate = reallocate,
                                 .log = read_warning,
                                 .max_bytes = 1 << 18,
                                 .max_nodes = 2000};
-  if (!contexts[level]) contexts[level] = tn_context_new(&options);
+  tn_context *context = tn_context_new(&options);
+  tn_scope *s = tn_scope_new(context);
+  if (s && target->prepare) target->prepare(s);
+  tn_scope_free(s);
+  return context;
+}
+
+tn_context *fuzz_threaded_context(void) { return contexts[LEVELS + level]; }
+
+void fuzz_run(const fuzz_target *target, const uint8_t *bytes, size_t length) {
+  level = length ? bytes[0] % LEVELS : 0;
+  if (!contexts[level]) contexts[level] = new_context(target, 1);
+  if (target->has_threads && !contexts[LEVELS + level]) contexts[LEVELS + level] = new_context(target, 3);
   size_t held_before = held_bytes;
   tn_scope *s = tn_scope_new(contexts[level]);
   require(s, "there is no context");
@@ -95,7 +113,7 @@ void fuzz_run(const fuzz_target *target, const uint8_t *bytes, size_t length) {
   tn_scope_free(s);
   if (held_bytes == held_before) return;
   free_contexts(); /* their own tables may have grown */
-  require(held_bytes == 0, "%zu bytes were never freed", held_bytes);
+  require(held_bytes == 0, "%zu bytes were never freed", (size_t)held_bytes);
 }
 
 bool went_well(tn_scope *s, bool succeeded) {
@@ -145,11 +163,9 @@ bool fits_spec(const tn_tensor *tensor, const tn_tensor *spec) {
   return true;
 }
 
-static bool numbers_agree(double a, double b, double slack) {
-  return a == b || (isnan(a) && isnan(b)) || fabs(a - b) <= slack;
-}
+bool numbers_agree(double a, double b) { return (a == b && !signbit(a) == !signbit(b)) || (isnan(a) && isnan(b)); }
 
-static bool elements_agree(const tn_tensor *a, const tn_tensor *b, size_t i, double slack) {
+static bool elements_agree(const tn_tensor *a, const tn_tensor *b, size_t i) {
   const void *x = tn_tensor_data(a), *y = tn_tensor_data(b);
   const tn_string *first = x, *second = y;
   switch (tn_tensor_dtype(a)) {
@@ -160,20 +176,20 @@ static bool elements_agree(const tn_tensor *a, const tn_tensor *b, size_t i, dou
   case TN_INT64:
   case TN_UINT64: return ((const uint64_t *)x)[i] == ((const uint64_t *)y)[i];
   case TN_COMPLEX64:
-    if (!numbers_agree(((const float *)x)[2 * i + 1], ((const float *)y)[2 * i + 1], slack)) return false;
+    if (!numbers_agree(((const float *)x)[2 * i + 1], ((const float *)y)[2 * i + 1])) return false;
     break;
   case TN_COMPLEX128:
-    if (!numbers_agree(((const double *)x)[2 * i + 1], ((const double *)y)[2 * i + 1], slack)) return false;
+    if (!numbers_agree(((const double *)x)[2 * i + 1], ((const double *)y)[2 * i + 1])) return false;
     break;
   default: break;
   }
-  return numbers_agree(tn_tensor_number(a, i), tn_tensor_number(b, i), slack);
+  return numbers_agree(tn_tensor_number(a, i), tn_tensor_number(b, i));
 }
 
-bool tensors_agree(const tn_tensor *a, const tn_tensor *b, double slack) {
+bool tensors_agree(const tn_tensor *a, const tn_tensor *b) {
   if (!fits_spec(a, b) || !fits_spec(b, a)) return false;
   for (size_t i = 0; i < tn_tensor_count(a); i++)
-    if (!elements_agree(a, b, i, slack)) return false;
+    if (!elements_agree(a, b, i)) return false;
   return true;
 }
 

@@ -3,9 +3,10 @@
 #include "tests/fuzz/program.h"
 #include "executor/tensor/tensor.h"
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { MOST_TRIES = 12, MOST_ATTRS = 24, MOST_ITEMS = 12, MOST_RANK = 6 };
+enum { MOST_TRIES = 12, MOST_ATTRS = 48, MOST_ITEMS = 12, MOST_RANK = 6 };
 
 typedef struct attempt {
   program *p;
@@ -18,6 +19,8 @@ typedef struct attempt {
   int64_t blocks;             /* how many dimensions the block ops work on */
   tn_dtype types[MOST_ATTRS]; /* chosen so far, by attr */
   tn_list lists[MOST_ATTRS];  /* the inputs whose length an attr tells, by attr */
+  size_t item;                /* of the input in hand, if it is a list */
+  int *ranks;                 /* that the op has asked for, by declared input; or -1 */
   step step;
   tn_tensor *inputs[MOST_STEP_INPUTS];
 } attempt;
@@ -99,6 +102,13 @@ static tn_shape shape_for(const attempt *a, const char *name, bool is_first, int
   }
   if (one_in(d, 4)) return one_in(d, 2) ? TN_SCALAR : copy_shape(TN_SHAPE(channels), dims);
   return one_in(d, 2) || op_has(a, "Concat") ? a->shape : broadcast_shape(a, dims);
+}
+
+/* Inputs of different ranks mostly share their first dimensions, or else their last. */
+static tn_shape shape_of_rank(const attempt *a, int rank, int64_t *dims) {
+  int first = one_in(a->d, 2) ? 0 : -rank;
+  for (int i = 0; i < rank; i++) dims[i] = one_in(a->d, 4) ? roll_between(a->d, 1, 4) : dim_at(a, first + i);
+  return (tn_shape){rank, dims};
 }
 
 typedef struct integers {
@@ -191,6 +201,9 @@ static tn_dtype dtype_for(attempt *a, const tn_arg_def *arg, bool is_first) {
   if (!arg->type_attr) return arg->dtype;
   tn_dtype *chosen = &a->types[arg->type_attr - a->op->attrs];
   if (*chosen && !arg->type_attr->value.is_list) return *chosen;
+  tn_list list = a->lists[arg->type_attr - a->op->attrs];
+  if (list.items && list.items + list.count <= a->inputs + a->step.input_count) /* a second list of the same types */
+    return list.items[a->item]->dtype;
   if (is_first && a->subject && tn_dtype_in(a->subject->eager->dtype, arg->dtypes))
     return *chosen = a->subject->eager->dtype;
   return *chosen = roll_dtype_in(a->d, arg->dtypes);
@@ -198,7 +211,7 @@ static tn_dtype dtype_for(attempt *a, const tn_arg_def *arg, bool is_first) {
 
 static const value *add_leaf(program *p, tn_tensor *tensor, tn_tensor *initial) {
   if (!tensor) return NULL;
-  p->values[p->value_count] = (value){.eager = tensor, .initial = initial, .is_leaf = true};
+  p->values[p->value_count] = (value){.eager = tensor, .initial = initial, .fed_one_in = 2};
   return &p->values[p->value_count++];
 }
 
@@ -223,7 +236,8 @@ static const value *roll_input(attempt *a, const tn_arg_def *arg, bool *is_first
   tn_scope *s = a->p->s;
   integers list;
   bool may_index = !tn_dtype_in(TN_FLOAT32, arg->dtypes) && !tn_dtype_in(TN_BOOL, arg->dtypes);
-  if (may_index && integers_for(a, arg->name, &list)) {
+  int rank = strays(a) ? -1 : a->ranks[arg - a->op->inputs];
+  if (may_index && integers_for(a, arg->name, &list) && (rank < 0 || rank == list.rank)) {
     tn_tensor *wide = tn_tensor_copy(s, TN_INT64, (tn_shape){list.rank, list.dims}, list.items);
     tn_attrs attrs = TN_ATTRS(tn_attr_type("DstT", dtype_for(a, arg, false)));
     return add_leaf(a->p, tn_op_apply(s, "Cast", TN_LIST(wide), attrs), NULL);
@@ -232,7 +246,9 @@ static const value *roll_input(attempt *a, const tn_arg_def *arg, bool *is_first
   tn_dtype dtype = dtype_for(a, arg, *is_first);
   if (dtype == TN_RESOURCE || dtype == TN_VARIANT) return roll_opaque(a, dtype);
   tn_shape shape = shape_for(a, arg->name, *is_first, dims);
-  bool takes_subject = *is_first && a->subject && a->subject->eager->dtype == dtype;
+  bool has_other_rank = rank >= 0 && rank != shape.rank;
+  if (has_other_rank) shape = shape_of_rank(a, rank, dims);
+  bool takes_subject = *is_first && a->subject && a->subject->eager->dtype == dtype && !has_other_rank;
   if (!is_among(arg->name, "filter condition cond")) *is_first = false;
   if (takes_subject && !*is_first) return a->subject;
   const value *found = one_in(a->d, 3) ? find_value(a->p, dtype, shape) : NULL;
@@ -259,13 +275,15 @@ static size_t roll_length(attempt *a, const tn_arg_def *arg) {
 
 static bool roll_inputs(attempt *a) {
   bool is_first = true;
-  for (size_t i = 0; i < a->op->input_count; i++)
-    for (size_t n = roll_length(a, &a->op->inputs[i]); n > 0; n--) {
-      const value *input = roll_input(a, &a->op->inputs[i], &is_first);
+  for (const tn_arg_def *arg = a->op->inputs; arg < a->op->inputs + a->op->input_count; arg++) {
+    size_t length = roll_length(a, arg);
+    for (a->item = 0; a->item < length; a->item++) {
+      const value *input = roll_input(a, arg, &is_first);
       if (!input) return false;
       a->inputs[a->step.input_count] = input->eager;
       a->step.inputs[a->step.input_count++] = (size_t)(input - a->p->values);
     }
+  }
   return true;
 }
 
@@ -430,31 +448,32 @@ static void roll_subject(attempt *a, bool may_be_new) {
   a->blocks = op_has(a, "ND") ? roll_between(a->d, 1, 2) : 2;
 }
 
-static double largest_magnitude(const tn_tensor *tensor) {
-  double largest = 1;
-  for (size_t i = 0; i < tensor->count; i++) {
-    double magnitude = fabs(tn_tensor_number(tensor, i));
-    largest = isnan(magnitude) ? INFINITY : fmax(largest, magnitude);
-  }
-  return largest;
+/* Whether a use means the same in a graph, and gives the same values once the variables are put back. One with effects
+ * does not if it draws numbers, has nothing to work on, or makes a new resource. */
+static bool can_be_repeated(const attempt *a, tn_tensor *const *outputs) {
+  if (is_among(a->op->def.name, "Placeholder PlaceholderV2 VarHandleOp")) return false;
+  if (!tn_op_has(a->op, TN_OP_STATEFUL) || !a->step.output_count) return true;
+  for (size_t i = 0; i < a->step.output_count; i++)
+    if (outputs[i] && outputs[i]->dtype == TN_RESOURCE && !tn_op_has(a->op, TN_OP_EFFECT_OF_BODIES)) return false;
+  return a->step.input_count && !tn_op_attr_def(a->op, "seed");
 }
 
-static double size_of_outputs(const attempt *a) {
-  const char *name = a->op->def.name;
-  bool is_product = op_has(a, "MatMul") || op_has(a, "Conv") || op_has(a, "Einsum"), is_rounded = is_product;
-  for (size_t i = 0; i < a->step.input_count; i++) is_rounded |= a->p->values[a->step.inputs[i]].size > 0;
-  if (!is_rounded) return 0;
-  bool multiplies = is_product || is_among(name, "Mul LeakyRelu") || op_has(a, "BatchNorm");
-  if (!multiplies &&
-      !is_among(name, "Add AddV2 BiasAdd Sub Neg Relu Relu6 Maximum Minimum Abs Identity Reshape Squeeze "
-                      "ExpandDims Pad Transpose MaxPool AvgPool BatchToSpaceND SpaceToBatchND"))
-    return INFINITY;
-  double size = is_product ? 8 : 1;
-  for (size_t i = 0; i < a->step.input_count; i++) {
-    double part = fmax(a->p->values[a->step.inputs[i]].size, largest_magnitude(a->inputs[i]));
-    size = multiplies ? size * part : size + part;
+/* Notes the rank that the last error asks of an input, in the words of the kit. Says whether that is news. */
+static bool learn_rank(const attempt *a) {
+  static const char words[] = " must have rank ";
+  const char *message = tn_error_message(a->p->s), *at = strstr(message, words);
+  if (!at) return false;
+  long rank = strtol(at + strlen(words), NULL, 10);
+  const char *name = at;
+  while (name > message && name[-1] != ' ') name--;
+  for (size_t i = 0; i < a->op->input_count && rank >= 0 && rank <= MOST_RANK; i++) {
+    const char *declared = a->op->inputs[i].name;
+    if (strcspn(name, " [") != strlen(declared) || strncmp(name, declared, strlen(declared)) != 0) continue;
+    bool is_news = a->ranks[i] < 0;
+    a->ranks[i] = (int)rank;
+    return is_news;
   }
-  return size < 1e6 && !(a->is_wild && multiplies) ? size : INFINITY;
+  return false;
 }
 
 static bool try_step(attempt *a) {
@@ -464,17 +483,16 @@ static bool try_step(attempt *a) {
   tn_op_use use = {.op = a->op, .op_type = a->op->def.name, .name = "", .attrs = a->step.attrs};
   if (!went_well(p->s, tn_op_verify(p->s, &use, inputs, &a->step.output_count) == TN_OK)) return false;
   a->step.output_count = TN_MIN(a->step.output_count, (size_t)MOST_STEP_OUTPUTS);
-  tn_tensor *outputs[MOST_STEP_OUTPUTS];
+  tn_tensor *outputs[MOST_STEP_OUTPUTS] = {0};
   bool fails =
       !went_well(p->s, tn_op_call(p->s, use.op_type, inputs, use.attrs, a->step.output_count, outputs) == TN_OK);
-  /* These mean something else in a graph, or give other values each time. */
-  if (is_among(use.op_type, "Placeholder VarHandleOp RandomUniform RandomStandardNormal TruncatedNormal")) return false;
+  if (!can_be_repeated(a, outputs)) return false;
   if (fails && (met_limit(p->s) || !a->step.output_count || !one_in(a->d, 12))) return false;
 
   a->step.first_output = p->value_count;
   for (size_t i = 0; i < a->step.output_count; i++) {
     if (!fails) touch_tensor(outputs[i]);
-    p->values[p->value_count++] = (value){.eager = outputs[i], .size = size_of_outputs(a)};
+    p->values[p->value_count++] = (value){.eager = outputs[i]};
   }
   p->steps[p->step_count++] = a->step;
   p->last_step_fails = fails;
@@ -483,9 +501,13 @@ static bool try_step(attempt *a) {
 
 void add_step(program *p, dice *d, const tn_op *op) {
   require(op->attr_count <= MOST_ATTRS && op->input_count <= MOST_STEP_INPUTS, "%s is too large", op->def.name);
-  for (size_t tries = 0, kept = p->value_count; tries < MOST_TRIES; tries++, p->value_count = kept) {
-    attempt a = {.p = p, .d = d, .op = op, .is_wild = one_in(d, 4), .step = {.op = op}};
+  int ranks[MOST_STEP_INPUTS];
+  for (size_t i = 0; i < op->input_count; i++) ranks[i] = -1;
+  for (size_t tries = 0, kept = p->value_count; tries < MOST_TRIES && has_room(p); p->value_count = kept) {
+    attempt a = {.p = p, .d = d, .op = op, .is_wild = one_in(d, 4), .ranks = ranks, .step = {.op = op}};
     roll_subject(&a, tries > MOST_TRIES / 2);
+    tn_scope_clear_error(p->s);
     if (try_step(&a)) return;
+    tries += !learn_rank(&a);
   }
 }

@@ -15,8 +15,7 @@ static void print_and_read_back(tn_scope *s, const tn_tensor *tensor) {
   if (!went_well(s, text)) return;
   for (const char *at = text; *at; at++) require((uint8_t)*at >= ' ' || *at == '\n', "a control character is printed");
   const tn_tensor *again = tn_literal_parse(s, text, strlen(text), tensor);
-  require(again ? tensors_agree(again, tensor, 0) : met_limit(s), "%s does not read back: %s", text,
-          tn_error_message(s));
+  require(again ? tensors_agree(again, tensor) : met_limit(s), "%s does not read back: %s", text, tn_error_message(s));
 }
 
 void fuzz_npy(tn_scope *s, const uint8_t *bytes, size_t length) {
@@ -25,7 +24,7 @@ void fuzz_npy(tn_scope *s, const uint8_t *bytes, size_t length) {
   print_and_read_back(s, tensor);
   if (!went_well(s, tn_npy_save(s, tensor, fuzz_path("tensor.npy")) == TN_OK)) return;
   const tn_tensor *again = tn_npy_load(s, fuzz_path("tensor.npy"));
-  require(again ? tensors_agree(again, tensor, 0) : met_limit(s), "it does not load again: %s", tn_error_message(s));
+  require(again ? tensors_agree(again, tensor) : met_limit(s), "it does not load again: %s", tn_error_message(s));
 }
 
 /* Reads the text with no spec, and with a few that follow from its bytes. */

@@ -46,6 +46,7 @@ Test(corpus, literal) { replay("literal"); }
 Test(corpus, recording) { replay("recording"); }
 Test(corpus, stream) { replay("stream"); }
 Test(corpus, ops) { replay("ops"); }
+Test(corpus, layers) { replay("layers"); }
 
 /* What an input of this target means depends on the list of ops, so seeded ones keep every op covered. */
 Test(corpus, seeded_programs_agree_however_they_run) {

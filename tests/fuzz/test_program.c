@@ -27,3 +27,24 @@ Test(program, fills_several_lists_of_inputs) {
     cr_assert_geq(most_inputs, 7, "%s", rows[i].name);
   }
 }
+
+static tn_status check_ranks(tn_call *call) {
+  static const int ranks[] = {3, 0, 2, 0, 5, 1};
+  for (size_t i = 0; i < TN_COUNT_OF(ranks); i++) TN_TRY(tn_require_rank(call, i, ranks[i]));
+  return tn_call_set_shape(call, 0, TN_SCALAR);
+}
+
+Test(program, learns_the_ranks_of_a_new_op) {
+  static const tn_op_def row =
+      TN_OP_ROW(0, "Choosy", "a: float32, b: int32, c: float32, d: string, e: bool, axis: int64", "count: int32", NULL,
+                check_ranks, count_inputs);
+  assert_ok(tn_op_register_rows(s, &row, 1));
+  size_t accepted = 0;
+  for (uint64_t seed = 1; seed <= 50; seed++) {
+    program p = {.s = s};
+    add_step(&p, &(dice){seed}, tn_registry_find(context, row.name));
+    accepted += p.step_count && !p.last_step_fails;
+    tn_arena_free(context, &p.arena);
+  }
+  cr_assert_geq(accepted, 20);
+}
