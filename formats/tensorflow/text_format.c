@@ -36,6 +36,9 @@ static tn_status refuse(const parser *p, const char *expected) {
   }
   while (shown < 24 && p->at + shown < p->end && p->at[shown] >= ' ' && p->at[shown] < 127) shown++;
   if (p->at == p->end) return tn_fail(p->s, TN_DATA_LOSS, "line %zu: expected %s, but the text ends", line, expected);
+  if (!shown)
+    return tn_fail(p->s, TN_DATA_LOSS, "line %zu, column %zu: expected %s, not the byte \\x%02x", line, column,
+                   expected, (unsigned char)*p->at);
   return tn_fail(p->s, TN_DATA_LOSS, "line %zu, column %zu: expected %s, not '%.*s'", line, column, expected,
                  (int)shown, p->at);
 }

@@ -1,11 +1,14 @@
 /* The columns of a CSV file, by the names in its header. */
 #include "formats/tensors/cells.h"
 
+#include <strings.h>
+
 enum { MOST_TITLE_ROWS = 32 };
 
 typedef struct column {
   const tn_tensor *spec;
-  size_t place; /* in the row, from 1; 0 if the file has no such column */
+  size_t place;    /* in the row, from 1; 0 if the file has no such column */
+  bool is_spelled; /* there with the same case */
   tn_tensor *tensor;
 } column;
 
@@ -22,12 +25,19 @@ typedef struct table {
   tn_arena strings;
 } table;
 
+static bool is_spelled(const column *wanted, tn_grid_cell cell) {
+  return !memcmp(tn_tensor_name(wanted->spec), cell.bytes, cell.length);
+}
+
+/* The case of letters matters only where it tells two apart. */
 static column *column_named(const table *in, tn_grid_cell cell) {
-  for (size_t i = 0; i < in->column_count; i++) {
-    const char *name = tn_tensor_name(in->columns[i].spec);
-    if (cell.length && strlen(name) == cell.length && !memcmp(name, cell.bytes, cell.length)) return &in->columns[i];
+  column *found = NULL;
+  for (column *c = in->columns; cell.length && c < in->columns + in->column_count; c++) {
+    const char *name = tn_tensor_name(c->spec);
+    if (strlen(name) != cell.length || strncasecmp_l(name, cell.bytes, cell.length, in->s->context->c_locale)) continue;
+    if (!found || is_spelled(c, cell)) found = c;
   }
-  return NULL;
+  return found;
 }
 
 static size_t count_names(table *in) {
@@ -69,11 +79,16 @@ static tn_status read_header(table *in) {
   in->header_line = grid->line;
   for (tn_grid_cell cell; tn_grid_next_cell(grid, &cell);) {
     column *named = column_named(in, cell);
-    if (named && named->place)
+    if (named && named->place && named->is_spelled && !is_spelled(named, cell)) named = NULL;
+    if (named && named->place && named->is_spelled == is_spelled(named, cell))
       return tn_fail(in->s, TN_INVALID_ARGUMENT, "line %zu: columns %zu and %zu are both named '%s'", grid->line,
                      named->place, grid->count, tn_tensor_name(named->spec));
     if (cell.length) in->named_width = grid->count;
-    if (named) named->place = grid->count;
+    if (named) {
+      if (named->place) in->by_place.items[named->place - 1] = NULL;
+      named->place = grid->count;
+      named->is_spelled = is_spelled(named, cell);
+    }
     TN_TRY(TN_PUSH(in->s, &in->by_place, named));
   }
   return grid->status;

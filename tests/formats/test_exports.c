@@ -113,6 +113,7 @@ Test(exports, a_text_graph_may_have_any_line_ends_and_be_utf16) {
   for (size_t i = 0; text[i]; i++) wide[2 + 2 * i] = text[i];
   assert_same(apply_default(tn_model_parse(s, wide, sizeof wide), 2), scalar(-2));
   assert_error(!parse("node {\r\rname 1"), "line 3");
+  assert_error(!parse("node {\xc2\xa0}"), "column 7", "the byte \\xc2");
 }
 
 Test(exports, two_keys_may_name_one_tensor) {

@@ -197,7 +197,7 @@ static tn_status columns_of(const char *text) {
 }
 
 Test(csv, columns_are_found_by_their_names) {
-  const char *const files[] = {"id,town,size\na,\"Ulm, DE\",1.5\nb,007,-2\n",
+  const char *const files[] = {"id,TOWN,Size\na,\"Ulm, DE\",1.5\nb,007,-2\n",
                                "Sizes, by town\r\r\"size\";note;town;\r1,5;1.234;Ulm, DE;\r\xe2\x88\x92"
                                "2;;007;\r;;;\r",
                                "\xef\xbb\xbftown\tsize\r\nUlm, DE\t 1.5 \r\n007\t-2",
@@ -209,6 +209,8 @@ Test(csv, columns_are_found_by_their_names) {
     cr_assert_null(columns[2]);
   }
   cr_assert_gt(fail_each_allocation(load_columns), 5);
+  assert_ok(columns_of("Size,size,SIZE\n1,2,3\n"));
+  assert_same(columns[0], literal(TN_FLOAT32, "[[2]]"));
   assert_ok(columns_of("size\n1,5\n"));
   assert_same(columns[0], literal(TN_FLOAT32, "[[1.5]]"));
   assert_ok(columns_of("1,2\n3,4\n"));
