@@ -11,6 +11,7 @@ tn_status tn_register_host_ops(tn_scope *s);
 tn_status tn_register_iterator_ops(tn_scope *s);
 tn_status tn_register_math_ops(tn_scope *s);
 tn_status tn_register_nn_ops(tn_scope *s);
+tn_status tn_register_sparse_ops(tn_scope *s);
 
 /* Whether release 0.1 had an op of that name, or the name is one for plans alone. */
 bool tn_op_keeps_name(const char *name);

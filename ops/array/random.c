@@ -1,13 +1,34 @@
 /* Random numbers, for the dropout and the initializers that models keep. Each run draws from a stream of its own, which
  * the seeds and the count of the scope's earlier runs choose. So a program repeats itself, and a replay its run. */
-#include "executor/op/call.h"
+#include "ops/array/random.h"
 #include "executor/tensor/half.h"
 #include "ops/array/register.h"
 #include <math.h>
 
-typedef struct drawing {
-  uint64_t seed;
-} drawing;
+tn_status tn_random_stream(tn_call *call, uint64_t *stream) {
+  static const char key;
+  uint64_t *runs = tn_scope_note(call->scope, &key, sizeof *runs);
+  if (!runs) return tn_call_status(call);
+  uint64_t seed =
+      tn_hash_mix(tn_hash_mix(1, (uint64_t)tn_call_int(call, "seed")), (uint64_t)tn_call_int(call, "seed2"));
+  *stream = tn_hash_mix(seed, *runs);
+  ++*runs;
+  return TN_OK;
+}
+
+int tn_fraction_bits(tn_dtype dtype) {
+  static const int bits[TN_DTYPE_LIMIT] = {[TN_FLOAT64] = 52, [TN_FLOAT32] = 23, [TN_FLOAT16] = 10, [TN_BFLOAT16] = 7};
+  return bits[dtype];
+}
+
+void tn_store_drawn(const tn_tensor *output, size_t at, double value) {
+  switch (output->dtype) {
+  case TN_FLOAT64: ((double *)output->data)[at] = value; break;
+  case TN_FLOAT32: ((float *)output->data)[at] = (float)value; break;
+  case TN_FLOAT16: ((uint16_t *)output->data)[at] = tn_float_to_float16((float)value); break;
+  default: ((uint16_t *)output->data)[at] = tn_float_to_bfloat16((float)value);
+  }
+}
 
 /* SplitMix64. */
 static uint64_t next_bits(uint64_t *state) {
@@ -19,9 +40,7 @@ static uint64_t next_bits(uint64_t *state) {
 
 /* In [0, 1), with no more bits than the type's fraction has: dropout relies on 1 + x staying below 2. */
 static double draw_uniform(uint64_t *state, tn_dtype dtype) {
-  static const int fraction_bits[TN_DTYPE_LIMIT] = {
-      [TN_FLOAT64] = 52, [TN_FLOAT32] = 23, [TN_FLOAT16] = 10, [TN_BFLOAT16] = 7};
-  int bits = fraction_bits[dtype];
+  int bits = tn_fraction_bits(dtype);
   return (double)(next_bits(state) >> (64 - bits)) / (double)(UINT64_C(1) << bits);
 }
 
@@ -38,33 +57,18 @@ static double draw_truncated(uint64_t *state, tn_dtype dtype) {
   return value;
 }
 
-static tn_status check_random(tn_call *call) {
+tn_status tn_check_drawing(tn_call *call) {
   tn_integers dims;
   TN_TRY(tn_require_rank(call, 0, 1));
   TN_TRY(tn_read_dims(call, 0, 0, &dims));
-  drawing *d = tn_call_params(call, sizeof *d);
-  if (!d) return tn_call_status(call);
-  d->seed = tn_hash_mix(tn_hash_mix(1, (uint64_t)tn_call_int(call, "seed")), (uint64_t)tn_call_int(call, "seed2"));
   return tn_call_set_shape(call, 0, (tn_shape){dims.count, dims.items});
 }
 
 static tn_status fill(tn_call *call, double (*draw)(uint64_t *state, tn_dtype dtype)) {
-  const drawing *d = call->params;
   const tn_tensor *output = call->outputs[0];
-  static const char key;
-  uint64_t *runs = tn_scope_note(call->scope, &key, sizeof *runs);
-  if (!runs) return tn_call_status(call);
-  uint64_t state = tn_hash_mix(d->seed, *runs);
-  ++*runs;
-  for (size_t i = 0; i < output->count; i++) {
-    double value = draw(&state, output->dtype);
-    switch (output->dtype) {
-    case TN_FLOAT64: ((double *)output->data)[i] = value; break;
-    case TN_FLOAT32: ((float *)output->data)[i] = (float)value; break;
-    case TN_FLOAT16: ((uint16_t *)output->data)[i] = tn_float_to_float16((float)value); break;
-    default: ((uint16_t *)output->data)[i] = tn_float_to_bfloat16((float)value);
-    }
-  }
+  uint64_t state = 0;
+  TN_TRY(tn_random_stream(call, &state));
+  for (size_t i = 0; i < output->count; i++) tn_store_drawn(output, i, draw(&state, output->dtype));
   return TN_OK;
 }
 
@@ -73,8 +77,8 @@ static tn_status run_normal(tn_call *call) { return fill(call, draw_normal); }
 static tn_status run_truncated(tn_call *call) { return fill(call, draw_truncated); }
 
 #define RANDOM_OP(op_name, op_kernel)                                                                                  \
-  TN_OP_ROW(TN_OP_STATEFUL | TN_OP_EFFECT_ON_INPUTS | TN_OP_BORROWS, op_name, "shape: T", "output: dtype",             \
-            "seed: int = 0, seed2: int = 0, dtype: {floats}, T: {indices}", check_random, op_kernel)
+  TN_OP_ROW(TN_OP_DRAWS | TN_OP_BORROWS, op_name, "shape: T", "output: dtype",                                         \
+            "seed: int = 0, seed2: int = 0, dtype: {floats}, T: {indices}", tn_check_drawing, op_kernel)
 
 static const tn_op_def ops[] = {RANDOM_OP("RandomUniform", run_uniform), RANDOM_OP("RandomStandardNormal", run_normal),
                                 RANDOM_OP("TruncatedNormal", run_truncated)};

@@ -1,4 +1,5 @@
 #include "tests/ops/array/helpers.h"
+#include <math.h>
 
 TENON_SUITE(random);
 
@@ -47,4 +48,28 @@ Test(random, nodes_runs_and_seeds_differ_and_a_new_context_repeats_them) {
   for (int i = 0; i < 8; i++)
     for (int j = 0; j < i; j++) cr_assert_neq(numbers[i], numbers[j]);
   for (int i = 0; i < 4; i++) cr_assert_eq(again[i], numbers[i]);
+}
+
+Test(random, integers_classes_and_orders_are_drawn_afresh_and_within_their_bounds) {
+  tn_tensor *integers = APPLY("RandomUniformInt", VECTOR(400), INT(-2), INT(2));
+  tn_tensor *classes = APPLY("Multinomial", tensor_of(TN_FLOAT32, TN_SHAPE(1, 3), 0, -INFINITY, log(3)), INT(400));
+  tn_tensor *order = APPLY("RandomShuffle", counting(TN_SHAPE(400)));
+  assert_made(order);
+  size_t tally[4] = {0}, drawn[3] = {0};
+  for (size_t i = 0; i < 400; i++) {
+    cr_assert(tn_tensor_number(integers, i) >= -2 && tn_tensor_number(integers, i) < 2);
+    tally[(int)tn_tensor_number(integers, i) + 2]++;
+    drawn[(int)tn_tensor_number(classes, i)]++;
+  }
+  for (size_t i = 0; i < 4; i++) cr_assert(tally[i] > 60 && tally[i] < 140);
+  cr_assert(drawn[0] > 60 && drawn[0] < 140 && drawn[0] + drawn[2] == 400);
+  assert_made(APPLY("InvertPermutation", order));
+  tn_tensor *again = APPLY("RandomShuffle", counting(TN_SHAPE(400)));
+  cr_assert_arr_neq(tn_tensor_data(order), tn_tensor_data(again), 400 * sizeof(int32_t));
+}
+
+Test(random, reading_a_generator_moves_its_counter_on) {
+  tn_tensor *state = tn_variable_new(s, VECTOR(-1, 0, 7), "state"), *two = tn_tensor_scalar(s, TN_UINT64, 2);
+  assert_same(APPLY("RngReadAndSkip", state, INT(1), two), VECTOR(-1, 0, 7));
+  assert_same(APPLY("RngReadAndSkip", state, INT(1), two), VECTOR(511, 1, 7));
 }
