@@ -22,6 +22,7 @@ tn_status tn_assignments_note_value(tn_scope *s, tn_assignments *assignments, co
 tn_status tn_assignments_note_node(tn_scope *s, tn_assignments *assignments, const tn_graph *graph,
                                    const tn_node *node) {
   if (tn_node_plays(s, node, TN_ROLE_READ_VARIABLE) || tn_node_plays(s, node, TN_ROLE_IDENTITY)) return TN_OK;
+  if (node->use.op->def.flags & TN_OP_SPARES_VARIABLES) return TN_OK;
   bool has_known_effects = node->use.op->def.flags & (TN_OP_EFFECT_ON_INPUTS | TN_OP_EFFECT_OF_BODIES);
   assignments->runs_foreign_code |= node->is_stateful && !has_known_effects;
   for (size_t i = 0; i < node->input_count; i++)

@@ -25,8 +25,14 @@ const char *tn_body_label(tn_scope *s, tn_arena *arena, const tn_op *op, const t
   return tn_arena_text(s, arena, attr->name, (size_t)(ending - attr->name));
 }
 
+bool tn_is_raised(const char *name) {
+  return !strncmp(name, TN_RAISED_PREFIX, strlen(TN_RAISED_PREFIX)) && !strchr(name, '/');
+}
+
 const char *tn_body_path(tn_scope *s, tn_arena *arena, const char *name, const char *label) {
   if (!name) name = "";
   if (!label) label = "";
+  const char *slash = strrchr(name, '/'), *own_name = slash ? slash + 1 : name;
+  if (tn_is_raised(own_name)) return tn_arena_text(s, arena, name, (size_t)(own_name - name));
   return tn_arena_printf(s, arena, "%s%s%s%s", name, *name ? "/" : "", label, *label ? "/" : "");
 }

@@ -16,6 +16,8 @@ enum {
   TN_OP_IN_PLACE = 1 << 20,
   /* Callbacks see into its bodies only if they ask to (tn_watchers.opening_bodies); no variable is frozen in them. */
   TN_OP_CLOSED_BODIES = 1 << 21,
+  /* The resources among its inputs are not variables. */
+  TN_OP_SPARES_VARIABLES = 1 << 24,
   /* Makes input 1 the value of the variable in input 0. */
   TN_OP_ASSIGNS = 1 << 25
 };

@@ -37,6 +37,15 @@ const char *tn_source_resource_twin(const tn_source_node *node) {
   return NULL;
 }
 
+tn_flow_op tn_source_flow_op(const tn_source_node *node) {
+  static const char types[][16] = {"",     "Switch",        "Merge",    "Enter",
+                                   "Exit", "NextIteration", "LoopCond", "ControlTrigger"};
+  const char *type = node->op_type + (strncmp(node->op_type, "Ref", 3) ? 0 : 3);
+  for (tn_flow_op op = TN_FLOW_SWITCH; op <= TN_FLOW_TRIGGER; op++)
+    if (*type == *types[op] && !strcmp(type, types[op])) return op;
+  return strcmp(node->op_type, "_SwitchN") ? TN_FLOW_NONE : TN_FLOW_SWITCH;
+}
+
 tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, const tn_source_node *node,
                             const tn_op **op) {
   if (op) *op = NULL;
@@ -52,7 +61,8 @@ tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, 
   const tn_op *found = op_type[0] == '_' ? NULL : tn_pack_find_op(context, op_type);
   if (op) *op = found;
   if (found) return TN_NODE_REGISTERED;
-  return tn_source_has_function(source, op_type) ? TN_NODE_CALL : TN_NODE_MISSING;
+  if (tn_source_has_function(source, op_type)) return TN_NODE_CALL;
+  return tn_source_flow_op(node) ? TN_NODE_FLOW : TN_NODE_MISSING;
 }
 
 static tn_dtype type_attr(const tn_source_node *node, const char *name) {
@@ -123,6 +133,21 @@ static side signature_types(const TnPb__FunctionSignature *signature, bool outpu
   return (side){count, tn_dtype_from_proto((int)(outputs ? signature->output_arg : signature->input_arg)[index]->type)};
 }
 
+static side flow_types(const tn_reading *reading, const tn_source_node *node, bool outputs, size_t index) {
+  side found = {outputs ? 1 : node->input_count, type_attr(node, "T")};
+  const TnPb__AttrValue *sides = tn_source_is(node, "_SwitchN") ? TN_SOURCE_ATTR(node, "num_outs", I) : NULL;
+  switch (tn_source_flow_op(node)) {
+  case TN_FLOW_SWITCH:
+    if (outputs) found.count = sides ? TN_MIN((size_t)sides->i, reading->s->context->options.max_nodes) : 2;
+    if (!outputs && index == 1) found.dtype = sides ? TN_INT32 : TN_BOOL;
+    return found;
+  case TN_FLOW_MERGE: return outputs ? (side){2, index ? TN_INT32 : found.dtype} : found;
+  case TN_FLOW_CONDITION: return (side){1, TN_BOOL};
+  case TN_FLOW_TRIGGER: return (side){0, TN_NO_DTYPE};
+  default: return found;
+  }
+}
+
 static side declared(const tn_reading *reading, uint32_t number, bool outputs, size_t index) {
   const tn_source_node *node = &reading->sheet->nodes[number];
   const tn_op *op;
@@ -139,6 +164,7 @@ static side declared(const tn_reading *reading, uint32_t number, bool outputs, s
   case TN_NODE_REFERENCE:
     if (!tn_source_is(node, "IsVariableInitialized")) return reference_types(node, outputs, index);
     return (side){1, outputs ? TN_BOOL : type_attr(node, "dtype")};
+  case TN_NODE_FLOW: return flow_types(reading, node, outputs, index);
   case TN_NODE_CALL: return signature_types(callee(reading, node), outputs, index);
   default: return (side){0, TN_NO_DTYPE};
   }
@@ -168,6 +194,8 @@ uint32_t tn_source_output_of(const tn_reading *reading, const tn_link *link) {
   const tn_op *op;
   tn_node_kind kind = tn_source_kind(reading->s->context, reading->source, node, &op);
   if (kind == TN_NODE_MISSING) return number_missing_output(node, link);
+  if (kind == TN_NODE_FLOW)
+    return link->index + (!strcmp(link->arg, "output_true") || !strcmp(link->arg, "value_index"));
   if (kind == TN_NODE_CALL) {
     const TnPb__FunctionSignature *signature = callee(reading, node);
     for (uint32_t i = 0; signature && i < signature->n_output_arg; i++)

@@ -1,42 +1,8 @@
 /* From a file's nodes to a graph. */
-#include "formats/model/model.h"
+#include "formats/model/import.h"
 #include "ops/host/host.h"
 #include <string.h>
 #include <tenon/engine.h>
-
-/* What the import of a graph shares with those of the functions that it calls. */
-typedef struct importer {
-  tn_scope *s;
-  tn_model *model;
-  const tn_binding *bindings;
-  tn_host *stand_in;    /* for unbound nodes */
-  tn_graph **functions; /* by sheet; each as it is where no binding by name reaches into it */
-  tn_text path;
-  int depth;
-} importer;
-
-/* What a file's node became. */
-typedef struct placement {
-  uint32_t node; /* TN_NO_NODE if it is not needed */
-  bool is_fed;
-  bool has_host_outputs; /* a missing op that is bound: the prototype names its outputs */
-
-  /* The output of a first-generation variable, or of an op that assigns it, is the variable itself, and is read when it
-   * is consumed. An Identity of it shares its memory in TensorFlow, and so shows later assignments too. */
-  bool is_reference;
-  struct placement *variable;
-  uint32_t last_access, last_assignment; /* of a variable: nodes of the graph */
-} placement;
-
-typedef struct sheet_import {
-  importer *shared;
-  tn_scope *s;
-  tn_reading reading;
-  const tn_cut *cut; /* NULL in a function */
-  tn_graph *graph;
-  placement *placed;
-  tn_arena arena; /* rewound after each node */
-} sheet_import;
 
 /* A node on its way into the graph. */
 typedef struct draft {
@@ -175,6 +141,7 @@ static void wait_for_last_access(const placement *variable, draft *d) {
 
 /* Reads a first-generation variable for one consumer, after all that the consumer waits for. */
 static tn_status read_reference(sheet_import *im, placement *variable, const draft *consumer, tn_edge *edge) {
+  TN_TRY(tn_import_borrow(im, variable));
   uint32_t only_control;
   draft waits = consumer ? *consumer : (draft){.controls = &only_control};
   wait_for_last_access(variable, &waits);
@@ -205,23 +172,29 @@ static bool find_saved_output_name(sheet_import *im, const tn_link *link, const 
   return *arg;
 }
 
-static bool find_fed(const sheet_import *im, const tn_link *link, tn_edge *edge) {
-  uint32_t feed = im->placed[link->node].is_fed ? tn_cut_find_feed(im->cut, link->node, link->index) : TN_NO_NODE;
-  if (feed != TN_NO_NODE) *edge = im->graph->inputs.items[feed].edge;
-  return feed != TN_NO_NODE;
+static uint32_t find_feed(const sheet_import *im, const tn_link *link) {
+  return im->placed[link->node].is_fed ? tn_cut_find_feed(im->cut, link->node, link->index) : TN_NO_NODE;
 }
 
 /* The value that a link reads. `consumer` is NULL for an output of the graph. */
 static tn_status follow(sheet_import *im, const tn_link *link, const draft *consumer, tn_edge *edge) {
-  if (find_fed(im, link, edge)) return TN_OK;
+  uint32_t feed = find_feed(im, link);
+  if (feed != TN_NO_NODE && im->enclosure) return tn_import_capture(im, link, edge);
+  if (feed != TN_NO_NODE) {
+    *edge = im->graph->inputs.items[feed].edge;
+    return TN_OK;
+  }
   const placement *place = &im->placed[link->node];
   if (place->node == TN_NO_NODE || link->is_control)
     return tn_fail(im->s, TN_INVALID_ARGUMENT, "'%s' gives no value", link->text);
-  bool must_read = place->variable && (place->is_reference || place->variable->last_assignment > place->node);
-  if (must_read && link->index == 0) return read_reference(im, place->variable, consumer, edge);
+  bool is_outside = place->graph_id != im->graph->id;
+  bool must_read =
+      place->variable && (place->is_reference || is_outside || place->variable->last_assignment > place->node);
+  if (must_read && (link->index == 0 || place->is_switch)) return read_reference(im, place->variable, consumer, edge);
+  if (is_outside) return tn_import_capture(im, link, edge);
 
   const tn_node *made = im->graph->nodes.items[place->node];
-  *edge = (tn_edge){place->node, tn_source_output_of(&im->reading, link)};
+  *edge = (tn_edge){place->node, place->is_switch ? 0 : tn_source_output_of(&im->reading, link)};
   if (place->has_host_outputs) {
     const char *arg = link->arg;
     size_t index = link->index;
@@ -233,11 +206,21 @@ static tn_status follow(sheet_import *im, const tn_link *link, const draft *cons
                  made->use.name, made->use.op_type, made->output_count, made->output_count == 1 ? "" : "s");
 }
 
+tn_status tn_import_follow(sheet_import *im, const tn_link *link, tn_edge *edge) {
+  return follow(im, link, NULL, edge);
+}
+
+uint32_t tn_import_control(const sheet_import *im, const tn_link *link) {
+  bool is_here = link->node != TN_NO_NODE && im->placed[link->node].graph_id == im->graph->id;
+  return is_here ? im->placed[link->node].node : TN_NO_NODE;
+}
+
 static tn_status follow_to_variable(sheet_import *im, draft *d) {
   const tn_link *link = &d->node->links[0];
   const placement *place = &im->placed[link->node];
-  if (!place->is_reference || find_fed(im, link, &d->inputs[0]))
+  if (!place->is_reference || find_feed(im, link) != TN_NO_NODE)
     return tn_fail(im->s, TN_INVALID_ARGUMENT, "the input '%s' must be a variable, and must not be fed", link->text);
+  TN_TRY(tn_import_borrow(im, place->variable));
   d->inputs[0] = (tn_edge){place->variable->node, 0};
   return TN_OK;
 }
@@ -245,9 +228,8 @@ static tn_status follow_to_variable(sheet_import *im, draft *d) {
 static tn_status import_links(sheet_import *im, draft *d, bool is_bound) {
   const tn_source_node *node = d->node;
   for (uint32_t i = node->input_count; i < node->link_count; i++) {
-    uint32_t source = node->links[i].node;
-    if (source != TN_NO_NODE && im->placed[source].node != TN_NO_NODE)
-      d->controls[d->control_count++] = im->placed[source].node;
+    uint32_t control = tn_import_control(im, &node->links[i]);
+    if (control != TN_NO_NODE) d->controls[d->control_count++] = control;
   }
   for (uint32_t i = 0; i < node->input_count; i++) {
     if (node->links[i].node == TN_NO_NODE)
@@ -269,6 +251,7 @@ static tn_status import_variable(sheet_import *im, uint32_t number) {
   if (tn_source_is(node, "VarHandleOp")) return TN_OK;
   place->is_reference = true;
   place->variable = place;
+  place->handle = handle;
   const char *op_type = tn_source_is(node, "Variable") ? "Variable" : "VariableV2";
   im->graph->nodes.items[place->node]->use.op_type = op_type;
   return TN_OK;
@@ -352,7 +335,7 @@ static tn_status import_bound(sheet_import *im, draft *d, const tn_host *host) {
 }
 
 static tn_status run_unbound(tn_call *call) {
-  return tn_call_fail(call, TN_FAILED_PRECONDITION, "no function is bound to this node");
+  return tn_call_fail(call, TN_FAILED_PRECONDITION, "no function is bound to this host node or missing op");
 }
 
 /* Keeps the names by which a function reads a missing op's outputs, for saving. */
@@ -406,7 +389,7 @@ static tn_status import_node(sheet_import *im, uint32_t number) {
   tn_scope *s = im->s;
   draft d = {.number = number, .node = &im->reading.sheet->nodes[number]};
   d.kind = tn_source_kind(s->context, im->reading.source, d.node, &d.op);
-  tn_text_append(&im->shared->path, d.node->name, strlen(d.node->name));
+  tn_append_node_name(&im->shared->path, d.node);
   TN_TRY(tn_text_status(s, &im->shared->path));
   const tn_binding *binding = tn_binding_for(im->shared->bindings, d.node, tn_text_string(&im->shared->path));
   if (d.node->asset_path) return import_asset(im, number);
@@ -431,6 +414,23 @@ static tn_status import_node(sheet_import *im, uint32_t number) {
     im->placed[number].variable = im->placed[d.node->links[0].node].variable;
   tn_node_def def = def_of(&d, d.op);
   return tn_graph_add(s, im->graph, &def, &im->placed[number].node);
+}
+
+placement *tn_import_start_placement(sheet_import *im, uint32_t number) {
+  placement *place = &im->placed[number];
+  *place = (placement){.node = TN_NO_NODE, .graph_id = im->graph->id, .is_fed = place->is_fed};
+  return place;
+}
+
+tn_status tn_import_node(sheet_import *im, uint32_t number) {
+  if (!im->reading.sheet->nodes[number].proto) return TN_OK; /* an argument is there already */
+  size_t prefix_length = im->shared->path.length;
+  char *mark = im->arena.next;
+  tn_import_start_placement(im, number);
+  tn_status status = import_node(im, number);
+  im->shared->path.length = prefix_length;
+  tn_arena_rewind(im->s->context, &im->arena, mark);
+  return status;
 }
 
 static tn_status add_input(sheet_import *im, const tn_tap *feed, const char *node_name) {
@@ -503,27 +503,27 @@ static tn_status fill_graph(sheet_import *im, const tn_order *order) {
   const tn_sheet *sheet = im->reading.sheet;
   im->placed = tn_arena_allocate(im->s, &im->arena, sheet->node_count, sizeof *im->placed);
   if (!im->placed) return tn_failure(im->s);
-  for (size_t i = 0; i < sheet->node_count; i++) im->placed[i] = (placement){.node = TN_NO_NODE};
+  for (size_t i = 0; i < sheet->node_count; i++)
+    im->placed[i] = (placement){.node = TN_NO_NODE, .graph_id = im->graph->id};
   for (size_t i = 0, pending = 0; i < order->count; i++)
     TN_TRY(tn_source_check_room(im->s, im->reading.source, &sheet->nodes[order->items[i]], &pending));
   TN_TRY(im->cut ? import_feeds(im, order) : import_arguments(im));
 
-  size_t prefix_length = im->shared->path.length;
-  char *mark = im->arena.next;
-  for (size_t i = 0; i < order->count; i++) {
-    if (sheet->nodes[order->items[i]].proto) TN_TRY(import_node(im, order->items[i]));
-    im->shared->path.length = prefix_length;
-    tn_arena_rewind(im->s->context, &im->arena, mark);
-  }
+  TN_TRY(tn_flow_raise(&im->reading, im->cut, order, im->flow));
+  if (im->flow->nodes) TN_TRY(tn_import_region(im, 0, &im->flow->constructs.items[0].units));
+  for (size_t i = 0; !im->flow->nodes && i < order->count; i++) TN_TRY(tn_import_node(im, order->items[i]));
   return im->cut ? import_fetches(im) : import_results(im);
 }
 
 static tn_graph *import_sheet(importer *shared, tn_sheet *sheet, const tn_cut *cut, const tn_order *order) {
   tn_scope *s = shared->s;
-  sheet_import im = {.shared = shared, .s = s, .reading = {s, &shared->model->source, sheet}, .cut = cut};
+  tn_flow flow = {0};
+  sheet_import im = {
+      .shared = shared, .s = s, .reading = {s, &shared->model->source, sheet}, .cut = cut, .flow = &flow};
   im.graph = tn_graph_new(s, cut ? cut->name : sheet->name);
   if (!im.graph) return NULL;
   tn_status status = fill_graph(&im, order);
+  tn_flow_free(s->context, &flow);
   tn_arena_free(s->context, &im.arena);
   if (status == TN_OK) return im.graph;
   tn_release(im.graph);

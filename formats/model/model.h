@@ -130,6 +130,9 @@ typedef struct tn_callee {
 } tn_callee;
 bool tn_source_callee(const tn_source_node *node, tn_node_kind kind, size_t number, tn_callee *callee);
 
+/* Appends a node's part of a path. A raised If or While has none. */
+void tn_append_node_name(tn_text *path, const tn_source_node *node);
+
 /* Appends to the path of a calling node what goes before the names in its callee: "/" or "/then/". `op` is NULL for a
  * node that calls a function by its name. */
 tn_status tn_append_callee_label(tn_scope *s, tn_text *path, const tn_op *op, const tn_callee *callee);
@@ -148,6 +151,7 @@ typedef struct tn_visit {
   const char *path;
   const char *old_path;      /* as release 0.1 had it */
   const tn_binding *binding; /* or NULL */
+  bool is_conditional;       /* it is in a first-generation branch, which may never be taken */
   bool is_repeat;            /* its function was visited through another call */
 } tn_visit;
 

@@ -1,7 +1,7 @@
 /* From the names that a caller asks for to a graph. */
 #include "executor/base/sized.h"
 #include "executor/tensor/variable.h"
-#include "formats/model/model.h"
+#include "formats/model/flow.h"
 #include <string.h>
 
 enum { MOST_NAMES_LISTED = 24 };
@@ -62,7 +62,7 @@ tn_status tn_model_ends(tn_scope *s, tn_model *model, tn_arena *arena, tn_taps *
       }
     }
   }
-  return TN_OK;
+  return tn_flow_drop_inner_ends(&reading, ends);
 }
 
 typedef enum role { INPUT, OUTPUT, TARGET } role;

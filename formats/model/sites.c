@@ -60,26 +60,14 @@ typedef struct unbound_list {
   TN_VECTOR(const char **) labels; /* of each site's outputs */
 } unbound_list;
 
-bool tn_is_first_generation_control_flow(const char *op_type) {
-  static const char types[][16] = {"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"};
-  if (!strncmp(op_type, "Ref", 3)) op_type += 3;
-  for (size_t i = 0; i < TN_COUNT_OF(types); i++)
-    if (!strcmp(op_type, types[i])) return true;
-  return false;
-}
-
 static tn_status note_unbound(const tn_visit *visit, void *user) {
   unbound_list *list = user;
   tn_scope *s = visit->reading.s;
   const char *op_type = visit->reading.sheet->nodes[visit->node].op_type;
   if (visit->binding || (visit->kind != TN_NODE_HOST && visit->kind != TN_NODE_MISSING)) return TN_OK;
-  if (tn_is_first_generation_control_flow(op_type))
-    return tn_fail(s, TN_UNSUPPORTED,
-                   "node '%s' (%s) belongs to a first-generation loop or condition (Switch, Merge), which Tenon does "
-                   "not run. Export the model again with TensorFlow 2, or after calling "
-                   "tf.compat.v1.enable_control_flow_v2(); when freezing, pass lower_control_flow=False",
-                   visit->path, op_type);
   if (visit->kind == TN_NODE_MISSING) TN_TRY(tn_pack_explain(s, op_type));
+  /* A branch for training often has ops that only matter there. They fail if it is taken. */
+  if (visit->kind == TN_NODE_MISSING && visit->is_conditional) return TN_OK;
   tn_model_site site;
   TN_TRY(tn_describe_site(visit, &list->arena, &site));
   const char **labels = tn_arena_allocate(s, &list->arena, site.output_count, sizeof *labels);

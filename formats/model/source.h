@@ -138,6 +138,7 @@ typedef enum tn_node_kind {
   TN_NODE_MISSING,
   TN_NODE_VARIABLE,  /* of either generation */
   TN_NODE_REFERENCE, /* a first-generation op on a variable */
+  TN_NODE_FLOW,      /* first-generation control flow */
   TN_NODE_CALL       /* its op type is a function of the library */
 } tn_node_kind;
 
@@ -147,6 +148,20 @@ tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, 
 
 bool tn_source_is_py_func(const tn_source_node *node);
 bool tn_source_is_placeholder(const tn_source_node *node);
+
+typedef enum tn_flow_op {
+  TN_FLOW_NONE,
+  TN_FLOW_SWITCH,
+  TN_FLOW_MERGE,
+  TN_FLOW_ENTER,
+  TN_FLOW_EXIT,
+  TN_FLOW_NEXT,
+  TN_FLOW_CONDITION,
+  TN_FLOW_TRIGGER
+} tn_flow_op;
+
+/* What a TN_NODE_FLOW is, by its op type alone. */
+tn_flow_op tn_source_flow_op(const tn_source_node *node);
 
 /* The op that stands for a TN_NODE_REFERENCE. */
 const char *tn_source_resource_twin(const tn_source_node *node);

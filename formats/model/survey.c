@@ -1,6 +1,6 @@
 /* Bindings, and the visit of every node under the name that they know it by. */
 #include "executor/op/label.h"
-#include "formats/model/model.h"
+#include "formats/model/flow.h"
 #include <string.h>
 
 /* Higher is more specific; 0 is no match. */
@@ -51,7 +51,12 @@ bool tn_source_callee(const tn_source_node *node, tn_node_kind kind, size_t numb
   return false;
 }
 
+void tn_append_node_name(tn_text *path, const tn_source_node *node) {
+  if (!tn_is_raised(node->name)) tn_text_append(path, node->name, strlen(node->name));
+}
+
 tn_status tn_append_callee_label(tn_scope *s, tn_text *path, const tn_op *op, const tn_callee *callee) {
+  if (!path->length || path->bytes[path->length - 1] == '/') return TN_OK; /* the caller is raised */
   char *mark = s->work->temporary.next;
   tn_attr attr = {.name = callee->attr, .is_list = callee->is_listed};
   const char *label = tn_body_label(s, &s->work->temporary, op, &attr, callee->index);
@@ -86,6 +91,7 @@ typedef struct survey {
   uint8_t *marks; /* for each sheet */
   size_t visit_count;
   int depth;
+  bool is_conditional; /* the call that led here */
 } survey;
 
 static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order, bool is_repeat);
@@ -118,7 +124,8 @@ static tn_status survey_call(survey *v, const tn_sheet *caller, const tn_callee 
   return status;
 }
 
-static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order, bool is_repeat) {
+static tn_status survey_nodes(survey *v, tn_sheet *sheet, const tn_order *order, const tn_flow *flow, bool is_repeat) {
+  bool is_conditional = v->is_conditional;
   tn_scope *s = v->s;
   v->visit_count += order->count;
   if (v->visit_count > s->context->options.max_nodes)
@@ -128,7 +135,7 @@ static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order,
   for (size_t i = 0; i < order->count; i++) {
     const tn_source_node *node = &sheet->nodes[order->items[i]];
     v->path.length = prefix_length;
-    tn_text_append(&v->path, node->name, strlen(node->name));
+    tn_append_node_name(&v->path, node);
     TN_TRY(tn_text_status(s, &v->path));
     v->old_path.length = old_prefix_length;
     tn_text_append(&v->old_path, node->name, strlen(node->name));
@@ -139,6 +146,7 @@ static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order,
                       .kind = tn_source_kind(s->context, v->source, node, &op),
                       .path = tn_text_string(&v->path),
                       .old_path = tn_text_string(&v->old_path),
+                      .is_conditional = is_conditional || tn_flow_is_conditional(flow, order->items[i]),
                       .is_repeat = is_repeat};
     visit.binding = tn_binding_for(v->bindings, node, visit.path);
     if (visit.kind == TN_NODE_HOST || visit.kind == TN_NODE_MISSING) v->marks[sheet->number] |= HAS_SITES;
@@ -152,10 +160,19 @@ static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order,
       v->old_path.length = old_path_length;
       append_old_label(&v->old_path, &callee);
       TN_TRY(tn_text_status(s, &v->old_path));
+      v->is_conditional = visit.is_conditional;
       TN_TRY(survey_call(v, sheet, &callee));
     }
   }
   return TN_OK;
+}
+
+static tn_status survey_sheet(survey *v, tn_sheet *sheet, const tn_order *order, bool is_repeat) {
+  tn_flow flow = {0};
+  tn_status status = tn_flow_label(&(tn_reading){v->s, v->source, sheet}, NULL, order, &flow);
+  if (status == TN_OK) status = survey_nodes(v, sheet, order, &flow, is_repeat);
+  tn_flow_free(v->s->context, &flow);
+  return status;
 }
 
 tn_status tn_survey(const tn_reading *graph, const tn_binding *bindings, const tn_order *order, tn_visitor visitor,

@@ -15,6 +15,7 @@ typedef struct walk {
   uint8_t *marks;
   step *stack;
   size_t depth;
+  tn_order postponed;
 } walk;
 
 uint32_t tn_cut_find_feed(const tn_cut *cut, uint32_t node, uint32_t output) {
@@ -70,11 +71,16 @@ static void open_node(walk *w, uint32_t node) {
   w->stack[w->depth++] = (step){node, 0};
 }
 
-/* The back edges of a first-generation loop are no cycle to report: the loop itself is, with what to do about it. And
- * a variable saved with its first value has controls only so that TensorFlow initializes it. */
+/* The back edge of a first-generation loop is no cycle, and is followed once all else has been. */
+static bool is_back_edge(const tn_sheet *sheet, const tn_link *link) {
+  return !link->is_control && link->node != TN_NO_NODE &&
+         tn_source_flow_op(&sheet->nodes[link->reader]) == TN_FLOW_MERGE &&
+         tn_source_flow_op(&sheet->nodes[link->node]) == TN_FLOW_NEXT;
+}
+
+/* A variable saved with its first value has controls only so that TensorFlow initializes it. */
 static uint32_t links_to_follow(const tn_source_node *node) {
-  bool is_leaf = node->asset_path || tn_source_is(node, "NextIteration") || tn_source_is(node, "RefNextIteration") ||
-                 (tn_source_is(node, "VarHandleOp") && tn_source_attr(node, TN_ATTR_INITIAL_VALUE));
+  bool is_leaf = node->asset_path || (tn_source_is(node, "VarHandleOp") && tn_source_attr(node, TN_ATTR_INITIAL_VALUE));
   return is_leaf ? 0 : node->link_count;
 }
 
@@ -93,6 +99,10 @@ static tn_status reach(walk *w, uint32_t root) {
     const tn_link *link = &node->links[(node->input_count + top->links_taken++) % node->link_count];
     if (link->node == TN_NO_NODE) return refuse_dangling(w, link);
     if (w->marks[link->node] & IS_DONE || is_cut_off(w, link->node, link->index, link->is_control)) continue;
+    if (is_back_edge(w->reading->sheet, link)) {
+      TN_TRY(TN_PUSH(w->reading->s, &w->postponed, link->node));
+      continue;
+    }
     if (w->marks[link->node] & IS_OPEN) return refuse_cycle(w, link->node);
     open_node(w, link->node);
   }
@@ -161,6 +171,8 @@ tn_status tn_walk(const tn_reading *reading, const tn_cut *cut, tn_order *order)
   w.stack = w.marks ? tn_allocate(s, reading->sheet->node_count, sizeof *w.stack) : NULL;
   tn_status status = w.stack ? TN_OK : tn_failure(s);
   if (status == TN_OK) status = cut ? walk_cut(&w) : walk_function(&w);
+  for (size_t i = 0; status == TN_OK && i < w.postponed.count; i++) status = reach(&w, w.postponed.items[i]);
+  tn_free(s->context, w.postponed.items);
   tn_free(s->context, w.marks);
   tn_free(s->context, w.stack);
   return status == TN_OK || cut ? status : tn_fail_within(s, "function '%s'", reading->sheet->name);

@@ -5,6 +5,7 @@ tn_status tn_register_array_ops(tn_scope *s) {
   TN_TRY(tn_register_fill_ops(s));
   TN_TRY(tn_register_gather_ops(s));
   TN_TRY(tn_register_join_ops(s));
+  TN_TRY(tn_register_list_array_ops(s));
   TN_TRY(tn_register_list_ops(s));
   TN_TRY(tn_register_ordered_ops(s));
   TN_TRY(tn_register_pad_ops(s));

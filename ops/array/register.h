@@ -9,6 +9,7 @@
 tn_status tn_register_fill_ops(tn_scope *s);
 tn_status tn_register_gather_ops(tn_scope *s);
 tn_status tn_register_join_ops(tn_scope *s);
+tn_status tn_register_list_array_ops(tn_scope *s);
 tn_status tn_register_list_ops(tn_scope *s);
 tn_status tn_register_ordered_ops(tn_scope *s);
 tn_status tn_register_pad_ops(tn_scope *s);
