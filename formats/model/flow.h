@@ -43,7 +43,9 @@ typedef struct tn_construct {
   uint32_t region;           /* the loop, or one of the branches */
   uint32_t first, condition; /* nodes: the first that was met, and a loop's LoopCond */
   tn_order units, closers, variables;
-  TN_VECTOR(const tn_link *) needs; /* what it reads or waits for in the region around it */
+  tn_order parts;                   /* once it has been split: the Merges that were its closers */
+  TN_VECTOR(const tn_link *) needs; /* what it reads or waits for outside */
+  bool has_effect;
 } tn_construct;
 
 typedef struct tn_flow {
@@ -53,7 +55,12 @@ typedef struct tn_flow {
   TN_VECTOR(tn_region) regions;
   tn_table region_table;
   TN_VECTOR(tn_construct) constructs; /* the first is the sheet itself */
-  uint32_t *marks, last_mark;         /* by unit, for ordering */
+  struct tn_flow_mark {
+    uint32_t order;  /* says whether the unit is open or done in some ordering */
+    bool is_claimed; /* by a part of a split construct */
+  } * marks;         /* by unit */
+  uint32_t last_mark;
+  size_t part_units; /* of all split constructs, since those repeat nodes */
 } tn_flow;
 
 /* Finds the guards and homes of the nodes that a walk gave. `cut` may be NULL. Malformed nodes are noted and not
@@ -89,6 +96,18 @@ bool tn_flow_are_siblings(const tn_flow *flow, uint32_t a, uint32_t b);
 
 /* The region around `region`, or itself, that is at most that deep. */
 uint32_t tn_flow_region_at(const tn_flow *flow, uint32_t region, uint32_t depth);
+
+/* Whether a node is a Merge or an Exit that gives an output of a construct. */
+static inline bool tn_flow_closes(const tn_flow_node *n) { return n->inner && n->op != TN_FLOW_ENTER; }
+
+/* A link of a node; but the Exit of a loop that never turns reads the Enter itself. */
+const tn_link *tn_flow_link(const tn_flow *flow, uint32_t node, uint32_t position);
+
+/* Whether a node needs what such a link reads. */
+bool tn_flow_needs(const tn_flow *flow, const tn_flow_node *n, const tn_link *link);
+
+/* Whether it would show if a node ran twice. */
+bool tn_flow_has_effect(const tn_flow *flow, uint32_t node);
 
 /* Appends those of `roots` that are at home in the region, each after the units that it needs there. */
 tn_status tn_flow_order(tn_flow *flow, uint32_t region, const tn_order *roots, tn_order *units);

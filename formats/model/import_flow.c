@@ -322,6 +322,7 @@ static tn_status add_construct(enclosure *e, const char *op_type, tn_node_def de
 
 static tn_status raise_condition(enclosure *e) {
   sheet_import *im = e->outer;
+  if (!e->construct->closers.count && !e->construct->units.count) return TN_OK; /* its parts have it all */
   tn_region region = im->flow->regions.items[e->construct->region];
   for (uint32_t side = 0; side < region.side_count; side++) TN_TRY(add_branch(e, side));
   tn_graph **bodies = e->bodies.items;

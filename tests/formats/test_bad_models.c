@@ -68,12 +68,6 @@ Test(bad_models, a_small_file_cannot_claim_much) {
   assert_error(is_refused(FLOAT_INPUT("a") FLOAT_INPUT("b") FLOAT_INPUT("c") FLOAT_INPUT("d")), "max_nodes");
 }
 
-Test(bad_models, a_first_generation_loop_is_explained) {
-  tn_model *model = tn_model_load(s, MODELS "old_loop.pb");
-  assert_error(!tn_model_signature(s, model, NULL), "first-generation", "Switch", "enable_control_flow_v2");
-  cr_assert_gt(tn_model_describe(s, model)->site_count, 0);
-}
-
 static bool is_file_refused(const char *name, const char *bytes, size_t length) {
   write_file(scratch_path(name), bytes, length);
   return !tn_model_load(s, scratch_path(name));
