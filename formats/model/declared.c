@@ -141,7 +141,9 @@ static side flow_types(const tn_reading *reading, const tn_source_node *node, bo
     if (outputs) found.count = sides ? TN_MIN((size_t)sides->i, reading->s->context->options.max_nodes) : 2;
     if (!outputs && index == 1) found.dtype = sides ? TN_INT32 : TN_BOOL;
     return found;
-  case TN_FLOW_MERGE: return outputs ? (side){2, index ? TN_INT32 : found.dtype} : found;
+  case TN_FLOW_MERGE:
+    if (outputs && index) found.dtype = TN_INT32;
+    return (side){outputs ? 2 : found.count, found.dtype};
   case TN_FLOW_CONDITION: return (side){1, TN_BOOL};
   case TN_FLOW_TRIGGER: return (side){0, TN_NO_DTYPE};
   default: return found;

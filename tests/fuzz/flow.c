@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tenon/kit.h>
 
 enum { SEED_BYTES = 8, DEPTH = 3, MOST_NODES = 2048, MOST_TERMS = 64, NONE = -1 };
 

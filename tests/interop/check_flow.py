@@ -103,7 +103,6 @@ def build(seed, is_lowered):
 
         is_called = seed % 7 == 0 and not is_lowered
         tf.identity((function.Defun(tf.float32, tf.bool, tf.bool)(model) if is_called else model)(x, p, q), "y")
-        tf.add_to_collection("train_op", graph.get_operation_by_name("y"))
     return graph
 
 
@@ -111,7 +110,9 @@ def optimise(graph):
     config = tf.ConfigProto()
     config.graph_options.rewrite_options.min_graph_nodes = -1
     config.graph_options.rewrite_options.remapping = config.graph_options.rewrite_options.OFF
-    return tf_optimizer.OptimizeGraph(config, tf.train.export_meta_graph(graph=graph))
+    meta_graph = tf.MetaGraphDef(graph_def=graph.as_graph_def())
+    meta_graph.collection_def["train_op"].node_list.value.append("y")
+    return tf_optimizer.OptimizeGraph(config, meta_graph)
 
 
 def compare(tenon, path, feeds, expected):

@@ -1,5 +1,6 @@
 #include "tests/ops/array/helpers.h"
 #include <stdio.h>
+#include <tenon/kit.h>
 
 TENON_SUITE(list_arrays);
 
