@@ -178,8 +178,6 @@ const char *tn_output_label(const tn_visit *visit, tn_arena *arena, size_t outpu
  * not NULL, starts zeroed, and gets their number at the first of them, and 1 at each host node. */
 tn_status tn_group_sites(tn_scope *s, tn_model_site *sites, size_t count, size_t *node_counts);
 
-bool tn_is_first_generation_control_flow(const char *op_type);
-
 /* Fails with TN_FAILED_PRECONDITION if any of the nodes needs a binding, listing them all. */
 tn_status tn_refuse_unbound(const tn_reading *graph, const tn_binding *bindings, const tn_order *order);
 

@@ -83,10 +83,9 @@ static bool ranks_allow_elements(const tn_reading *reading, const tn_source_node
   return rank < 0 || (has_all ? rank == highest : rank >= highest);
 }
 
-/* A function cannot steer the graph, call a part of it, or change a first-generation variable. */
+/* A function cannot call a part of the graph, or change a first-generation variable. */
 static bool may_be_function(const tn_reading *reading, const tn_source_node *node) {
-  if (tn_is_first_generation_control_flow(node->op_type) || node->op_type[strcspn(node->op_type, "=# \t\r\n")])
-    return false;
+  if (node->op_type[strcspn(node->op_type, "=# \t\r\n")]) return false;
   for (size_t i = 0; i < node->proto->n_attr; i++)
     if (node->proto->attr[i]->value && node->proto->attr[i]->value->value_case == TN_PB__ATTR_VALUE__VALUE_FUNC)
       return false;
