@@ -7,6 +7,8 @@
 tn_status tn_register_array_ops(tn_scope *s);
 tn_status tn_register_control_ops(tn_scope *s);
 tn_status tn_register_engine_ops(tn_scope *s);
+tn_status tn_register_format_ops(tn_scope *s); /* of formats/ops/ */
+tn_status tn_register_string_ops(tn_scope *s);
 tn_status tn_register_host_ops(tn_scope *s);
 tn_status tn_register_iterator_ops(tn_scope *s);
 tn_status tn_register_math_ops(tn_scope *s);

@@ -8,7 +8,17 @@ static int by_name(const void *a, const void *b) {
   return strcmp(((const tn_op_def *)a)->name, ((const tn_op_def *)b)->name);
 }
 
-static void print_cell(const char *text) { printf(text && *text ? " `%s` |" : "%.0s |", text ? text : ""); }
+static void print_cell(const char *text) {
+  const char *quote = text && *text ? "`" : "";
+  printf("%s%s", *quote ? " " : "", quote);
+  for (; text && *text; text++) {
+    if (*text == '\n' || *text == '\t')
+      printf("\\%c", *text == '\n' ? 'n' : 't');
+    else
+      putchar(*text);
+  }
+  printf("%s |", quote);
+}
 
 int main(void) {
   tn_context *context = tn_context_new(NULL);
