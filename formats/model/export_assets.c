@@ -25,7 +25,8 @@ const char *tn_export_asset(tn_export *e, const tn_node *node) {
   }
   tn_saved_asset asset = {.path = ((const tn_string *)value->as.tensor->data)->bytes};
   asset.name = free_name(e, asset.path, mark->as.string.bytes);
-  tn_tensor *name = asset.name ? tn_tensor_new(e->s, TN_STRING, TN_SCALAR) : NULL;
+  if (!asset.name) return NULL;
+  tn_tensor *name = tn_tensor_new(e->s, TN_STRING, TN_SCALAR);
   if (!tn_arena_adopt(e->s, &e->arena, name)) return NULL;
   *(tn_string *)name->data = (tn_string){strlen(asset.name), asset.name};
   if (tn_tensor_seal(e->s, name) != TN_OK) return NULL;

@@ -38,12 +38,11 @@ static void remove_all(tn_grid_cell *cell, char c) {
 void tn_marks_note(tn_marks *marks, const tn_grid *grid, tn_grid_cell cell) {
   for (int is_comma = 0; is_comma < 2; is_comma++) {
     size_t count = count_of(cell, ".,"[is_comma]);
-    tn_cell_note *note = NULL;
-    if (count > 0 && groups_thousands(cell, ".,"[is_comma]))
-      note = count > 1 ? &marks->sure[!is_comma] : &marks->unsure[is_comma];
-    else if (count == 1 && !marks->sure[is_comma].line && tn_cell_looks_numeric(cell))
-      note = &marks->sure[is_comma];
-    if (note && !note->line) *note = tn_grid_note(grid, cell);
+    if (count == 0) continue;
+    bool groups = groups_thousands(cell, ".,"[is_comma]);
+    tn_cell_note *note = &marks->sure[is_comma];
+    if (groups) note = count > 1 ? &marks->sure[!is_comma] : &marks->unsure[is_comma];
+    if (!note->line && (groups || (count == 1 && tn_cell_looks_numeric(cell)))) *note = tn_grid_note(grid, cell);
   }
 }
 
@@ -123,7 +122,7 @@ bool tn_table_fits(tn_shape wanted, size_t rows, size_t columns, int64_t *dims, 
 }
 
 tn_tensor *tn_table_tensor(tn_scope *s, tn_dtype dtype, tn_shape wanted, size_t rows, size_t columns, size_t line) {
-  int64_t dims[TN_MAX_RANK];
+  int64_t dims[TN_MAX_RANK] = {0};
   tn_shape shape;
   if (tn_dtype_in(dtype, TN_OPAQUES))
     tn_fail(s, TN_INVALID_ARGUMENT, "a %s cannot be read from CSV", tn_dtype_name(dtype));

@@ -49,5 +49,19 @@ static void read_text(tn_scope *s, text_reader *read, const uint8_t *bytes, size
   }
 }
 
-void fuzz_csv(tn_scope *s, const uint8_t *bytes, size_t length) { read_text(s, tn_csv_parse, bytes, length); }
+static void read_columns(tn_scope *s, const uint8_t *bytes, size_t length) {
+  tn_tensor *columns[2], *numbers = tn_tensor_spec(s, TN_FLOAT32, TN_ANY_SHAPE, "x");
+  tn_tensor *strings = tn_tensor_spec(s, TN_STRING, TN_ANY_SHAPE, "y");
+  fuzz_write("table.csv", bytes, length);
+  if (!went_well(s, tn_csv_load_columns(s, fuzz_path("table.csv"), TN_LIST(numbers, strings), columns) == TN_OK))
+    return;
+  if (!columns[0] || !columns[1]) return;
+  require(tn_tensor_count(columns[0]) == tn_tensor_count(columns[1]), "the columns differ in length");
+  print_and_read_back(s, columns[1]);
+}
+
+void fuzz_csv(tn_scope *s, const uint8_t *bytes, size_t length) {
+  read_columns(s, bytes, length);
+  read_text(s, tn_csv_parse, bytes, length);
+}
 void fuzz_literal(tn_scope *s, const uint8_t *bytes, size_t length) { read_text(s, tn_literal_parse, bytes, length); }
