@@ -1,8 +1,8 @@
 #include "ops/linalg/batch.h"
 #include "executor/base/invariant.h"
+#include "executor/op/call.h"
 #include "executor/tensor/half.h"
 #include "ops/blas.h"
-#include "executor/op/call.h"
 #include <limits.h>
 #include <math.h>
 #include <string.h>

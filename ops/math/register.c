@@ -1,4 +1,5 @@
 #include "ops/builtin.h"
+#include "ops/linalg/batch.h"
 #include "ops/math/shared.h"
 
 tn_status tn_register_math_ops(tn_scope *s) {
@@ -6,5 +7,6 @@ tn_status tn_register_math_ops(tn_scope *s) {
   TN_TRY(tn_register_reduction_ops(s));
   TN_TRY(tn_register_axis_ops(s));
   TN_TRY(tn_register_fused_ops(s));
+  TN_TRY(tn_register_linalg_ops(s));
   return tn_register_cast_ops(s);
 }
