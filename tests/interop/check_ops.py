@@ -56,6 +56,8 @@ def ask_tensorflow(name: str) -> Any:
 
     def describe_arg(arg: Any) -> str:
         dtype: str = arg.type_attr or arg.type_list_attr or plain("type", arg.type)
+        if name.startswith("TensorArray") and arg.name == "handle":
+            dtype = "resource"  # the oldest versions name their array by two strings
         return f"{arg.number_attr} * {dtype}" if arg.number_attr else dtype
 
     def describe_attr(attr: Any) -> dict[str, Any]:
@@ -109,7 +111,7 @@ def compare(row: list[Declarations], theirs: Any) -> Iterator[str]:
     inputs, outputs, attrs = row
     for side, ours in (("inputs", inputs), ("outputs", outputs)):
         if [list(arg) for arg in ours.items()] != theirs[side]:
-            yield f"the {side} are \"{', '.join(map(': '.join, theirs[side]))}\""
+            yield f'the {side} are "{", ".join(map(": ".join, theirs[side]))}"'
     yield from (f"there is no attr {name}" for name in attrs if name not in theirs["attrs"])
     for name, attr in theirs["attrs"].items():
         faults = compare_attr(attrs[name], attr) if name in attrs else [f"is there too: {attr}"]
