@@ -47,6 +47,7 @@ void tn_export_free(tn_export *e) {
   tn_table_free(context, &e->body_table);
   tn_free(context, e->signatures.items);
   tn_free(context, e->assets.items);
+  tn_free(context, e->tables.items);
   tn_arena_free(context, &e->arena);
 }
 
@@ -317,6 +318,7 @@ static tn_status export_node(sheet_export *x, uint32_t number) {
   const char *op_type = tn_host_of(node->use.attrs) ? node->use.op_type : node->use.op->def.name;
   if (op_type[0] == '_' && !tn_host_of(node->use.attrs))
     return tn_fail(e->s, TN_UNSUPPORTED, "an op whose name starts with '_' cannot be saved");
+  TN_TRY(tn_export_table(e, node, &op_type, &attrs));
   tn_attr type = tn_attr_type("T", is_constant ? node->outputs[0]->dtype : TN_NO_DTYPE);
   x->names[number] = tn_export_node(e, x->nodes, node->use.name, is_constant ? "Identity" : op_type, inputs,
                                     is_constant ? (tn_attrs){1, &type} : attrs);
@@ -578,7 +580,7 @@ static const char *export_marker(tn_export *e, const TnPb__NamedSignature *named
 }
 
 /* The init op is named as the one output of a signature of its own. */
-static tn_status point_at_init_op(tn_export *e, TnPb__Signature *signature, const char *node) {
+tn_status tn_export_init_op(tn_export *e, TnPb__Signature *signature, const char *node) {
   signature->n_outputs = 1;
   signature->outputs = TN_PROTO_NEW_LIST(e->s, &e->arena, named_tensor_info, 1);
   TnPb__TensorInfo *info = signature->outputs ? TN_PROTO_NEW(e->s, &e->arena, tensor_info) : NULL;
@@ -607,7 +609,7 @@ tn_status tn_export_graph(tn_export *e, const char *key, const tn_graph *graph) 
       TN_TRY(add_other_keys(e, &e->model->signatures.items[i], named->value));
   const char *marker = export_marker(e, named, (tn_names){graph->outputs.count ? 0 : effect_count, effects + 1});
   if (!marker) return tn_failure(e->s);
-  if (!strcmp(key, TN_INIT_SIGNATURE)) TN_TRY(point_at_init_op(e, named->value, marker));
+  if (!strcmp(key, TN_INIT_SIGNATURE)) TN_TRY(tn_export_init_op(e, named->value, marker));
   return TN_PUSH(e->s, &e->signatures, named);
 }
 

@@ -46,6 +46,7 @@ typedef struct tn_export {
   tn_table body_table;
   TN_VECTOR(TnPb__NamedSignature *) signatures;
   TN_VECTOR(tn_saved_asset) assets;
+  TN_VECTOR(struct tn_saved_table *) tables;
   const char *initializers[TN_DTYPE_LIMIT][2]; /* the functions that give a variable its first value, or do not */
 } tn_export;
 
@@ -82,6 +83,19 @@ static inline tn_attr tn_attr_functions(const char *name, bool is_list, size_t c
 
 /* A list of strings from C strings; NULL items on failure, which tn_export_node notices. */
 tn_attr tn_export_strings(tn_export *e, const char *name, tn_names strings);
+
+/* Adds a constant to the graph itself; and gives "^name". Each returns NULL on failure, or for a NULL name. */
+const char *tn_export_constant(tn_export *e, const char *name, const tn_tensor *value);
+const char *tn_export_control(tn_export *e, const char *name);
+
+/* Makes a signature that of the init op, which is that node. */
+tn_status tn_export_init_op(tn_export *e, TnPb__Signature *signature, const char *node);
+
+/* If a node stands for a model's table, notes the table, and changes how the node is written to name it. */
+tn_status tn_export_table(tn_export *e, const tn_node *node, const char **op_type, tn_attrs *attrs);
+
+/* After the last graph: adds what fills the tables that were noted with the entries that they had. */
+tn_status tn_export_table_entries(tn_export *e);
 
 /* The number of a variable among `e->variables`, which it joins with the value that it has now. */
 tn_status tn_export_variable(tn_export *e, const tn_tensor *handle, uint32_t *index);

@@ -27,11 +27,11 @@ static const char *part_of(tn_export *e, const char *name, const char *part) {
   return tn_arena_printf(e->s, &e->arena, "%s/%s", name, part);
 }
 
-static const char *control_on(tn_export *e, const char *name) {
+const char *tn_export_control(tn_export *e, const char *name) {
   return name ? tn_arena_printf(e->s, &e->arena, "^%s", name) : NULL;
 }
 
-static const char *add_constant(tn_export *e, const char *name, const tn_tensor *value) {
+const char *tn_export_constant(tn_export *e, const char *name, const tn_tensor *value) {
   tn_attrs attrs = TN_ATTRS(tn_attr_type("dtype", value->dtype), tn_attr_tensor("value", (tn_tensor *)value));
   return tn_export_node(e, &e->nodes, name, "Const", TN_NO_NAMES, attrs);
 }
@@ -92,7 +92,7 @@ static const char *add_self_initializing(tn_export *e, tn_saved_variable *variab
   const char **branches = e->initializers[dtype];
   for (int assigns = 0; assigns < 2; assigns++)
     if (!branches[assigns] && add_initializer(e, dtype, assigns, &branches[assigns]) != TN_OK) return NULL;
-  variable->initial_value = add_constant(e, part_of(e, name, "initial_value"), variable->value);
+  variable->initial_value = tn_export_constant(e, part_of(e, name, "initial_value"), variable->value);
   tn_attr mark = tn_attr_bool(TN_ATTR_INITIALIZER, true);
   const char *handle = add_handle(e, &e->nodes, variable, part_of(e, name, "handle"), TN_NO_NAMES, &mark);
   const char *has_value =
@@ -102,7 +102,7 @@ static const char *add_self_initializing(tn_export *e, tn_saved_variable *variab
       TN_ATTRS(tn_attr_type("Tcond", TN_BOOL), tn_attr_list("Tin", TN_ATTR_TYPE, 2, (tn_dtype[]){TN_RESOURCE, dtype}),
                tn_attr_list("Tout", TN_ATTR_TYPE, 0, NULL), tn_attr_functions("then_branch", false, 1, &branches[0]),
                tn_attr_functions("else_branch", false, 1, &branches[1])));
-  return add_marked_handle(e, &e->nodes, variable, name, TN_NAMES(control_on(e, initialize)));
+  return add_marked_handle(e, &e->nodes, variable, name, TN_NAMES(tn_export_control(e, initialize)));
 }
 
 tn_status tn_export_declare(tn_export *e, uint32_t index, const char *name) {
@@ -115,7 +115,7 @@ tn_status tn_export_declare(tn_export *e, uint32_t index, const char *name) {
   if (!variable->shared_name) return tn_failure(e->s);
   variable->is_only_read &= value && !e->is_saved_model;
   if (value && variable->is_only_read)
-    variable->node = add_constant(e, name, value);
+    variable->node = tn_export_constant(e, name, value);
   else if (value && !e->is_saved_model)
     variable->node = add_self_initializing(e, variable, name);
   else
@@ -157,7 +157,7 @@ static const char *add_strings(tn_export *e, const char *name, size_t count, con
   tn_tensor *tensor = tn_tensor_new(e->s, TN_STRING, TN_SHAPE((int64_t)count));
   if (!tn_arena_adopt(e->s, &e->arena, tensor)) return NULL;
   for (size_t i = 0; texts && i < count; i++) ((tn_string *)tensor->data)[i] = (tn_string){strlen(texts[i]), texts[i]};
-  return tn_tensor_seal(e->s, tensor) == TN_OK ? add_constant(e, name, tensor) : NULL;
+  return tn_tensor_seal(e->s, tensor) == TN_OK ? tn_export_constant(e, name, tensor) : NULL;
 }
 
 static tn_status add_saver(tn_export *e, const saved_list *list, TnPb__Saver *saver) {
@@ -175,7 +175,7 @@ static tn_status add_saver(tn_export *e, const saved_list *list, TnPb__Saver *sa
   for (size_t i = 0; i < list->count; i++) {
     tn_attrs type = TN_ATTRS(tn_attr_type("dtype", list->types[i]));
     tn_names assign = TN_NAMES(list->keys[i], tn_arena_printf(e->s, &e->arena, "%s:%zu", load, i));
-    assigned[i] = control_on(e, tn_export_node(e, &e->nodes, "saver/assign", "AssignVariableOp", assign, type));
+    assigned[i] = tn_export_control(e, tn_export_node(e, &e->nodes, "saver/assign", "AssignVariableOp", assign, type));
     inputs[VALUES + i] = tn_export_node(e, &e->nodes, "saver/read", "ReadVariableOp", TN_NAMES(list->keys[i]), type);
   }
   const char *restore =
@@ -183,7 +183,7 @@ static tn_status add_saver(tn_export *e, const saved_list *list, TnPb__Saver *sa
   const char *store =
       tn_export_node(e, &e->nodes, "saver/store", "SaveV2", (tn_names){VALUES + list->count, inputs}, types);
   const char *save =
-      tn_export_node(e, &e->nodes, "saver/save", "Identity", TN_NAMES(inputs[PREFIX], control_on(e, store)),
+      tn_export_node(e, &e->nodes, "saver/save", "Identity", TN_NAMES(inputs[PREFIX], tn_export_control(e, store)),
                      TN_ATTRS(tn_attr_type("T", TN_STRING)));
   if (!restore || !save) return tn_failure(e->s);
   saver->filename_tensor_name = tn_arena_printf(e->s, &e->arena, "%s:0", inputs[PREFIX]);

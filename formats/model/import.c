@@ -1,5 +1,6 @@
 /* From a file's nodes to a graph. */
 #include "formats/model/import.h"
+#include "formats/model/tables.h"
 #include "ops/host/host.h"
 #include <string.h>
 #include <tenon/engine.h>
@@ -110,6 +111,7 @@ static tn_status import_attrs(sheet_import *im, draft *d, bool is_bound) {
     }
     d->attr_count++;
   }
+  if (!is_bound) TN_TRY(tn_model_tie_node(&im->reading, im->shared->model, d->node, d->op, d->attrs, &d->attr_count));
   /* A host may read an attr that the file leaves at its default. */
   for (size_t i = 0; is_bound && d->op && i < d->op->attr_count; i++)
     if (d->op->attrs[i].has_default && !tn_source_attr(d->node, d->op->attrs[i].value.name))

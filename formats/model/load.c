@@ -1,7 +1,9 @@
 /* From a path or bytes to a model. */
 #include "formats/lines.h"
-#include "formats/model/model.h"
+#include "formats/model/tables.h"
 #include "formats/tensorflow/text_format.h"
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -11,6 +13,8 @@ static void finish_model(tn_object *object) {
   for (size_t i = 0; i < model->variables.count; i++) tn_release(model->variables.items[i].handle);
   tn_free(context, model->variables.items);
   tn_table_free(context, &model->variable_keys);
+  tn_free(context, model->tables.items);
+  tn_table_free(context, &model->table_keys);
   tn_free(context, model->signatures.items);
   tn_free(context, model->init_steps.items);
   tn_source_free(context, &model->source);
@@ -54,6 +58,7 @@ static tn_status read_binary(tn_scope *s, tn_model *model, const tn_file *file, 
   if (model->is_saved_model) model->format = "SavedModel";
   TN_TRY(model->is_saved_model ? tn_model_read_saved(s, model, file, bytes, folder)
                                : tn_source_read(s, &model->source, file, bytes));
+  if (!model->is_saved_model) TN_TRY(tn_model_find_table_initializer(s, model));
   return tn_model_read_markers(s, model);
 }
 
@@ -76,10 +81,18 @@ static tn_status read_text(tn_scope *s, tn_model *model, const tn_file *file, co
   return status;
 }
 
+static tn_status note_folder(tn_scope *s, tn_model *model, const char *folder) {
+  char *real = tn_arena_allocate(s, &model->arena, PATH_MAX, 1);
+  if (!real) return tn_failure(s);
+  model->folder = realpath(folder, real); /* without one, the model can read no file */
+  return TN_OK;
+}
+
 static tn_status read_model(tn_scope *s, tn_model *model, const tn_file *file, const char *path, const char *folder) {
   tn_bytes bytes = {file->bytes, file->bytes + file->length};
   if (!file->length) return tn_fail(s, TN_DATA_LOSS, "it is empty");
   TN_TRY(tn_refuse_other_file(s, path, bytes));
+  if (folder) TN_TRY(note_folder(s, model, *folder ? folder : "/"));
   bool is_text = tn_is_utf16(file) || looks_like_text(bytes);
   model->format = is_text ? "text GraphDef" : "GraphDef";
   return is_text ? read_text(s, model, file, folder) : read_binary(s, model, file, folder);

@@ -36,6 +36,7 @@ struct tn_model {
   tn_object object;
   tn_source source;
   const char *format;
+  const char *folder; /* its real path; NULL for a model from memory */
   bool is_saved_model;
   TN_VECTOR(tn_model_entry) signatures; /* sorted by key */
 
@@ -44,6 +45,8 @@ struct tn_model {
   const tn_binding *bindings; /* newest first; a list is never changed, so one pointer is a snapshot */
   TN_VECTOR(tn_model_variable) variables;
   tn_table variable_keys;
+  TN_VECTOR(tn_model_variable) tables; /* the arena holds their handles */
+  tn_table table_keys;
   const tn_model_info *info;
   size_t ops_when_described;
   TN_VECTOR(tn_init_step) init_steps;
@@ -62,6 +65,9 @@ const tn_binding *tn_model_bindings(tn_model *model);
 
 /* Reads what a SavedModel has beside its graph, and restores its variables. `folder` is NULL for one in memory. */
 tn_status tn_model_read_saved(tn_scope *s, tn_model *model, const tn_file *file, tn_bytes bytes, const char *folder);
+
+/* Adds the steps of the init op of that name to those of the model. */
+tn_status tn_model_list_init_steps(tn_scope *s, tn_model *model, const char *init_op);
 
 /* In a file that Tenon saved, reads the nodes that give each signature's ports in order. */
 tn_status tn_model_read_markers(tn_scope *s, tn_model *model);

@@ -2,6 +2,7 @@
 #include "executor/base/sized.h"
 #include "executor/tensor/variable.h"
 #include "formats/model/flow.h"
+#include "formats/model/tables.h"
 #include <string.h>
 
 enum { MOST_NAMES_LISTED = 24 };
@@ -287,7 +288,9 @@ tn_status tn_model_cut(tn_scope *s, tn_model *model, const tn_model_query *query
 /* Whether a node is state that only the init op can fill: a table, or a variable that has no value. */
 static tn_status awaits_init(const tn_reading *reading, tn_model *model, const tn_source_node *node, bool *awaits) {
   tn_node_kind kind = tn_source_kind(reading->s->context, reading->source, node, NULL);
-  *awaits = kind == TN_NODE_MISSING;
+  tn_tensor *table;
+  TN_TRY(tn_model_table_of(reading, model, node, &table));
+  *awaits = kind == TN_NODE_MISSING || (table && !tn_lookup_is_ready(tn_lookup_of(reading->s, table)));
   if (kind != TN_NODE_VARIABLE) return TN_OK;
   const tn_tensor *handle = tn_model_variable_of(reading->s, model, reading->sheet, node);
   if (!handle) return tn_failure(reading->s);

@@ -174,6 +174,7 @@ static tn_status save_graphs(tn_scope *s, const tn_model *model, tn_names keys, 
   tn_export e = {.s = s, .model = model, .is_saved_model = !is_graph_def_path(path)};
   tn_status status = TN_OK;
   for (size_t i = 0; status == TN_OK && i < keys.count; i++) status = tn_export_graph(&e, keys.items[i], graphs[i]);
+  if (status == TN_OK) status = tn_export_table_entries(&e);
   if (status == TN_OK)
     status = e.is_saved_model ? write_saved_model(&e, path) : write_message(s, tn_export_finish(&e), path);
   tn_export_free(&e);
@@ -192,7 +193,8 @@ tn_tensor *tn_graph_serialize(tn_scope *s, const tn_graph *graph) {
   if (check_graph(s, graph) != TN_OK) return NULL;
   tn_export e = {.s = s};
   tn_text binary = {.context = s->context};
-  const TnPb__Graph *message = tn_export_graph(&e, TN_DEFAULT_SIGNATURE, graph) == TN_OK ? tn_export_finish(&e) : NULL;
+  bool is_exported = tn_export_graph(&e, TN_DEFAULT_SIGNATURE, graph) == TN_OK && tn_export_table_entries(&e) == TN_OK;
+  const TnPb__Graph *message = is_exported ? tn_export_finish(&e) : NULL;
   tn_tensor *bytes = NULL;
   if (message && tn_proto_pack(s, message, &binary) == TN_OK)
     bytes = tn_tensor_copy(s, TN_STRING, TN_SCALAR, &(tn_string){binary.length, binary.bytes});

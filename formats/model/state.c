@@ -97,7 +97,10 @@ static tn_status run_step(tn_scope *s, tn_model *model, tn_tap *step, bool *is_b
   if (!graph) return *is_blocked ? TN_OK : tn_failure(s);
   status = tn_graph_call(s, graph, TN_NO_TENSORS, 0, NULL);
   tn_release(graph);
-  return status;
+  if (status == TN_OK || status == TN_OUT_OF_MEMORY || model->is_saved_model) return status;
+  /* Nobody asked for the table initializer of a frozen graph, and the graph that is asked for may not need it. */
+  tn_warn(s, "the step '%s' of the init op is left out: %s", step->name, tn_error_message(s));
+  return TN_OK;
 }
 
 /* In a scope of its own, so that the caller's callbacks and trace see nothing of it. */

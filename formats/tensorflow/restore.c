@@ -1,6 +1,6 @@
 /* Restoring variables. The restore op is read, not run: it tells which entry of the checkpoint each variable takes. */
 #include "executor/tensor/variable.h"
-#include "formats/model/model.h"
+#include "formats/model/tables.h"
 #include "formats/tensorflow/checkpoint.h"
 #include <string.h>
 
@@ -135,6 +135,56 @@ static tn_status restore_variable(restorer *r, const frame *f, const tn_source_n
   return status == TN_OK ? TN_OK : tn_fail_within(r->s, "variable '%s'", variable.node->name);
 }
 
+/* The same as trace_back, and on into the functions that make the resources of a model that was loaded and saved again.
+ * Their frames are in `arena`. */
+static tn_status trace_resource(restorer *r, tn_arena *arena, const frame *f, const tn_link *link, origin *made) {
+  for (*made = trace_back(r, f, link); made->node;) {
+    const TnPb__AttrValue *function = TN_SOURCE_ATTR(made->node, "f", FUNC);
+    if (!function || made->frame->depth > r->s->context->options.max_nesting) break;
+    tn_sheet *sheet = tn_source_function(r->s, &r->model->source, function->func->name);
+    frame *inner = sheet ? tn_arena_allocate(r->s, arena, 1, sizeof *inner) : NULL;
+    if (!inner) return tn_failure(r->s);
+    if (made->output >= sheet->signature->n_output_arg) break;
+    *inner = (frame){{r->s, &r->model->source, sheet}, made->frame, made->node, made->frame->depth + 1};
+    *made = trace_back(r, inner, &sheet->results[made->output]);
+  }
+  return TN_OK;
+}
+
+/* A dense table must know which of the stored keys mark free buckets. */
+static tn_status reserve_keys(restorer *r, origin made, tn_lookup *table) {
+  tn_tensor *keys[2];
+  size_t count = TN_MIN(made.node->input_count, TN_COUNT_OF(keys));
+  for (size_t i = 0; i < count; i++) {
+    origin key = trace_back(r, made.frame, &made.node->links[i]);
+    if (!key.node || !tn_source_is(key.node, "Const"))
+      return tn_fail(r->s, TN_UNSUPPORTED, "its empty_key or deleted_key is not constant");
+    if (!(keys[i] = tn_source_constant(r->s, &r->model->source, key.node))) return tn_failure(r->s);
+  }
+  return count && tn_lookup_spec_of(table)->style == TN_LOOKUP_DENSE
+             ? tn_lookup_reserve(r->s, table, (tn_list){count, keys})
+             : TN_OK;
+}
+
+static tn_status restore_table(restorer *r, tn_arena *arena, const frame *f, const tn_source_node *import) {
+  origin made, parts[] = {trace_back(r, f, &import->links[1]), trace_back(r, f, &import->links[2])};
+  tn_tensor *handle = NULL, *entries[TN_COUNT_OF(parts)];
+  TN_TRY(trace_resource(r, arena, f, &import->links[0], &made));
+  if (made.node) TN_TRY(tn_model_table_of(&made.frame->reading, r->model, made.node, &handle));
+  if (!handle || !is_restore(parts[0]) || !is_restore(parts[1])) return warn_of_entries(r, f, import);
+  if (!r->checkpoint) TN_TRY(open_checkpoint(r));
+  for (size_t i = 0; i < TN_COUNT_OF(parts); i++) {
+    tn_string key = {0};
+    TN_TRY(listed_string(r, parts[i], 1, &key));
+    entries[i] = tn_arena_adopt(r->s, arena, tn_checkpoint_read(r->s, r->checkpoint, key, ""));
+    if (!entries[i]) return tn_failure(r->s);
+  }
+  tn_lookup *table = tn_lookup_of(r->s, handle);
+  if (reserve_keys(r, made, table) == TN_OK && tn_lookup_import(r->s, table, entries[0], entries[1]) == TN_OK)
+    return TN_OK;
+  return tn_fail_within(r->s, "table '%s'", made.node->name);
+}
+
 /* Whether trace_entry passes through the node. */
 static bool is_followed(restorer *r, const frame *f, const tn_source_node *node) {
   origin shape;
@@ -152,6 +202,13 @@ static tn_status restore_by(restorer *r, const frame *f, const tn_source_node *n
     return tn_fail(s, TN_UNSUPPORTED, "its checkpoint has the format from before TensorFlow 0.12; export it again");
   if ((tn_source_is(node, "AssignVariableOp") || tn_source_is(node, "Assign")) && node->input_count == 2)
     return restore_variable(r, f, node);
+  if ((tn_source_is(node, "LookupTableImportV2") || tn_source_is(node, "LookupTableImport")) &&
+      node->input_count == 3) {
+    tn_arena arena = {0};
+    tn_status status = restore_table(r, &arena, f, node);
+    tn_arena_free(s->context, &arena);
+    return status;
+  }
   const TnPb__AttrValue *function = TN_SOURCE_ATTR(node, "f", FUNC);
   if (!function) return is_followed(r, f, node) ? TN_OK : warn_of_entries(r, f, node);
   tn_sheet *sheet = tn_source_function(s, &r->model->source, function->func->name);

@@ -206,7 +206,7 @@ static tn_status read_part(loading *l, const tn_field *field) {
 }
 
 /* The init op groups unrelated steps under NoOps. They are taken apart, so that each can run without the others. */
-static tn_status list_init_steps(tn_scope *s, tn_model *model, const char *init_op) {
+tn_status tn_model_list_init_steps(tn_scope *s, tn_model *model, const char *init_op) {
   const tn_sheet *graph = &model->source.graph;
   uint32_t output, root = tn_sheet_find_tensor(graph, init_op + (*init_op == '^'), &output);
   if (root == TN_NO_NODE) return tn_fail(s, TN_NOT_FOUND, "the init op '%s' is not in the graph", init_op);
@@ -240,7 +240,7 @@ tn_status tn_model_read_saved(tn_scope *s, tn_model *model, const tn_file *file,
 
   const char *init_op = l.init_op ? l.init_op : l.main_op;
   if (!init_op) init_op = l.legacy_init_op;
-  if (init_op) TN_TRY(list_init_steps(s, model, init_op));
+  if (init_op) TN_TRY(tn_model_list_init_steps(s, model, init_op));
   return l.restore_op ? tn_model_restore(s, model, l.restore_op, folder) : TN_OK;
 }
 

@@ -61,10 +61,12 @@ Test(saved_model, an_asset_cannot_leave_the_folder) {
 }
 
 Test(saved_model, a_step_of_the_init_op_that_lacks_an_op_matters_only_to_those_who_need_it) {
-  tn_model *model = tn_model_load(s, MODELS "first_generation");
+  const char *path = copy_of("first_generation");
+  overwrite(scratch_path("first_generation/saved_model.pb"), "\x12\x13LookupTableImportV2",
+            "\x12\x13LookupTableImportV9");
+  tn_model *model = tn_model_load(s, path);
   assert_answers(model, "first_generation");
-  assert_error(!graph_between(model, NO_NAMES, TN_NAMES("looked_up")), "HashTableV2", "LookupTableFindV2",
-               "LookupTableImportV2");
+  assert_error(!graph_between(model, NO_NAMES, TN_NAMES("looked_up")), "LookupTableImportV9");
 }
 
 Test(saved_model, the_text_form_loads_and_the_graph_tagged_serve_is_taken) {

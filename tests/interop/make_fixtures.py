@@ -6,6 +6,7 @@ Run it from the project's root. It leaves alone the files named saved_by_*, whic
 from __future__ import annotations
 
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,22 @@ def make_old_loop(path: Path) -> None:
     path.write_bytes(graph.as_graph_def().SerializeToString())
 
 
+def make_tables(path: Path) -> None:
+    root = tf.Module()
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "words.txt").write_text("no\nyes\n")
+        words = tf.lookup.TextFileInitializer(f"{folder}/words.txt", tf.string, -2, tf.int64, -1)
+        root.tables = [
+            tf.lookup.StaticHashTable(words, -1),
+            tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -2),
+            tf.lookup.experimental.DenseHashTable(tf.string, tf.int64, -3, "", "gone", initial_num_buckets=4),
+        ]
+        root.tables[1].insert(["maybe"], tf.constant([20], tf.int64))
+        root.tables[2].insert(["yes"], tf.constant([30], tf.int64))
+        inputs = {"x": np.array([b"a"], object)}
+        zoo.export(path, root, lambda x: {"y": tf.stack([table.lookup(x) for table in root.tables])}, inputs)
+
+
 def trim(path: Path) -> None:
     """Drops what is large and read only by TensorFlow's Python."""
     saved = saved_model_pb2.SavedModel.FromString(path.read_bytes())
@@ -53,6 +70,7 @@ def main() -> None:
         if not old.name.startswith("saved_by_"):
             shutil.rmtree(old) if old.is_dir() else old.unlink()
     make_callbacks(FOLDER / "callbacks")  # first, so that its token is pyfunc_0
+    make_tables(FOLDER / "tables")
     make_old_loop(FOLDER / "old_loop.pb")
 
     answers: zoo.Arrays = {}
