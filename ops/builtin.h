@@ -14,6 +14,8 @@ tn_status tn_register_iterator_ops(tn_scope *s);
 tn_status tn_register_lookup_ops(tn_scope *s);
 tn_status tn_register_math_ops(tn_scope *s);
 tn_status tn_register_nn_ops(tn_scope *s);
+tn_status tn_register_resample_ops(tn_scope *s);
+tn_status tn_register_signal_ops(tn_scope *s);
 tn_status tn_register_sparse_ops(tn_scope *s);
 
 /* Whether release 0.1 had an op of that name, or the name is one for plans alone. */

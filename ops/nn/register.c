@@ -6,6 +6,5 @@ tn_status tn_register_nn_ops(tn_scope *s) {
   TN_TRY(tn_register_einsum_op(s));
   TN_TRY(tn_register_local_response_op(s));
   TN_TRY(tn_register_matmul_ops(s));
-  TN_TRY(tn_register_pool_ops(s));
-  return tn_register_resize_ops(s);
+  return tn_register_pool_ops(s);
 }

@@ -71,7 +71,7 @@ static tn_status read_paddings(tn_call *call, bool is_explicit, tn_window *windo
   return TN_OK;
 }
 
-static tn_status count_outputs(tn_call *call, const char *name, bool is_same, tn_window_axis *axis) {
+tn_status tn_window_count_outputs(tn_call *call, const char *name, bool is_same, tn_window_axis *axis) {
   int64_t reach = 0;
   if (axis->taps == 0)
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "the window's %s is 0, but must be positive", name);
@@ -111,8 +111,8 @@ tn_status tn_window_read(tn_call *call, const char *name, tn_shape images, int64
   TN_TRY(read_steps(call, "strides", &window->y.stride, &window->x.stride));
   TN_TRY(read_steps(call, "dilations", &window->y.dilation, &window->x.dilation));
   TN_TRY(read_paddings(call, tn_attr_is(padding, "EXPLICIT"), window));
-  TN_TRY(count_outputs(call, "height", is_same, &window->y));
-  return count_outputs(call, "width", is_same, &window->x);
+  TN_TRY(tn_window_count_outputs(call, "height", is_same, &window->y));
+  return tn_window_count_outputs(call, "width", is_same, &window->x);
 }
 
 tn_shape tn_window_shape(const tn_window *window, int64_t height, int64_t width, int64_t channels, int64_t dims[4]) {

@@ -41,6 +41,9 @@ bool tn_call_channels_first(const tn_call *call);
 /* Reads an attr that has a positive number for each of the four axes, in the order batch, height, width, channels. */
 tn_status tn_window_read_list(tn_call *call, const char *name, int64_t values[4]);
 
+/* Sets the output of an axis called `name` from its other fields, and also its padding if that `is_same`. */
+tn_status tn_window_count_outputs(tn_call *call, const char *name, bool is_same, tn_window_axis *axis);
+
 /* Fills a window from the attrs strides, padding, data_format, and dilations and explicit_paddings if the op has them.
  * `images` is the shape of the input called `name`. */
 tn_status tn_window_read(tn_call *call, const char *name, tn_shape images, int64_t height, int64_t width,
