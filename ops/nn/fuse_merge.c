@@ -34,21 +34,22 @@ static bool is_shifted_next(const tn_fusion *fusion, uint32_t index) {
   return false;
 }
 
-static bool only_rounds(const tn_chain *chain, tn_affine first, tn_affine next, bool shows_signs) {
+static bool only_rounds(const tn_chain *chain, tn_affine first, tn_affine next, bool is_shifted_later) {
   tn_affine both = merged(first, next);
   double scale = fabs(both.factor), carried = fabs(first.shift * next.factor);
   if (!(scale <= MODERATE_SCALE && fabs(both.shift) <= FLT_MAX) || (scale && scale < FLT_MIN)) return false;
   if (fabs(first.factor) < 1 / MODERATE_SCALE && fabs(next.factor) > 1) return false;
   if (chain->has_residual && (next.factor != 1 || fabs(next.shift) > MODERATE_SHIFT)) return false;
   if (carried > MODERATE_SHIFT + 2 * fabs(both.shift)) return false; /* (y + k) - k rounds y */
-  /* (y + 1) * -2 is -0 where y * -2 - 2 is +0. */
-  return !shows_signs || next.factor > 0 || !is_shift(first.shift) || is_shift(next.shift);
+  if (is_shifted_later || is_shift(next.shift)) return true;
+  if (scale && scale < 1 / MODERATE_SCALE) return false; /* quantized weights would lose what no shift hides */
+  return next.factor > 0 || !is_shift(first.shift);      /* (y + 1) * -2 is -0 where y * -2 - 2 is +0 */
 }
 
 bool tn_fuse_merge(const tn_fusion *fusion, uint32_t index, tn_chain *chain, const tn_pointwise *step) {
-  bool shows_signs = !is_shifted_next(fusion, index);
+  bool is_shifted_later = is_shifted_next(fusion, index);
   for (size_t channel = 0; channel < chain->channels; channel++)
-    if (!only_rounds(chain, so_far(chain, channel), tn_pointwise_affine(step, channel), shows_signs)) return false;
+    if (!only_rounds(chain, so_far(chain, channel), tn_pointwise_affine(step, channel), is_shifted_later)) return false;
   for (size_t channel = 0; channel < chain->channels; channel++) {
     tn_affine first = so_far(chain, channel), next = tn_pointwise_affine(step, channel), both = merged(first, next);
     chain->terms[channel] = (float)both.factor;

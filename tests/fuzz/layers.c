@@ -199,9 +199,10 @@ static tn_tensor *arithmetic(const network *n, tn_tensor *x) {
 
 /* Only in real numbers is it nothing. */
 static tn_tensor *there_and_back(const network *n, tn_tensor *x) {
-  tn_tensor *constant = number(n, n->wildness ? odd_number(n->d) : 3);
-  if (one_in(n->d, 2)) return binary(n, "Sub", binary(n, "AddV2", x, constant), constant);
-  return binary(n, "RealDiv", binary(n, "Mul", x, constant), constant);
+  bool adds = one_in(n->d, 2);
+  tn_tensor *constant =
+      number(n, adds ? ONE_OF(n->d, double, 3, 12582912, 1e30) : ONE_OF(n->d, double, 3, 2e38, 1e-30));
+  return binary(n, adds ? "Sub" : "RealDiv", binary(n, adds ? "AddV2" : "Mul", x, constant), constant);
 }
 
 static tn_tensor *batch_norm(const network *n, tn_tensor *x) {

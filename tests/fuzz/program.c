@@ -356,11 +356,13 @@ static size_t roll_attr_value(const attempt *a, const tn_attr_def *def, size_t p
   case TN_ATTR_STRING:
     *attr = tn_attr_string(attr->name, def->choice_count ? def->choices[roll(d, def->choice_count)] : roll_equation(a));
     return sizeof(tn_string);
-  case TN_ATTR_TYPE:
-    attr->as.type = def->value.is_list && position < listed_inputs(a).count && !strays(a)
-                        ? listed_inputs(a).items[position]->dtype
-                        : roll_dtype_in(d, def->dtypes);
+  case TN_ATTR_TYPE: {
+    tn_list listed = listed_inputs(a);
+    const tn_tensor *example =
+        def->value.is_list && position < listed.count && !strays(a) ? listed.items[position] : NULL;
+    attr->as.type = example ? example->dtype : roll_dtype_in(d, def->dtypes);
     return sizeof(tn_dtype);
+  }
   case TN_ATTR_SHAPE: {
     tn_shape shape = strays(a) ? roll_shape(a, (int)roll(d, MOST_RANK), dims) : a->shape;
     const tn_tensor *spec = tn_tensor_spec(s, TN_BOOL, shape, NULL);

@@ -136,6 +136,15 @@ static bool bound_sum(bounding *b) {
   return bound_arithmetic(b);
 }
 
+/* The errors of its constants may cancel when all are moved the same way. */
+static bool bound_batch_norm(bounding *b) {
+  float offset = largest_of(input_of(b, 2));
+  if (!bound_arithmetic(b)) return false;
+  for (size_t i = 0; i < b->count; i++)
+    b->slack[i] += b->errors.step * finite_size(b->expected[i]) + b->errors.step * offset;
+  return true;
+}
+
 /* Engines have approximations of their own, whose errors do not shrink with the result. */
 static bool bound_function(bounding *b) {
   if (!bound_arithmetic(b)) return false;
@@ -223,9 +232,9 @@ static const struct {
      "SpaceToDepth DepthToSpace",
      bound_move},
     {"Add AddV2 AddN BiasAdd BiasAddV1", bound_sum},
-    {"Sub Mul Div RealDiv Neg Abs Square Sqrt Reciprocal Maximum Minimum Relu Relu6 LeakyRelu AvgPool Mean "
-     "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
+    {"Sub Mul Div RealDiv Neg Abs Square Sqrt Reciprocal Maximum Minimum Relu Relu6 LeakyRelu AvgPool Mean",
      bound_arithmetic},
+    {"FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", bound_batch_norm},
     {"Sigmoid Tanh Elu", bound_function},
     {"Softmax", bound_softmax},
 };

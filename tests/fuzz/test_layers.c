@@ -9,7 +9,8 @@
 TestSuite(layers, .fini = fuzz_finish, .timeout = 900);
 
 Test(layers, agree_however_they_run) {
-  const char *range = getenv("SEEDS") ? getenv("SEEDS") : "0-1200";
+  const char *range = getenv("SEEDS");
+  if (!range) range = "0-1200";
   char *rest;
   unsigned long first = strtoul(range, &rest, 10), end = *rest ? strtoul(rest + 1, NULL, 10) : first + 1;
   for (unsigned long seed = first; seed < end; seed++) {
