@@ -8,21 +8,33 @@ typedef struct item {
   const tn_tensor *source; /* NULL until it is written */
   int32_t row;             /* of the source, or -1 for all of it */
   bool was_read;
+  bool is_zeros; /* in a gradient, until it is written: the source gives only the shape */
 } item;
+
+typedef struct gradient {
+  char *source;
+  tn_tensor *handle;
+} gradient;
 
 typedef struct array {
   const tn_context *context;
   pthread_mutex_t lock;
   tn_dtype dtype;
   tn_dims element_shape;
-  bool grows, clears, has_one_shape, is_closed;
+  bool grows, clears, has_one_shape, is_closed, is_gradient;
   int64_t most_items; /* of a stack, or negative */
   TN_VECTOR(item) items;
+  TN_VECTOR(gradient) gradients;
 } array;
 
 static void destroy_array(void *object) {
   array *a = object;
   for (size_t i = 0; i < a->items.count; i++) tn_release(a->items.items[i].source);
+  for (size_t i = 0; i < a->gradients.count; i++) {
+    tn_free(a->context, a->gradients.items[i].source);
+    tn_release(a->gradients.items[i].handle);
+  }
+  tn_free(a->context, a->gradients.items);
   tn_free(a->context, a->items.items);
   pthread_mutex_destroy(&a->lock);
   tn_free(a->context, a);
@@ -61,11 +73,11 @@ static tn_status lengthen(tn_call *call, array *a, size_t count) {
   return TN_OK;
 }
 
-static tn_status give_new(tn_call *call, const tn_resource_kind *kind, const char *type_attr, array **made) {
+static tn_status give_new(tn_call *call, const tn_resource_kind *kind, tn_dtype dtype, array **made) {
   array *a = *made = tn_allocate_zeroed(call->scope, 1, sizeof *a);
   if (!a) return tn_call_status(call);
   a->context = call->scope->context;
-  a->dtype = tn_call_attr(call, type_attr)->as.type;
+  a->dtype = dtype;
   pthread_mutex_init(&a->lock, NULL);
   return tn_give_resource(call, 0, kind, a, (tn_string){0, ""});
 }
@@ -100,7 +112,7 @@ static tn_status run_create(tn_call *call) {
   array *a;
   TN_TRY(read_scalar(call, 0, &size));
   TN_REQUIRE(call, size >= 0, "size is %" PRId64 ", but must be at least 0", size);
-  TN_TRY(give_new(call, &array_kind, "dtype", &a));
+  TN_TRY(give_new(call, &array_kind, tn_call_attr(call, "dtype")->as.type, &a));
   tn_dims_copy(&a->element_shape, tn_call_attr(call, "element_shape")->as.shape);
   a->grows = tn_call_bool(call, "dynamic_size");
   a->clears = tn_call_bool(call, "clear_after_read");
@@ -114,7 +126,7 @@ static tn_status run_create(tn_call *call) {
 
 static tn_status pass_flow(tn_call *call) {
   TN_TRY(tn_require_rank(call, call->input_count - 1, 0));
-  return tn_call_set_output(call, 0, call->inputs[call->input_count - 1]);
+  return tn_call_set_output(call, call->output_count - 1, call->inputs[call->input_count - 1]);
 }
 
 static tn_status require_type(tn_call *call, const array *a, tn_dtype dtype) {
@@ -139,17 +151,6 @@ static tn_status fit(tn_call *call, array *a, tn_shape shape, bool narrows) {
   return TN_OK;
 }
 
-static tn_status put(tn_call *call, array *a, int64_t index, const tn_tensor *source, int32_t row) {
-  if (a->grows && index >= 0) TN_TRY(lengthen(call, a, (size_t)index + 1));
-  TN_TRY(require_index(call, a, index));
-  TN_TRY(fit(call, a, row < 0 ? source->shape : row_shape(source->shape), a->has_one_shape));
-  item *to = &a->items.items[index];
-  TN_REQUIRE(call, !to->source && !to->was_read, "item %" PRId64 " cannot be written: it has already been %s", index,
-             to->source ? "written" : "read");
-  *to = (item){tn_retain(source), row, false};
-  return TN_OK;
-}
-
 /* Where an item's elements are. One that was never written is zeros, and has no source. */
 typedef struct span {
   const tn_tensor *source;
@@ -157,12 +158,46 @@ typedef struct span {
   size_t first, count;
 } span;
 
-static span span_of(const array *a, size_t index) {
-  const item *it = &a->items.items[index];
-  if (it->source && it->row < 0) return (span){it->source, it->source->shape, 0, it->source->count};
+static span span_of(const array *a, const item *it) {
+  const tn_tensor *source = it->is_zeros ? NULL : it->source;
+  if (it->source && it->row < 0) return (span){source, it->source->shape, 0, it->source->count};
   tn_shape shape = it->source ? row_shape(it->source->shape) : tn_dims_shape(&a->element_shape);
   size_t count = (size_t)tn_dims_product(shape, 0, shape.rank);
-  return (span){it->source, shape, (size_t)it->row * count, count};
+  return (span){source, shape, (size_t)it->row * count, count};
+}
+
+static tn_tensor *view_of(tn_scope *s, span it) { return tn_tensor_view(s, it.source, it.first, it.shape); }
+
+/* A gradient is the sum of all that is written. */
+static tn_status accumulate(tn_call *call, const array *a, item *to, item more) {
+  tn_scope *s = call->scope;
+  span old = span_of(a, to), added = span_of(a, &more);
+  TN_REQUIRE(call, tn_shape_equal(old.shape, added.shape), "shape %s cannot be added to an item of shape %s",
+             TN_SHAPE_TEXT(added.shape), TN_SHAPE_TEXT(old.shape));
+  tn_tensor *left = view_of(s, old), *right = left ? view_of(s, added) : NULL, *sum = NULL;
+  tn_op_use use = {.op = tn_registry_literal(s, "AddV2")};
+  tn_status status = right ? tn_evaluate(s, &use, TN_LIST(left, right), 1, &sum) : tn_failure(s);
+  tn_release(left);
+  tn_release(right);
+  TN_TRY(status);
+  tn_release(to->source);
+  *to = (item){.source = sum, .row = -1};
+  return TN_OK;
+}
+
+static tn_status put(tn_call *call, array *a, int64_t index, const tn_tensor *source, int32_t row) {
+  if (a->grows && index >= 0) TN_TRY(lengthen(call, a, (size_t)index + 1));
+  TN_TRY(require_index(call, a, index));
+  TN_TRY(fit(call, a, row < 0 ? source->shape : row_shape(source->shape), a->has_one_shape));
+  item *to = &a->items.items[index];
+  bool is_written = to->source && !to->is_zeros;
+  if (is_written && a->is_gradient && !to->was_read)
+    return accumulate(call, a, to, (item){.source = source, .row = row});
+  TN_REQUIRE(call, !is_written && !to->was_read, "item %" PRId64 " cannot be written: it has already been %s", index,
+             is_written ? "written" : "read");
+  tn_release(to->source);
+  *to = (item){.source = tn_retain(source), .row = row};
+  return TN_OK;
 }
 
 static tn_status take(tn_call *call, array *a, int64_t index, span *taken) {
@@ -174,7 +209,7 @@ static tn_status take(tn_call *call, array *a, int64_t index, span *taken) {
              "item %" PRId64 " has not been written, and the items' shape is only known as %s", index,
              TN_SHAPE_TEXT(tn_dims_shape(&a->element_shape)));
   it->was_read = true;
-  *taken = span_of(a, (size_t)index);
+  *taken = span_of(a, it);
   return TN_OK;
 }
 
@@ -208,7 +243,7 @@ static tn_status read_item(tn_call *call, array *a) {
   TN_TRY(require_type(call, a, tn_call_output_dtype(call, 0)));
   TN_TRY(take(call, a, index, &it));
   if (it.source && it.source->shape.rank == it.shape.rank) return tn_call_set_output(call, 0, it.source);
-  if (it.source) return tn_call_give(call, 0, tn_tensor_view(call->scope, it.source, it.first, it.shape));
+  if (it.source) return tn_call_give(call, 0, view_of(call->scope, it));
   char *zeros = tn_call_allocate(call, 0, it.shape);
   if (zeros) copy_span(zeros, a, it);
   return zeros ? TN_OK : tn_call_status(call);
@@ -305,7 +340,7 @@ static tn_status concat(tn_call *call, array *a) {
   }
   char *output = allocate_rows(call, row, total);
   if (!output) return tn_call_status(call);
-  for (size_t i = 0; i < a->items.count; i++) output = copy_span(output, a, span_of(a, i));
+  for (size_t i = 0; i < a->items.count; i++) output = copy_span(output, a, span_of(a, &a->items.items[i]));
   return TN_OK;
 }
 
@@ -340,6 +375,32 @@ static tn_status count_items(tn_call *call, array *a) {
   return tn_give_integers(call, 0, TN_SCALAR, &(int64_t){(int64_t)a->items.count});
 }
 
+static tn_status give_new_gradient(tn_call *call, array *a, const char *source) {
+  array *made;
+  TN_TRY(give_new(call, &array_kind, a->dtype, &made));
+  made->element_shape = a->element_shape;
+  made->is_gradient = made->clears = true;
+  TN_TRY(lengthen(call, made, a->items.count));
+  for (size_t i = 0; i < a->items.count; i++)
+    made->items.items[i] = (item){tn_retain(a->items.items[i].source), a->items.items[i].row, .is_zeros = true};
+  TN_TRY(TN_MAKE_ROOM(call->scope, &a->gradients, 1));
+  gradient kept = {tn_duplicate(call->scope, source), call->outputs[0]};
+  if (!kept.source) return tn_call_status(call);
+  tn_retain(kept.handle);
+  a->gradients.items[a->gradients.count++] = kept;
+  a->grows = false;
+  return TN_OK;
+}
+
+/* An array has one gradient for each `source`, which names a call of tf.gradients. */
+static tn_status find_gradient(tn_call *call, array *a) {
+  const char *source = tn_call_string(call, "source").bytes;
+  TN_TRY(pass_flow(call));
+  for (size_t i = 0; i < a->gradients.count; i++)
+    if (!strcmp(a->gradients.items[i].source, source)) return tn_call_set_output(call, 0, a->gradients.items[i].handle);
+  return give_new_gradient(call, a, source);
+}
+
 static tn_status close_array(tn_call *call, array *a) {
   (void)call;
   a->is_closed = true;
@@ -350,7 +411,7 @@ static tn_status run_create_stack(tn_call *call) {
   int64_t most_items;
   array *a;
   TN_TRY(read_scalar(call, 0, &most_items));
-  TN_TRY(give_new(call, &stack_kind, "elem_type", &a));
+  TN_TRY(give_new(call, &stack_kind, tn_call_attr(call, "elem_type")->as.type, &a));
   a->most_items = most_items;
   return TN_OK;
 }
@@ -358,7 +419,7 @@ static tn_status run_create_stack(tn_call *call) {
 static tn_status push(tn_call *call, array *a) {
   TN_TRY(require_type(call, a, call->inputs[1]->dtype));
   TN_REQUIRE(call, a->items.count < (uint64_t)a->most_items, "the stack is full: max_size is %" PRId64, a->most_items);
-  TN_TRY(TN_PUSH(call->scope, &a->items, (item){tn_retain(call->inputs[1]), -1, false}));
+  TN_TRY(TN_PUSH(call->scope, &a->items, (item){.source = tn_retain(call->inputs[1]), .row = -1}));
   return tn_call_set_output(call, 0, call->inputs[1]);
 }
 
@@ -377,6 +438,7 @@ KERNEL(array, scatter)
 KERNEL(array, concat)
 KERNEL(array, split)
 KERNEL(array, count_items)
+KERNEL(array, find_gradient)
 KERNEL(array, close_array)
 KERNEL(stack, push)
 KERNEL(stack, pop)
@@ -416,6 +478,8 @@ static const tn_op_def ops[] = {
     ARRAY_OPS("V3"),
     ARRAY_OPS("V2"),
     ARRAY_OPS(""),
+    ROW("TensorArrayGradV3", "handle: resource" FLOW, "grad_handle: resource, flow_out: float32", "source: string",
+        tn_check_scalars, run_find_gradient),
     ROW("TensorArrayPack", "handle: resource" FLOW, "value: dtype", "dtype: type, element_shape: shape = ?",
         check_gather, run_gather),
     ROW("TensorArrayUnpack", "handle: resource, value: T" FLOW, "flow_out: float32", "T: type", check_scatter,

@@ -72,6 +72,25 @@ Test(list_arrays, an_item_is_written_once_and_read_once) {
   assert_error(!get(kept, 1), "not been written");
 }
 
+static tn_tensor *gradient_of(tn_tensor *a, const char *source) {
+  tn_tensor *handle = NULL;
+  tn_attrs attrs = TN_ATTRS(tn_attr_string("source", source));
+  return tn_op_call(s, "TensorArrayGradV3", TN_LIST(a, FLOW), attrs, 1, &handle) ? NULL : handle;
+}
+
+static tn_status sum_gradients(void) {
+  tn_tensor *a = growing(), *item = INTS(TN_SHAPE(2), 1, 2);
+  if (!put(a, 0, item) || !put(gradient_of(a, "g"), 0, item) || !put(gradient_of(a, "g"), 0, item))
+    return tn_error_code(s);
+  tn_tensor *sum = get(gradient_of(a, "g"), 0), *zeros = get(gradient_of(a, "other"), 0);
+  if (!sum || !zeros) return tn_error_code(s);
+  cr_assert_arr_eq(tn_tensor_data(sum), ((int32_t[]){2, 4}), 2 * sizeof(int32_t));
+  cr_assert_arr_eq(tn_tensor_data(zeros), ((int32_t[]){0, 0}), 2 * sizeof(int32_t));
+  return TN_OK;
+}
+
+Test(list_arrays, each_gradient_sums_what_is_written_to_it) { cr_assert_gt(fail_each_allocation(sum_gradients), 0); }
+
 Test(list_arrays, a_stack_gives_back_the_last_first) {
   tn_attrs type = TN_ATTRS(tn_attr_type("elem_type", TN_INT32));
   tn_tensor *stack = APPLY_WITH("StackV2", type, INT(2));
