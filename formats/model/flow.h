@@ -26,6 +26,7 @@ typedef struct tn_flow_node {
   uint32_t guard, home;
   uint32_t inner;        /* the loop that an Enter opens; the loop or a branch that an Exit or a Merge closes; or 0 */
   uint32_t construct;    /* that it closes, or else the innermost that it lies in */
+  uint32_t clash;        /* of a node that is dead because something read both sides of a condition: one of them */
   uint32_t leaves;       /* for an Identity of the output by which a loop ends: that Switch, plus 1 */
   const tn_link *origin; /* where its value comes from, if it only passes one on */
   const tn_link *passed; /* the input that a node of control flow passes on; a loop variable's first value */

@@ -122,12 +122,8 @@ static tn_status divide(tn_flow *f, tn_order *members, uint32_t depth, group *gr
 static tn_status find_constructs(tn_flow *f, const tn_order *order, tn_order *members, group *groups) {
   tn_scope *s = f->reading.s;
   TN_TRY(TN_PUSH(s, &f->constructs, (tn_construct){0}));
-  for (size_t i = 0; i < order->count; i++) {
-    const tn_flow_node *n = &f->nodes[order->items[i]];
-    if (n->home != TN_DEAD) TN_TRY(TN_PUSH(s, members, order->items[i]));
-    if (n->home != TN_DEAD && n->next && f->nodes[n->next->node].guard != n->guard && f->nodes[n->next->node].guard)
-      return tn_flow_refuse(f, n->next->node, "it is not in the loop of its Merge, or is in a branch of it");
-  }
+  for (size_t i = 0; i < order->count; i++)
+    if (f->nodes[order->items[i]].home != TN_DEAD) TN_TRY(TN_PUSH(s, members, order->items[i]));
   for (uint32_t depth = 1; members->count; depth++) TN_TRY(divide(f, members, depth, groups));
   /* Ordering may give each closer a construct of its own, while others are being imported and must not move. */
   size_t closers = 0;

@@ -169,6 +169,12 @@ tn_status tn_flow_order(tn_flow *f, uint32_t region, const tn_order *roots, tn_o
 tn_status tn_flow_order_turn(tn_flow *f, const tn_construct *loop, tn_order *condition, tn_order *body) {
   tn_scope *s = f->reading.s;
   if (loop->condition == TN_NO_NODE) return tn_flow_refuse(f, loop->variables.items[0], "its loop has no LoopCond");
+  for (size_t i = 0; i < loop->variables.count; i++) {
+    uint32_t next = f->nodes[loop->variables.items[i]].next->node;
+    /* One that reads a feed is in no region. */
+    if (f->nodes[next].guard && f->nodes[next].guard != loop->region)
+      return tn_flow_refuse(f, next, "it does not get a value on every turn of its Merge's loop");
+  }
   uint32_t in_condition = f->last_mark + 2;
   TN_TRY(tn_flow_order(f, loop->region, &(tn_order){(uint32_t[]){loop->condition}, 1, 1}, condition));
   tn_order rest = {0};

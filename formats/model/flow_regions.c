@@ -120,7 +120,9 @@ static tn_status join(tn_flow *f, tn_flow_node *n, uint32_t other) {
   tn_region branch = *region_of(f, other);
   TN_TRY(join(f, n, branch.parent));
   branch.parent = n->guard;
-  return enter_branch(f, branch, &n->guard);
+  TN_TRY(enter_branch(f, branch, &n->guard));
+  if (n->guard == TN_DEAD && !n->clash) n->clash = other;
+  return TN_OK;
 }
 
 static tn_status label_loop_variable(tn_flow *f, const tn_source_node *node, tn_flow_node *n) {
@@ -155,6 +157,11 @@ static tn_status label_merge(tn_flow *f, const tn_source_node *node, tn_flow_nod
     if (!n->inner) n->inner = guard;
     if (is_loop(f, guard) || region_of(f, guard)->parent != n->guard || !tn_flow_are_siblings(f, guard, n->inner))
       n->fault = "its inputs are not the sides of one condition";
+  }
+  /* Grappler can tie a constant to the wrong side, which leaves the other one with no value. That fails if taken. */
+  if (!n->inner && n->clash && n->guard != TN_DEAD && tn_flow_are_siblings(f, n->guard, n->clash)) {
+    n->inner = n->guard;
+    n->guard = region_of(f, n->inner)->parent;
   }
   return TN_OK;
 }
@@ -248,10 +255,13 @@ static tn_status label_by_inputs(tn_flow *f, const tn_source_node *node, tn_flow
 static tn_status label_node(tn_flow *f, uint32_t number) {
   const tn_source_node *node = &f->reading.sheet->nodes[number];
   tn_flow_node *n = &f->nodes[number];
+  for (uint32_t i = 0; i < node->link_count && !n->clash; i++)
+    if (tn_flow_is_linked(f, &node->links[i])) n->clash = f->nodes[node->links[i].node].clash;
   if (n->op == TN_FLOW_MERGE && !node->input_count)
     n->fault = "it has no inputs";
   else
     TN_TRY(n->op == TN_FLOW_MERGE ? label_merge(f, node, n) : label_by_inputs(f, node, n));
+  if (n->guard != TN_DEAD) n->clash = 0;
   n->home = n->guard != TN_DEAD && computes_nothing(f, node, n) ? deepest_home(f, node) : n->guard;
   return TN_OK;
 }

@@ -91,11 +91,10 @@ static tn_shape row_shape(tn_shape shape) {
 static tn_status set_flow(tn_call *call, size_t output, tn_dtype dtype, tn_shape shape) {
   if (!call->findings || !call->findings->is_lowering) return tn_call_set_shape(call, output, TN_SCALAR);
   tn_tensor *content = tn_spec_new(call->scope, dtype, shape, NULL, NULL);
-  tn_tensor *flow = content ? tn_spec_new(call->scope, TN_FLOAT32, TN_SCALAR, NULL, content) : NULL;
-  tn_status status = flow ? tn_call_set_like(call, output, flow) : tn_call_status(call);
-  tn_release(flow);
+  /* tn_call_set_like would keep the content only of an opaque type. */
+  call->outputs[output] = content ? tn_spec_new(call->scope, TN_FLOAT32, TN_SCALAR, NULL, content) : NULL;
   tn_release(content);
-  return status;
+  return call->outputs[output] ? TN_OK : tn_call_status(call);
 }
 
 static const tn_tensor *flow_content(const tn_call *call) {

@@ -83,6 +83,12 @@ Test(first_generation_flow, a_side_that_cannot_run_fails_only_if_it_is_taken) {
   assert_error(!fetch(wrong, "y", 3, true), "c/taken", "cannot run");
 }
 
+Test(first_generation_flow, a_side_that_reads_the_other_fails_only_if_it_is_taken) {
+  tn_model *model = parse(CONDITION(OP("c/taken", "AddV2", IN("c/Switch:1") IN("c/Switch"))));
+  assert_same(fetch(model, "y", 3, false), scalar(-3));
+  assert_error(!fetch(model, "y", 3, true), "c/Merge", "no input from this side");
+}
+
 Test(first_generation_flow, a_constant_predicate_leaves_one_side) {
   assert_same(apply_default(parse(FLOAT_INPUT("x") CONSTANT("p", "DT_BOOL", "bool_val: false")
                                       BRANCHES(OP("c/taken", "Train", IN("c/Switch:1")))),
