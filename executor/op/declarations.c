@@ -63,7 +63,8 @@ static size_t count_items(parser *p) {
   size_t count = *p->at && *p->at != ']' && *p->at != '}';
   bool is_quoted = false;
   int depth = 0;
-  for (const char *at = p->at; *at && depth >= 0; at++) {
+  static const char marks[] = "'[]{},";
+  for (const char *at = strpbrk(p->at, marks); at && depth >= 0; at = strpbrk(at + 1, marks)) {
     if (*at == '\'') is_quoted = !is_quoted;
     if (is_quoted) continue;
     depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');

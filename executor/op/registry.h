@@ -31,8 +31,12 @@ enum {
   TN_OP_RESHAPES = 1 << 27,
   TN_OP_IDENTITY = TN_OP_ELEMENTWISE | TN_OP_RESHAPES,
   /* Two inputs that are not strings may be swapped. Only which of two zeros, or of two NaNs, comes out may change. */
-  TN_OP_COMMUTES = 1 << 28
+  TN_OP_COMMUTES = 1 << 28,
+  /* Its attr data_format lays out output 0, its lists of ints, and input 0; or, if that is a shape, also the last. */
+  TN_OP_WANTS_CHANNELS_LAST = 1 << 29
 };
+
+#define TN_IMAGE_FLAGS (TN_OP_BORROWS | TN_OP_WANTS_CHANNELS_LAST)
 
 typedef struct tn_attr_def {
   tn_attr value; /* its name and kind, and its default if it has one */

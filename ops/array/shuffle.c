@@ -239,8 +239,8 @@ static tn_status check_space_to_batch(tn_call *call) { return check_batch_shuffl
 
 static const tn_op_def ops[] = {
     TN_MOVING_OP("Transpose", "x: T, perm: Tperm", "y: T", "T: type, Tperm: {indices} = int32", check_transpose),
-    TN_MOVING_OP("DepthToSpace", "input: T", "output: T", DEPTH_ATTRS, check_depth_to_space),
-    TN_MOVING_OP("SpaceToDepth", "input: T", "output: T", DEPTH_ATTRS, check_space_to_depth),
+    TN_OP_ROW(TN_IMAGE_FLAGS, "DepthToSpace", "input: T", "output: T", DEPTH_ATTRS, check_depth_to_space, tn_run_moves),
+    TN_OP_ROW(TN_IMAGE_FLAGS, "SpaceToDepth", "input: T", "output: T", DEPTH_ATTRS, check_space_to_depth, tn_run_moves),
     TN_MOVING_OP("BatchToSpace", "input: T, crops: Tidx", "output: T",
                  "T: type, block_size: int, Tidx: {indices} = int32", check_batch_to_space),
     TN_MOVING_OP("BatchToSpaceND", "input: T, block_shape: Tblock_shape, crops: Tcrops", "output: T",

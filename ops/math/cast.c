@@ -188,7 +188,7 @@ static tn_status check_cast(tn_call *call) {
 }
 
 tn_status tn_register_cast_ops(tn_scope *s) {
-  static const tn_op_def cast = TN_OP_ROW(TN_OP_BORROWS, "Cast", "x: SrcT", "y: DstT",
+  static const tn_op_def cast = TN_OP_ROW(TN_OP_BORROWS | TN_OP_ELEMENTWISE, "Cast", "x: SrcT", "y: DstT",
                                           "SrcT: type, DstT: type, Truncate: bool = false", check_cast, run_cast);
   return tn_op_register_all(s, &cast, 1);
 }

@@ -444,7 +444,7 @@ static const tn_op_def ops[] = {
        SAME_TYPE | TN_OP_COMMUTES, check_add),
     OP("Atan2", TN_ATAN2, "y: T, x: T", "z: T", TYPES("floats"), SAME_TYPE, check_binary),
     OP("BiasAdd", TN_ADD, "value: T, bias: T", "output: T", "T: {numbers}, data_format: {'NHWC', 'NCHW'} = 'NHWC'",
-       SAME_TYPE, check_bias_add),
+       SAME_TYPE | TN_OP_WANTS_CHANNELS_LAST, check_bias_add),
     OP("BiasAddV1", TN_ADD, "value: T, bias: T", "output: T", TYPES("numbers"), SAME_TYPE, check_bias_add),
     SHIFT("LeftShift", TN_SHIFT_LEFT),
     SHIFT("RightShift", TN_SHIFT_RIGHT),

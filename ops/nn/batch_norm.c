@@ -139,7 +139,7 @@ static tn_status check_batch_norm(tn_call *call) {
   "epsilon: float = 0.0001, exponential_avg_factor: float = 1, data_format: {" formats "} = 'NHWC', "                  \
   "is_training: bool = true"
 #define MIXED_TYPES "T: {float16, bfloat16, float32}, U: {float32}, "
-#define NORM_OP(...) TN_OP_ROW(TN_OP_BORROWS, __VA_ARGS__, check_batch_norm, run_batch_norm)
+#define NORM_OP(...) TN_OP_ROW(TN_IMAGE_FLAGS, __VA_ARGS__, check_batch_norm, run_batch_norm)
 
 static const tn_op_def ops[] = {
     NORM_OP("FusedBatchNorm", INPUTS("T"), OUTPUTS("T"), "T: {float32}, " ATTRS("'NHWC', 'NCHW'")),

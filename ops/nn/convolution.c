@@ -257,11 +257,11 @@ static tn_status run_fused(tn_call *call) {
 #define CONV2D_ATTRS "T: {floats, int32}, use_cudnn_on_gpu: bool = true, " WINDOW_ATTRS ", " FORMAT_ATTR
 
 static const tn_op_def ops[] = {
-    TN_OP_ROW(TN_OP_BORROWS, "Conv2D", "input: T, filter: T", "output: T", CONV2D_ATTRS, check_conv2d, run_convolution,
+    TN_OP_ROW(TN_IMAGE_FLAGS, "Conv2D", "input: T, filter: T", "output: T", CONV2D_ATTRS, check_conv2d, run_convolution,
               .prepare = pack_filter),
-    TN_OP_ROW(TN_OP_BORROWS, "DepthwiseConv2dNative", "input: T, filter: T", "output: T",
+    TN_OP_ROW(TN_IMAGE_FLAGS, "DepthwiseConv2dNative", "input: T, filter: T", "output: T",
               "T: {floats}, " WINDOW_ATTRS ", " FORMAT_ATTR, check_depthwise, run_convolution, .prepare = pack_filter),
-    TN_OP_ROW(TN_OP_BORROWS, "Conv2DBackpropInput", "input_sizes: int32, filter: T, out_backprop: T", "output: T",
+    TN_OP_ROW(TN_IMAGE_FLAGS, "Conv2DBackpropInput", "input_sizes: int32, filter: T, out_backprop: T", "output: T",
               CONV2D_ATTRS, check_transposed, run_transposed, .prepare = prepare_transposed),
     /* See tn_epilogue. An empty `residual` is none. */
     TN_OP_ROW(TN_OP_BORROWS, "_FusedProduct", "input: float32, filter: float32, terms: float32, residual: float32",

@@ -146,12 +146,12 @@ static tn_status check_max_pool(tn_call *call) { return check_pool(call, "input"
 static tn_status check_avg_pool(tn_call *call) { return check_pool(call, "value", false); }
 
 static const tn_op_def ops[] = {
-    TN_OP_ROW(TN_OP_BORROWS, "MaxPool", "input: T", "output: T",
+    TN_OP_ROW(TN_IMAGE_FLAGS, "MaxPool", "input: T", "output: T",
               "T: {floats, signed, uint8, uint16} = float32, ksize: list(int), strides: list(int), "
               "padding: {'SAME', 'VALID', 'EXPLICIT'}, explicit_paddings: list(int) = [], "
               "data_format: {'NHWC', 'NCHW'} = 'NHWC'",
               check_max_pool, run_pool),
-    TN_OP_ROW(TN_OP_BORROWS, "AvgPool", "value: T", "output: T",
+    TN_OP_ROW(TN_IMAGE_FLAGS, "AvgPool", "value: T", "output: T",
               "ksize: list(int), strides: list(int), padding: {'SAME', 'VALID'}, "
               "data_format: {'NHWC', 'NCHW'} = 'NHWC', T: {floats}",
               check_avg_pool, run_pool),
