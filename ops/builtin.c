@@ -1,5 +1,6 @@
 /* The one list of the built-in ops and passes. */
 #include "ops/builtin.h"
+#include <tenon/plugin.h>
 
 static tn_status (*const registrars[])(tn_scope *) = {
     tn_register_control_ops, tn_register_iterator_ops, tn_register_array_ops,  tn_register_math_ops,
@@ -25,6 +26,7 @@ static const struct {
 
 static tn_status add_builtins(tn_scope *s) {
   s->context->keeps_name = tn_op_keeps_name;
+  s->context->pack_of = tn_op_pack;
   for (size_t i = 0; i < TN_COUNT_OF(registrars); i++) TN_TRY(registrars[i](s));
   for (size_t i = 0; i < TN_ROLE_COUNT; i++) {
     s->context->roles[i] = tn_registry_require(s, roles[i].op);

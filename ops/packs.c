@@ -86,8 +86,7 @@ tn_status tn_pack_explain(tn_scope *s, const char *op_type) {
   const char *pack = tn_op_pack(op_type);
   if (!pack) return TN_OK;
   if (!atomic_load(&tn_host_commons_of(s)->loads_packs))
-    return tn_fail(s, TN_FAILED_PRECONDITION, "the op %s is in the %s pack; call tn_pack_load(s, \"%s\") first",
-                   op_type, pack, pack);
+    return tn_registry_require(s, op_type) ? TN_OK : tn_fail(s, TN_FAILED_PRECONDITION, "%s", tn_error_message(s));
   if (tn_pack_load(s, pack)) return tn_fail_within(s, "the op %s", op_type);
   if (!tn_registry_find(s->context, op_type))
     return tn_fail(s, TN_NOT_FOUND, "the %s pack that is installed lacks the op %s", pack, op_type);

@@ -43,6 +43,7 @@ struct tn_context {
   struct tn_waiter *waiters; /* under the same lock: the threads that wait for another one to finish a trace */
   struct tn_shared_resource *shared_resources; /* under the same lock */
   bool (*keeps_name)(const char *op);          /* whether a program may not replace that built-in op */
+  const char *(*pack_of)(const char *op);      /* the pack that has an op, or NULL */
 
   const tn_op *roles[TN_ROLE_COUNT];
   const char *const *role_attrs[TN_ROLE_COUNT]; /* each ends with NULL */

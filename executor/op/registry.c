@@ -35,6 +35,11 @@ const tn_op_def *tn_op_at(const tn_context *context, size_t index) {
 const tn_op *tn_registry_require(tn_scope *s, const char *name) {
   const tn_op *op = tn_registry_find(s->context, name);
   if (op) return op;
+  const char *pack = s->context->pack_of(name);
+  if (pack) {
+    tn_fail(s, TN_NOT_FOUND, "the op %s is in the %s pack; call tn_pack_load(s, \"%s\") first", name, pack, pack);
+    return NULL;
+  }
   tn_near near = {.wrong = name};
   const tn_op_def *def;
   for (size_t i = 0; (def = tn_op_at(s->context, i)); i++)

@@ -15,7 +15,7 @@ typedef struct fuzz_target {
 } fuzz_target;
 
 fuzz_function fuzz_prototype, fuzz_graph, fuzz_saved_model, fuzz_checkpoint, fuzz_npy, fuzz_csv, fuzz_literal,
-    fuzz_recording, fuzz_stream, fuzz_flow, fuzz_ops, fuzz_layers;
+    fuzz_recording, fuzz_stream, fuzz_flow, fuzz_example, fuzz_ops, fuzz_layers;
 void require_engines(tn_scope *s);
 
 /* The target of that name, or NULL. */

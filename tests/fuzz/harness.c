@@ -20,6 +20,7 @@ static const fuzz_target targets[] = {
     {"flow", .function = fuzz_flow},
     {"saved_model", .function = fuzz_saved_model},
     {"checkpoint", .function = fuzz_checkpoint},
+    {"example", .function = fuzz_example},
     {"npy", .function = fuzz_npy},
     {"csv", .function = fuzz_csv},
     {"literal", .function = fuzz_literal},

@@ -41,6 +41,7 @@ Test(corpus, text_graph) { replay("text_graph"); }
 Test(corpus, flow) { replay("flow"); }
 Test(corpus, saved_model) { replay("saved_model"); }
 Test(corpus, checkpoint) { replay("checkpoint"); }
+Test(corpus, example) { replay("example"); }
 Test(corpus, npy) { replay("npy"); }
 Test(corpus, csv) { replay("csv"); }
 Test(corpus, literal) { replay("literal"); }

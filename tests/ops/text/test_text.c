@@ -98,6 +98,7 @@ static const char upper_model[] =
 Test(text, the_error_names_the_call_that_loads_the_pack) {
   tn_model *model = tn_model_parse(s, upper_model, strlen(upper_model));
   assert_error(!tn_model_signature(s, model, NULL), "StringUpper", "tn_pack_load(s, \"text\")");
+  assert_error(!tn_op_apply(s, "StringUpper", TN_LIST(TEXTS("'a'")), TN_NO_ATTRS), "tn_pack_load(s, \"text\")");
   assert_ok(load_pack());
   assert_made(tn_model_signature(s, model, NULL));
 }
