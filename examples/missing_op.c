@@ -1,4 +1,4 @@
-/* Supplies an op that Tenon lacks, by binding its type to a C function. */
+/* Supplies an op, built in or not, by binding its type to a C function. */
 #include <complex.h>
 #include <math.h>
 #include <stdio.h>

@@ -20,12 +20,16 @@ fuzz: fuzzer
 	    -print_final_stats=1 -artifact_prefix=$(FUZZ_BUILD)/finds/$$target- $(FUZZ_FLAGS) \
 	    $(FUZZ_BUILD)/corpus/$$target tests/fuzz/corpus/$$target || exit 1; done
 
-.SECONDEXPANSION:
-$(BUILD)/fuzzer: $(call objects_of,$(FUZZ_SOURCES)) $$(LIBRARY_OBJECTS) $$(STREAM_OBJECTS)
-	$(call step,link) $(LINK) -fsanitize=fuzzer -rdynamic $^ $(STREAM_LIBS) $(LIBS) -o $@
+# The image pack is linked in, all but its entry point.
+FUZZ_IMAGE_OBJECTS = $(filter-out %/plugin.o,$(PACK_OBJECTS_image))
+FUZZ_LIBS = $(STREAM_LIBS) $(shell $(PKG_CONFIG) --libs $(PACK_MODULES_image))
 
-LIBS_tests/fuzz = $(STREAM_LIBS)
-$(BUILD)/tests/fuzz/suite: $$(STREAM_OBJECTS)
+.SECONDEXPANSION:
+$(BUILD)/fuzzer: $(call objects_of,$(FUZZ_SOURCES)) $$(LIBRARY_OBJECTS) $$(STREAM_OBJECTS) $$(FUZZ_IMAGE_OBJECTS)
+	$(call step,link) $(LINK) -fsanitize=fuzzer -rdynamic $^ $(FUZZ_LIBS) $(LIBS) -o $@
+
+LIBS_tests/fuzz = $(FUZZ_LIBS)
+$(BUILD)/tests/fuzz/suite: $$(STREAM_OBJECTS) $$(FUZZ_IMAGE_OBJECTS)
 $(BUILD)/obj/tests/fuzz/models.o $(BUILD)/obj/tests/fuzz/stream.o: $$(GENERATED) $$(STREAM_OBJECTS)
 
 $(BUILD)/obj/tests/fuzz/slack.o: EXTRA_FLAGS += -O1

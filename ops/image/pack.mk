@@ -1,0 +1,2 @@
+PACK_MODULES_image := libjpeg libpng
+PACK_PACKAGES += libjpeg-dev libpng-dev
