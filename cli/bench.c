@@ -1,3 +1,4 @@
+#include "profile.h"
 #include "session.h"
 
 #include <inttypes.h>
@@ -11,11 +12,18 @@ enum {
   MOST_TIMED_CALLS = 1000000
 };
 
+static bool wants_profile;
+
+static const cli_option bench_options[] = {
+    {"--profile", NULL, CLI_FLAG, &wants_profile, .help = "print the planned steps by time, with shapes and GFLOP/s"},
+    {0}};
+
 typedef struct timing {
   cli_session *session;
   tn_buffer *buffers; /* NULL unless every output is numeric and of a fixed shape */
   size_t count;
   uint64_t *times;
+  cli_profile *profile; /* NULL unless it is wanted */
 } timing;
 
 static void free_buffers(timing *timed) {
@@ -73,17 +81,13 @@ static tn_status time_calls(timing *timed) {
   return TN_OK;
 }
 
-static int by_time(const void *a, const void *b) {
-  return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 static void print_times(uint64_t *times, size_t count) {
-  qsort(times, count, sizeof *times, by_time);
+  uint64_t median = median_time(times, count);
   printf("calls   %zu\n", count);
   printf("min     %" PRIu64 " ns\n", times[0]);
   printf("p99     %" PRIu64 " ns\n", times[count - 1 - count / 100]);
   printf("max     %" PRIu64 " ns\n", times[count - 1]);
-  printf("median\n%" PRIu64 " ns\n", (times[(count - 1) / 2] + times[count / 2]) / 2);
+  printf("median\n%" PRIu64 " ns\n", median);
 }
 
 static int bench(tn_scope *s, cli_words operands) {
@@ -94,10 +98,15 @@ static int bench(tn_scope *s, cli_words operands) {
     progress_start("warming up", 0);
     status = warm_up(&timed);
   }
+  if (status == TN_OK && wants_profile && !(timed.profile = profile_start(s))) status = failure(s);
   if (status == TN_OK) status = time_calls(&timed);
   free_buffers(&timed);
   int exit_status = session_close(&session, status, options.save != NULL);
-  if (exit_status == EXIT_SUCCESS && timed.count > 0) print_times(timed.times, timed.count);
+  if (exit_status == EXIT_SUCCESS && timed.profile)
+    profile_print(timed.profile);
+  else if (exit_status == EXIT_SUCCESS && timed.count > 0)
+    print_times(timed.times, timed.count);
+  profile_free(s, timed.profile);
   free(timed.times);
   return exit_status;
 }
@@ -109,8 +118,8 @@ const cli_command bench_command = {
     .most_operands = 1,
     .summary = "Time warm calls of a model.",
     .details = "Takes the options of 'run'. After warming up, it times calls for half a second, or --repeat of them.\n"
-               "The last line is the median, as in '12345 ns'.",
+               "The last line is the median, as in '12345 ns'. With --profile, it tells where the time goes instead.",
     .example = "tenon bench model.pb --input x=batch.npy --threads 2",
-    .tables = {RUN_TABLES},
+    .tables = {bench_options, RUN_TABLES},
     .run = bench,
 };

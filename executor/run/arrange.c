@@ -24,6 +24,10 @@ static bool hooks_may_keep(const tn_plan *plan, const tn_step *step) {
   return step->watched_by && step->watched_by & ~plan->watchers->borrowing;
 }
 
+static bool hooks_read_inputs_later(const tn_plan *plan, const tn_step *step) {
+  return step->watched_by && step->watched_by & (plan->watchers->having[TN_AFTER] | plan->watchers->having[TN_FAILED]);
+}
+
 static bool only_borrows(const tn_plan *plan, const tn_step *step) {
   return step->kind == TN_STEP_FIXED && step->node->use.op->def.flags & TN_OP_BORROWS && !hooks_may_keep(plan, step);
 }
@@ -74,8 +78,7 @@ static tn_status place_outputs(arranger *a, tn_step *step, uint32_t at) {
     if (!step->allocates[i] || a->values[slot].is_exposed || !tn_dtype_in(spec->dtype, TN_PLAIN) ||
         spec->count > a->s->context->options.max_bytes / tn_dtype_sizes[spec->dtype])
       continue;
-    /* `after` hooks still read the inputs. */
-    int32_t lifetime = i || step->watched_by ? NO_LIFETIME : lifetime_to_overwrite(a, step, at);
+    int32_t lifetime = i || hooks_read_inputs_later(a->plan, step) ? NO_LIFETIME : lifetime_to_overwrite(a, step, at);
     if (lifetime == NO_LIFETIME) {
       lifetime = (int32_t)a->lifetimes.count;
       TN_TRY(TN_PUSH(a->s, &a->lifetimes, (tn_lifetime){tn_round_up(tn_tensor_bytes(spec), TN_ALIGNMENT), 0, at, at}));

@@ -108,6 +108,22 @@ Test(run, bench_ends_with_the_median) {
   }
 }
 
+Test(run, bench_profiles_the_fused_steps_with_their_shapes_and_work) {
+  const char *model = scratch_text(
+      "layer.pbtxt", "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }\n"
+                     "node { name: 'w' op: 'Const' attr { key: 'dtype' value { type: DT_FLOAT } }\n"
+                     "  attr { key: 'value' value { tensor { dtype: DT_FLOAT\n"
+                     "  tensor_shape { dim { size: 3 } dim { size: 500 } } float_val: 1 } } } }\n"
+                     "node { name: 'product' op: 'MatMul' input: 'x' input: 'w' }\n"
+                     "node { name: 'y' op: 'Relu' input: 'product' }\n"
+                     "node { name: 'z' op: 'Einsum' input: 'y' input: 'w' attr { key: 'equation' value {\n"
+                     "  s: '...j,kj->...k' } } }\n");
+  command_result result = tenon("bench %s --input 'x=[[1, 2, 3], [4, 5, 6]]' --profile --repeat 3", model);
+  assert_exit(result, 0, " steps take ", " do 0.012 MFLOP", " 1  _FusedProduct\n", "-> [2, 500]  y\n");
+  cr_assert_lt(strstr(result.out, "steps  op"), strstr(result.out, "runs  op"));
+  cr_assert_null(strstr(result.out, "Relu"));
+}
+
 Test(run, info_lists_what_to_feed_and_bind) {
   assert_exit(tenon("info " SUMS), 0, "5 nodes", "input   a        float32 [?, 2]", "2  AddV2");
   assert_exit(tenon("info " HOSTED), 0, "# host node y: PyFunc pyfunc_3 (int32) -> (int32)\n",
