@@ -116,7 +116,7 @@ static tn_status split(tn_flow *f, tn_construct *whole) {
 /* Splits a condition on the cycle that ends at an open unit, and goes back to before that was opened. */
 static tn_status break_cycle(ordering *o, uint32_t unit) {
   tn_flow *f = o->flow;
-  for (uint32_t top = TN_NO_NODE; top != unit;) {
+  for (uint32_t top = TN_NO_NODE; top != unit && o->stack.count;) {
     top = o->stack.items[--o->stack.count].unit;
     f->marks[top].order = 0;
     tn_construct *c = construct_of(f, top);

@@ -479,7 +479,7 @@ static tn_status import_arguments(sheet_import *im) {
 static tn_status import_fetches(sheet_import *im) {
   for (size_t i = 0; i < im->cut->fetches.count; i++) {
     const tn_tap *fetch = &im->cut->fetches.items[i];
-    tn_edge edge;
+    tn_edge edge = {0};
     TN_TRY(follow(im, &(tn_link){.text = fetch->name, .node = fetch->node, .index = fetch->output}, NULL, &edge));
     TN_TRY(tn_graph_add_output(im->s, im->graph, fetch->name, edge));
   }
@@ -494,7 +494,7 @@ static tn_status import_fetches(sheet_import *im) {
 static tn_status import_results(sheet_import *im) {
   const tn_sheet *sheet = im->reading.sheet;
   for (size_t i = 0; i < sheet->signature->n_output_arg; i++) {
-    tn_edge edge;
+    tn_edge edge = {0};
     TN_TRY(follow(im, &sheet->results[i], NULL, &edge));
     TN_TRY(tn_graph_add_output(im->s, im->graph, sheet->signature->output_arg[i]->name, edge));
   }

@@ -1,5 +1,6 @@
 /* Raising: the If, Case or While for each construct of first-generation control flow. A Switch, Merge, Enter, Exit or
  * NextIteration becomes an Identity under its own name. */
+#include "executor/base/invariant.h"
 #include "executor/op/label.h"
 #include "formats/model/import.h"
 
@@ -72,6 +73,7 @@ static tn_status add_predicate(sheet_import *im, const tn_link *link, tn_dtype d
 /* A body knows the types of its inputs, as a function does; their shapes come when it is planned. */
 static tn_status add_body_input(const enclosure *e, tn_graph *body, const char *name) {
   tn_scope *s = e->outer->s;
+  TN_ASSERT(e->inputs.items && body->inputs.count < e->inputs.count);
   const tn_tensor *like = tn_graph_value(e->outer->graph, e->inputs.items[body->inputs.count]);
   tn_tensor *spec = tn_spec_new(s, like->dtype, TN_ANY_SHAPE, NULL, NULL);
   tn_edge edge;
@@ -235,7 +237,7 @@ static tn_status add_results(sheet_import *body, const tn_link *link) {
   return tn_graph_add_output(body->s, body->graph, NULL, edge);
 }
 
-/* The input of a Merge that lives in a branch; failing that, one that always lives. */
+/* The input of a Merge that lives in a branch; failing that, one that always lives; or NULL. */
 static tn_status find_input(sheet_import *body, uint32_t merge, uint32_t branch, const tn_link **found) {
   const tn_source_node *node = node_at(body, merge);
   *found = NULL;
@@ -245,7 +247,7 @@ static tn_status find_input(sheet_import *body, uint32_t merge, uint32_t branch,
     if (guard == branch || (!*found && guard == body->flow->nodes[merge].guard)) *found = link;
     if (guard == branch) return TN_OK;
   }
-  return *found ? TN_OK : tn_flow_refuse(body->flow, merge, "it has no input from this side");
+  return TN_OK;
 }
 
 static tn_status fill_branch(sheet_import *body, const void *user) {
@@ -255,6 +257,7 @@ static tn_status fill_branch(sheet_import *body, const void *user) {
   for (size_t i = 0; i < c->closers.count; i++) {
     const tn_link *link;
     TN_TRY(find_input(body, c->closers.items[i], *branch, &link));
+    if (!link) return tn_flow_refuse(body->flow, c->closers.items[i], "it has no input from this side");
     TN_TRY(add_results(body, link));
   }
   return TN_OK;
@@ -326,6 +329,7 @@ static tn_status raise_condition(enclosure *e) {
   tn_region region = im->flow->regions.items[e->construct->region];
   for (uint32_t side = 0; side < region.side_count; side++) TN_TRY(add_branch(e, side));
   tn_graph **bodies = e->bodies.items;
+  TN_ASSERT(bodies);
   for (size_t i = 0; i < e->bodies.count; i++) TN_TRY(complete_inputs(e, bodies[i]));
   size_t output_count = bodies[0]->outputs.count;
   tn_edge *inputs = tn_arena_allocate(im->s, &im->arena, 1 + e->inputs.count, sizeof *inputs);

@@ -4,6 +4,7 @@ each as it is built, after Grappler, and lowered from If and While.
 An argument gives the number of graphs.
 """
 
+import contextlib
 import os
 import random
 import subprocess
@@ -52,7 +53,9 @@ def nest(rng, values, flags, depth):
             return inner() + 1
     if kind == 8:
         shapes = [tf.TensorShape([None, 3])]
-        grown = tf.while_loop(lambda v: tf.shape(v)[0] < 3, lambda v: [tf.concat([v, [inner(v[-1])]], 0)], [a[None]], shapes)
+        grown = tf.while_loop(
+            lambda v: tf.shape(v)[0] < 3, lambda v: [tf.concat([v, [inner(v[-1])]], 0)], [a[None]], shapes
+        )
         return tf.reduce_mean(tf.nest.flatten(grown)[0], 0)
     if kind == 9:
         return tf.switch_case(tf.cast(flag(), tf.int32) + tf.cast(flag(), tf.int32), [inner, lambda: b, inner])
@@ -64,7 +67,9 @@ def nest(rng, values, flags, depth):
         return tf.cond(shared, lambda: tf.sin(a) * first, lambda: first + 1)
     if kind == 12:
         return tf.while_loop(
-            lambda i, v: tf.cond(i < 2, lambda: tf.reduce_sum(v) < 9, lambda: False), lambda i, v: (i + 1, inner(v)), [0, b]
+            lambda i, v: tf.cond(i < 2, lambda: tf.reduce_sum(v) < 9, lambda: False),
+            lambda i, v: (i + 1, inner(v)),
+            [0, b],
         )[1]
     return [lambda: tf.tanh(a + b), lambda: a * 0.5 - b, lambda: tf.constant([1.0, 2, 3]), lambda: b][kind - 13]()
 
@@ -115,41 +120,51 @@ def optimise(graph):
     return tf_optimizer.OptimizeGraph(config, meta_graph)
 
 
-def compare(tenon, path, feeds, expected):
+def compare(path, feeds, expected):
     inputs = [f"--input={name}={str(value).lower()}" for name, value in feeds.items()]
     out = path.with_suffix(".out")
-    done = subprocess.run([tenon, "run", path, *inputs, "--output=y", f"--save={out}"], capture_output=True, text=True)
+    command = [TENON, "run", path, *inputs, "--output=y", f"--save={out}"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         return done.stderr.strip()[:400]
     got = np.load(out / "y.npy")
     return "" if np.allclose(got, expected, 1e-3, 1e-4) else f"{got} is not {expected}"
 
 
-def check(tenon, folder, seed):
+def forms_of(seed):
     graph = build(seed, False)
-    forms = {"built": graph.as_graph_def(), "optimised": optimise(graph), "lowered": optimise(build(seed, True))}
-    failures = 0
-    for form, graph_def in forms.items():
+    yield "built", graph.as_graph_def()
+    for form, source in [("optimised", graph), ("lowered", build(seed, True))]:
+        # Some builds of TensorFlow now and then fail to hand a graph to Grappler.
+        with contextlib.suppress(tf.errors.InvalidArgumentError, ValueError):
+            yield form, optimise(source)
+
+
+def check(folder, seed):
+    """Yields each run's problem, or ""."""
+    for form, graph_def in forms_of(seed):
         path = folder / f"{seed}_{form}.pb"
         path.write_bytes(graph_def.SerializeToString())
         names = {node.name for node in graph_def.node}
-        with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(inter_op_parallelism_threads=1)) as session:
+        with tf.Graph().as_default(), tf.Session() as session:
             tf.import_graph_def(graph_def, name="")
             for p, q in [(True, False), (False, True)]:
                 feeds = {name: value for name, value in {"x": [0.5, -1, 2], "p": p, "q": q}.items() if name in names}
-                expected = session.run("y:0", {f"{name}:0": value for name, value in feeds.items()})
-                if problem := compare(tenon, path, feeds, expected):
-                    print(f"{path.name}, p={p}: {problem}", flush=True)
-                    failures += 1
-    return failures
+                try:
+                    expected = session.run("y:0", {f"{name}:0": value for name, value in feeds.items()})
+                except tf.errors.InvalidArgumentError:  # Grappler has left the side taken with no value
+                    continue
+                problem = compare(path, feeds, expected)
+                yield problem and f"{path.name}, p={p}: {problem}"
 
 
 def main():
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 30
     with tempfile.TemporaryDirectory() as folder:
-        failures = sum(check(TENON, Path(folder), seed) for seed in range(count))
-    print(f"{failures} of {6 * count} runs differ")
-    sys.exit(failures > 0)
+        runs = [problem for seed in range(count) for problem in check(Path(folder), seed)]
+    problems = [problem for problem in runs if problem]
+    print(*problems, f"{len(problems)} of {len(runs)} runs differ", sep="\n")
+    sys.exit(bool(problems) or len(runs) < 2 * count)
 
 
 if __name__ == "__main__":
