@@ -11,6 +11,7 @@ tn_status tn_register_format_ops(tn_scope *s); /* of formats/ops/ */
 tn_status tn_register_string_ops(tn_scope *s);
 tn_status tn_register_host_ops(tn_scope *s);
 tn_status tn_register_iterator_ops(tn_scope *s);
+tn_status tn_register_layer_ops(tn_scope *s);
 tn_status tn_register_lookup_ops(tn_scope *s);
 tn_status tn_register_math_ops(tn_scope *s);
 tn_status tn_register_nn_ops(tn_scope *s);

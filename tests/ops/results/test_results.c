@@ -164,3 +164,4 @@ Test(results, sparse) { check_table("tests/ops/results/sparse.txt"); }
 Test(results, ragged) { check_table("tests/ops/results/ragged.txt"); }
 Test(results, arrays) { check_table("tests/ops/results/arrays.txt"); }
 Test(results, random) { check_table("tests/ops/results/random.txt"); }
+Test(results, volumes) { check_table("tests/ops/results/volumes.txt"); }

@@ -1,0 +1,7 @@
+#include "ops/layers/ops.h"
+
+tn_status tn_register_layer_ops(tn_scope *s) {
+  TN_TRY(tn_register_convolution_3d_ops(s));
+  TN_TRY(tn_register_convolution_gradient_ops(s));
+  return tn_register_rare_pool_ops(s);
+}
