@@ -117,8 +117,6 @@ typedef struct tn_nn_kernels {
   void (*pool_mean)(const tn_pool_patch *patch, void *output);
   /* output = (input - mean) * scale + offset, where `terms` has a row of `stride` floats for each of the three. */
   void (*normalize)(float *output, const float *input, const float *terms, size_t stride, size_t count);
-  /* output = from + (to - from) * share */
-  void (*interpolate)(float *output, const float *from, const float *to, float share, size_t count);
 } tn_nn_kernels;
 
 TN_SIMD_DECLARE(const tn_nn_kernels, tn_nn_kernels);

@@ -115,14 +115,6 @@ static void normalize(float *output, const float *input, const float *terms, siz
   }
 }
 
-static void interpolate(float *output, const float *from, const float *to, float share, size_t count) {
-  for (size_t i = 0; i < count; i += TN_LANES) {
-    size_t lanes = TN_MIN(TN_LANES, count - i);
-    tn_floats start = load_some(from + i, lanes);
-    store_some(output + i, start + (load_some(to + i, lanes) - start) * share, lanes);
-  }
-}
-
 const tn_nn_kernels TN_SIMD_NAME(tn_nn_kernels) = {
     .lanes = TN_LANES,
     .panel_vectors = TN_REGISTERS == 32 ? 4 : 2,
@@ -141,5 +133,4 @@ const tn_nn_kernels TN_SIMD_NAME(tn_nn_kernels) = {
     .pool_max = pool_max,
     .pool_mean = pool_mean,
     .normalize = normalize,
-    .interpolate = interpolate,
 };

@@ -15,8 +15,9 @@ typedef struct fuzz_target {
 } fuzz_target;
 
 fuzz_function fuzz_prototype, fuzz_graph, fuzz_saved_model, fuzz_checkpoint, fuzz_npy, fuzz_csv, fuzz_literal,
-    fuzz_recording, fuzz_stream, fuzz_flow, fuzz_example, fuzz_ops, fuzz_layers;
+    fuzz_recording, fuzz_stream, fuzz_flow, fuzz_example, fuzz_wav, fuzz_image, fuzz_ops, fuzz_layers;
 void require_engines(tn_scope *s);
+void require_image_ops(tn_scope *s);
 
 /* The target of that name, or NULL. */
 const fuzz_target *fuzz_find(const char *name);

@@ -45,6 +45,8 @@ Test(corpus, example) { replay("example"); }
 Test(corpus, npy) { replay("npy"); }
 Test(corpus, csv) { replay("csv"); }
 Test(corpus, literal) { replay("literal"); }
+Test(corpus, wav) { replay("wav"); }
+Test(corpus, image) { replay("image"); }
 Test(corpus, recording) { replay("recording"); }
 Test(corpus, stream) { replay("stream"); }
 Test(corpus, ops) { replay("ops"); }
