@@ -1,14 +1,19 @@
 #include "ops/resample/boxes.h"
 #include <math.h>
-#include <string.h>
 
-enum { FEW_BOXES = 128, LEAF_BOXES = 16 };
+enum { FEW_BOXES = 128, LEAF_BOXES = 32 };
 
 /* Node 1 covers all of `order`, and nodes 2n and 2n + 1 the halves of what node n covers. */
 typedef struct tn_box_node {
   tn_box hull;     /* of its kept boxes, with the least of their areas */
   uint32_t latest; /* of their turns, or 0 */
+  uint32_t count;  /* of its kept boxes */
 } box_node;
+
+typedef struct tn_box_entry {
+  tn_box box;
+  uint32_t turn; /* 1 for the first that was kept, and so on */
+} box_entry;
 
 tn_box tn_box_of(const float corners[4]) {
   tn_box box = {{TN_MIN(corners[0], corners[2]), TN_MIN(corners[1], corners[3]), TN_MAX(corners[2], corners[0]),
@@ -21,19 +26,20 @@ tn_box tn_box_of(const float corners[4]) {
 static inline float intersection(const tn_box *a, const tn_box *b) {
   float height = TN_MIN(a->edges[2], b->edges[2]) - TN_MAX(a->edges[0], b->edges[0]);
   float width = TN_MIN(a->edges[3], b->edges[3]) - TN_MAX(a->edges[1], b->edges[1]);
-  return TN_MAX(height, 0.f) * TN_MAX(width, 0.f);
+  /* Each is raised to zero with no branch. */
+  return (height + fabsf(height)) * .5f * ((width + fabsf(width)) * .5f);
 }
 
 tn_status tn_kept_boxes_allocate(tn_call *call, tn_kept_boxes *set, size_t count, size_t most_kept) {
   *set = (tn_kept_boxes){.count = count};
   bool has_tree = most_kept > FEW_BOXES;
   if (!(set->boxes = tn_call_memory(call, count, sizeof(tn_box))) ||
-      !(set->kept = tn_call_memory(call, most_kept + (has_tree ? 3 * count : 0), sizeof(uint32_t))))
+      !(set->kept = tn_call_memory(call, most_kept + (has_tree ? 2 * count : 0), sizeof(uint32_t))))
     return tn_call_status(call);
   if (!has_tree) return TN_OK;
   set->order = set->kept + most_kept;
   set->places = set->order + count;
-  set->turns = set->places + count;
+  if (!(set->entries = tn_call_memory(call, count, sizeof(box_entry)))) return tn_call_status(call);
   set->nodes = tn_call_memory(call, 4 * (count / LEAF_BOXES + 1), sizeof(box_node));
   return set->nodes ? TN_OK : tn_call_status(call);
 }
@@ -73,7 +79,7 @@ static int widest_edge(const tn_kept_boxes *set, size_t begin, size_t end) {
 }
 
 static void build(tn_kept_boxes *set, size_t node, size_t begin, size_t end) {
-  set->nodes[node] = (box_node){{{INFINITY, INFINITY, -INFINITY, -INFINITY}, INFINITY}, 0};
+  set->nodes[node] = (box_node){{{INFINITY, INFINITY, -INFINITY, -INFINITY}, INFINITY}, 0, 0};
   if (end - begin <= LEAF_BOXES) {
     for (size_t i = begin; i < end; i++) set->places[set->order[i]] = (uint32_t)i;
     return;
@@ -88,14 +94,17 @@ static void enter(tn_kept_boxes *set, size_t turn) {
   uint32_t number = set->kept[turn - 1];
   const tn_box *box = &set->boxes[number];
   if (box->area == 0) return;
-  set->turns[number] = (uint32_t)turn;
   for (size_t node = 1, begin = 0, end = set->count;;) {
     tn_box *hull = &set->nodes[node].hull;
     *hull = (tn_box){{TN_MIN(hull->edges[0], box->edges[0]), TN_MIN(hull->edges[1], box->edges[1]),
                       TN_MAX(hull->edges[2], box->edges[2]), TN_MAX(hull->edges[3], box->edges[3])},
                      TN_MIN(hull->area, box->area)};
     set->nodes[node].latest = (uint32_t)turn;
-    if (end - begin <= LEAF_BOXES) return;
+    size_t place = begin + set->nodes[node].count++;
+    if (end - begin <= LEAF_BOXES) {
+      set->entries[place] = (box_entry){*box, (uint32_t)turn};
+      return;
+    }
     size_t middle = (begin + end) / 2;
     bool is_right = set->places[number] >= middle;
     node = 2 * node + is_right;
@@ -107,7 +116,6 @@ void tn_keep_box(tn_kept_boxes *set, uint32_t box) {
   set->kept[set->kept_count++] = box;
   if (set->kept_count == FEW_BOXES + 1) {
     for (size_t i = 0; i < set->count; i++) set->order[i] = (uint32_t)i;
-    memset(set->turns, 0, set->count * sizeof *set->turns);
     build(set, 1, 0, set->count);
     for (size_t turn = 1; turn <= FEW_BOXES; turn++) enter(set, turn);
   }
@@ -116,7 +124,6 @@ void tn_keep_box(tn_kept_boxes *set, uint32_t box) {
 
 static inline bool ends_search(tn_overlap_search *search, const tn_box *other) {
   float shared = intersection(&search->box, other);
-  if (!(shared > 0)) return false;
   float overlap = shared / (search->box.area + other->area - shared);
   return overlap > search->least && (!search->found || search->found(search, overlap));
 }
@@ -126,13 +133,16 @@ static bool search_node(const tn_kept_boxes *set, tn_overlap_search *search, siz
   if (here->latest <= search->skipped) return false;
   /* No box in it shares more than the hull does, or has a smaller union. The margin is for rounding. */
   float shared = intersection(&search->box, &here->hull);
-  if (shared <= .999f * search->least * (search->box.area + TN_MAX(here->hull.area - shared, 0.f))) return false;
+  if (!(shared > .999f * search->least * (search->box.area + TN_MAX(here->hull.area - shared, 0.f)))) return false;
   if (end - begin > LEAF_BOXES) {
     size_t middle = (begin + end) / 2;
+    /* The half that the box itself is in is the likelier to end the search. */
+    if (set->places[search->number] >= middle)
+      return search_node(set, search, 2 * node + 1, middle, end) || search_node(set, search, 2 * node, begin, middle);
     return search_node(set, search, 2 * node, begin, middle) || search_node(set, search, 2 * node + 1, middle, end);
   }
-  for (size_t i = begin; i < end; i++)
-    if (set->turns[set->order[i]] > search->skipped && ends_search(search, &set->boxes[set->order[i]])) return true;
+  for (const box_entry *entry = set->entries + begin; entry < set->entries + begin + here->count; entry++)
+    if (entry->turn > search->skipped && ends_search(search, &entry->box)) return true;
   return false;
 }
 

@@ -17,9 +17,10 @@ tn_box tn_box_of(const float corners[4]);
 typedef struct tn_kept_boxes {
   tn_box *boxes; /* all that may be kept; the caller fills these in */
   size_t count, kept_count;
-  uint32_t *kept;           /* their numbers, in the order in which they were kept */
-  uint32_t *order;          /* the same for all boxes, in the tree's order */
-  uint32_t *places, *turns; /* for each box: where it is in `order`; and kept_count once it was kept, else 0 */
+  uint32_t *kept;               /* their numbers, in the order in which they were kept */
+  uint32_t *order;              /* the same for all boxes, in the tree's order */
+  uint32_t *places;             /* of each box in `order` */
+  struct tn_box_entry *entries; /* laid out as `order`, with the kept boxes of each leaf at its start */
   struct tn_box_node *nodes;
 } tn_kept_boxes;
 
@@ -31,7 +32,8 @@ void tn_keep_box(tn_kept_boxes *set, uint32_t box);
 
 /* A search among the boxes that were kept after the first `skipped`. */
 typedef struct tn_overlap_search {
-  tn_box box;
+  uint32_t number; /* of a box in the set */
+  tn_box box;      /* a copy of it */
   size_t skipped;
   float least; /* not negative; only an intersection over union above it counts */
   bool (*found)(struct tn_overlap_search *search, float overlap); /* true ends the search; so does the first, if NULL */

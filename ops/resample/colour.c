@@ -3,36 +3,43 @@
 #include "ops/resample/ops.h"
 #include <math.h>
 
+/* Two pixels are worked on at once, and with no branch, since colours cannot be predicted. */
+typedef double pair __attribute__((vector_size(16)));
+typedef int64_t pair_mask __attribute__((vector_size(16)));
+
 typedef struct colour {
-  double parts[3];
+  pair parts[3];
 } colour;
 
 #define COLOUR_INLINE static inline __attribute__((always_inline))
 
-COLOUR_INLINE double clamp(double x, double least, double most) {
-  if (x < least) return least;
-  return x > most ? most : x;
+static const pair zero = {0, 0}, one = {1, 1};
+
+COLOUR_INLINE pair choose(pair_mask mask, pair yes, pair no) {
+  return (pair)((mask & (pair_mask)yes) | (~mask & (pair_mask)no));
 }
 
-COLOUR_INLINE double largest(colour rgb) { return clamp(rgb.parts[0], TN_MAX(rgb.parts[1], rgb.parts[2]), INFINITY); }
-COLOUR_INLINE double smallest(colour rgb) { return clamp(rgb.parts[0], -INFINITY, TN_MIN(rgb.parts[1], rgb.parts[2])); }
+COLOUR_INLINE pair greater(pair a, pair b) { return choose(b > a, b, a); }
+COLOUR_INLINE pair lesser(pair a, pair b) { return choose(b < a, b, a); }
+COLOUR_INLINE pair distance(pair a, double b) { return (pair)((pair_mask)(a - b) & INT64_MAX); }
+COLOUR_INLINE pair as_share(pair x) { return lesser(greater(x, zero), one); }
+COLOUR_INLINE pair largest(colour rgb) { return greater(greater(rgb.parts[0], rgb.parts[1]), rgb.parts[2]); }
+COLOUR_INLINE pair range_of(colour rgb) {
+  return largest(rgb) - lesser(lesser(rgb.parts[0], rgb.parts[1]), rgb.parts[2]);
+}
 
 /* In sixths of a turn. */
-COLOUR_INLINE double hue_of(colour rgb) {
-  double red = rgb.parts[0], green = rgb.parts[1], blue = rgb.parts[2], most = largest(rgb),
-         range = most - smallest(rgb);
-  if (!(range > 0)) return 0;
-  if (red == most) return (green - blue) / range + (green < blue ? 6 : 0);
-  return green == most ? (blue - red) / range + 2 : (red - green) / range + 4;
+COLOUR_INLINE pair hue_of(colour rgb) {
+  pair red = rgb.parts[0], green = rgb.parts[1], blue = rgb.parts[2], most = largest(rgb), range = range_of(rgb);
+  pair way = choose(red == most, green - blue, choose(green == most, blue - red + 2 * range, red - green + 4 * range));
+  return choose(range > 0, choose(way < 0, way + 6 * range, way) / range, zero);
 }
 
-COLOUR_INLINE double saturation_of(colour rgb) {
-  return largest(rgb) > 0 ? (largest(rgb) - smallest(rgb)) / largest(rgb) : 0;
-}
+COLOUR_INLINE pair saturation_of(colour rgb) { return choose(largest(rgb) > 0, range_of(rgb) / largest(rgb), zero); }
 
-COLOUR_INLINE colour colour_of(double hue, double most, double range) {
-  return (colour){{most - range * clamp(2 - fabs(hue - 3), 0, 1), most - range * clamp(fabs(hue - 2) - 1, 0, 1),
-                   most - range * clamp(fabs(hue - 4) - 1, 0, 1)}};
+COLOUR_INLINE colour colour_of(pair hue, pair most, pair range) {
+  return (colour){{most - range * as_share(2 - distance(hue, 3)), most - range * as_share(distance(hue, 2) - 1),
+                   most - range * as_share(distance(hue, 4) - 1)}};
 }
 
 COLOUR_INLINE colour to_hsv(colour rgb, double unused) {
@@ -46,13 +53,23 @@ COLOUR_INLINE colour to_rgb(colour hsv, double unused) {
 }
 
 COLOUR_INLINE colour turn_hue(colour rgb, double turns) {
-  double hue = hue_of(rgb) * (1. / 6) + turns;
-  return colour_of(6 * (hue - floor(hue)), largest(rgb), largest(rgb) - smallest(rgb));
+  pair hue = hue_of(rgb) + 6 * (turns - floor(turns));
+  return colour_of(choose(hue >= 6, hue - 6, hue), largest(rgb), range_of(rgb));
 }
 
 COLOUR_INLINE colour saturate(colour rgb, double scale) {
-  return colour_of(hue_of(rgb), largest(rgb), largest(rgb) * clamp(saturation_of(rgb) * scale, 0, 1));
+  return colour_of(hue_of(rgb), largest(rgb), largest(rgb) * as_share(saturation_of(rgb) * scale));
 }
+
+/* An odd pixel at the end is paired with itself. */
+#define MAP_PIXELS(type)                                                                                               \
+  for (size_t i = 0; i < count; i += 6) {                                                                              \
+    const type *x = (const type *)from + i;                                                                            \
+    size_t next = i + 3 < count ? 3 : 0;                                                                               \
+    colour mapped = map((colour){{{x[0], x[next]}, {x[1], x[next + 1]}, {x[2], x[next + 2]}}}, amount);                \
+    _Pragma("GCC unroll 6") for (size_t j = 0; j < 6; j++)((type *)to)[i + j / 3 * next + j % 3] =                     \
+        (type)mapped.parts[j % 3][j / 3];                                                                              \
+  }
 
 COLOUR_INLINE tn_status map_pixels(tn_call *call, colour (*map)(colour, double)) {
   tn_dtype dtype = tn_working_dtype(call->inputs[0]->dtype);
@@ -62,14 +79,9 @@ COLOUR_INLINE tn_status map_pixels(tn_call *call, colour (*map)(colour, double))
   double amount = call->input_count > 1 ? tn_tensor_number(call->inputs[1], 0) : 0;
   size_t count = call->inputs[0]->count;
   if (dtype == TN_FLOAT64) {
-    for (size_t i = 0; i < count / 3; i++) ((colour *)to)[i] = map(((const colour *)from)[i], amount);
-    return TN_OK;
-  }
-  for (size_t i = 0; i < count; i += 3) {
-    const float *pixel = (const float *)from + i;
-    colour mapped = map((colour){{pixel[0], pixel[1], pixel[2]}}, amount);
-#pragma GCC unroll 3
-    for (size_t j = 0; j < 3; j++) ((float *)to)[i + j] = (float)mapped.parts[j];
+    MAP_PIXELS(double)
+  } else {
+    MAP_PIXELS(float)
   }
   return tn_unstage_output(call, to, false);
 }
@@ -78,6 +90,18 @@ static tn_status run_to_hsv(tn_call *call) { return map_pixels(call, to_hsv); }
 static tn_status run_to_rgb(tn_call *call) { return map_pixels(call, to_rgb); }
 static tn_status run_hue(tn_call *call) { return map_pixels(call, turn_hue); }
 static tn_status run_saturation(tn_call *call) { return map_pixels(call, saturate); }
+
+static float mean_of(const float *x, size_t count, size_t step) {
+  pair sums = zero, others = zero;
+  size_t i = 0;
+  for (; i + 4 <= count; i += 4, x += 4 * step) {
+    sums += (pair){x[0], x[step]};
+    others += (pair){x[2 * step], x[3 * step]};
+  }
+  for (size_t j = 0; i + j < count; j++) sums[0] += x[j * step];
+  sums += others;
+  return (float)((sums[0] + sums[1]) / (double)count);
+}
 
 /* Each channel of each image moves away from its mean. The first version also clamps. */
 static tn_status run_contrast(tn_call *call) {
@@ -90,14 +114,12 @@ static tn_status run_contrast(tn_call *call) {
   if (!to) return tn_call_status(call);
   for (size_t first = 0; first < images->count; first += size)
     for (size_t channel = 0; channel < channels; channel++) {
-      double sum = 0;
-      for (size_t i = first + channel; i < first + size; i += channels) sum += from[i];
-      float mean = (float)(sum * (double)channels / (double)size);
+      float mean = mean_of(from + first + channel, size / channels, channels);
       for (size_t i = first + channel; i < first + size; i += channels) to[i] = (from[i] - mean) * factor + mean;
     }
   if (call->input_count > 2) {
-    double least = tn_tensor_number(call->inputs[2], 0), most = tn_tensor_number(call->inputs[3], 0);
-    for (size_t i = 0; i < images->count; i++) to[i] = (float)clamp(to[i], least, most);
+    float least = *(const float *)tn_input_data(call, 2), most = *(const float *)tn_input_data(call, 3);
+    for (size_t i = 0; i < images->count; i++) to[i] = TN_MIN(most, TN_MAX(least, to[i]));
   }
   return tn_unstage_output(call, to, false);
 }

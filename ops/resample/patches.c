@@ -101,15 +101,21 @@ static tn_status check_dilation(tn_call *call) {
   return slide_window(call, 4, (const int64_t[]){1, tn_shape_dim(filter, 0), tn_shape_dim(filter, 1)}, channels);
 }
 
-/* Raises a pixel to the sum of two others, where that is greater. Without those, makes it the lowest that there is. */
-typedef void raise_function(void *pixel, const void *image, const void *filter, size_t channels);
+/* Raises `count` pixels to the sums of a filter's pixel and of every `stride`th of an image, where those are greater.
+ * Without an image, makes them the lowest that there are. */
+typedef void raise_function(void *pixels, const void *image, const void *filter, size_t count, size_t stride,
+                            size_t channels);
 
 #define DEFINE_RAISE(name, type, adder, lowest)                                                                        \
-  static void name(void *pixel, const void *image, const void *filter, size_t channels) {                              \
-    for (size_t i = 0; i < channels; i++) {                                                                            \
-      type sum = image ? (type)((adder)((const type *)image)[i] + (adder)((const type *)filter)[i]) : (lowest);        \
-      ((type *)pixel)[i] = image ? TN_MAX(sum, ((type *)pixel)[i]) : sum;                                              \
-    }                                                                                                                  \
+  static void name(void *pixels, const void *image, const void *filter, size_t count, size_t stride,                   \
+                   size_t channels) {                                                                                  \
+    for (size_t i = 0; !image && i < count * channels; i++) ((type *)pixels)[i] = lowest;                              \
+    for (size_t i = 0; image && i < channels; i++)                                                                     \
+      for (size_t to = i, from = i; to < count * channels; to += channels, from += stride * channels) {                \
+        type sum = (type)((adder)((const type *)image)[from] + (adder)((const type *)filter)[i]);                      \
+        type old = ((type *)pixels)[to];                                                                               \
+        ((type *)pixels)[to] = TN_MAX(sum, old);                                                                       \
+      }                                                                                                                \
   }
 
 DEFINE_RAISE(raise_float32, float, float, -FLT_MAX)
@@ -137,18 +143,22 @@ static tn_status run_dilation(tn_call *call) {
   char *output = filter ? tn_stage_output(call, false) : NULL, *to = output;
   if (!output) return tn_call_status(call);
   int64_t bytes = dims[3] * (int64_t)tn_dtype_size(dtype);
-  for (int64_t line = 0; line < dims[0] * y->output; line++)
-    for (int64_t out_x = 0; out_x < x->output; out_x++, to += bytes) {
+  for (int64_t line = 0; line < dims[0] * y->output; line++, to += x->output * bytes) {
+    functions[dtype](to, NULL, NULL, (size_t)x->output, 0, (size_t)dims[3]);
+    for (int64_t tap_y = 0; tap_y < y->taps; tap_y++) {
       TN_TRY(tn_call_poll(call));
-      functions[dtype](to, NULL, NULL, (size_t)dims[3]);
-      for (int64_t tap_y = 0; tap_y < y->taps; tap_y++) {
-        int64_t row = input_under(y, line % y->output, tap_y), first = (line / y->output * y->input + row) * x->input;
-        for (int64_t tap_x = 0; row >= 0 && tap_x < x->taps; tap_x++)
-          if (input_under(x, out_x, tap_x) >= 0)
-            functions[dtype](to, images + (first + input_under(x, out_x, tap_x)) * bytes,
-                             filter + (tap_y * x->taps + tap_x) * bytes, (size_t)dims[3]);
+      int64_t row = input_under(y, line % y->output, tap_y), first = (line / y->output * y->input + row) * x->input;
+      for (int64_t tap_x = 0; row >= 0 && tap_x < x->taps; tap_x++) {
+        int64_t begin = 0, end = x->output;
+        while (begin < end && input_under(x, begin, tap_x) < 0) begin++;
+        while (begin < end && input_under(x, end - 1, tap_x) < 0) end--;
+        if (begin < end)
+          functions[dtype](to + begin * bytes, images + (first + input_under(x, begin, tap_x)) * bytes,
+                           filter + (tap_y * x->taps + tap_x) * bytes, (size_t)(end - begin), (size_t)x->stride,
+                           (size_t)dims[3]);
       }
     }
+  }
   return tn_unstage_output(call, output, false);
 }
 

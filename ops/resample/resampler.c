@@ -52,6 +52,11 @@ static const char *input_row(const resample_job *job, size_t row, size_t y) {
          (row / resampler->y.outputs * resampler->y.inputs + y) * resampler->x.inputs * resampler->pixel_bytes;
 }
 
+static inline __attribute__((always_inline)) void pick_pixels(char *to, const char *from, tn_resampled_axis x,
+                                                              size_t bytes) {
+  for (size_t i = 0; i < x.outputs; i++) memcpy(to + i * bytes, from + x.taps[i].input * bytes, bytes);
+}
+
 static void pick_rows(size_t begin, size_t end, size_t thread, void *user) {
   (void)thread;
   const resample_job *job = user;
@@ -64,9 +69,11 @@ static void pick_rows(size_t begin, size_t end, size_t thread, void *user) {
     if (from == previous)
       memcpy(to, to - row_bytes, row_bytes);
     else if (bytes == sizeof(float))
-      for (size_t i = 0; i < x.outputs; i++) memcpy(to + i * bytes, from + x.taps[i].input * bytes, sizeof(float));
+      pick_pixels(to, from, x, sizeof(float));
+    else if (bytes == 3 * sizeof(float))
+      pick_pixels(to, from, x, 3 * sizeof(float));
     else
-      for (size_t i = 0; i < x.outputs; i++) memcpy(to + i * bytes, from + x.taps[i].input * bytes, bytes);
+      pick_pixels(to, from, x, bytes);
     previous = from;
   }
 }

@@ -68,10 +68,11 @@ static float settle(const suppression *work, candidate next) {
       if (row[work->sources[set->kept[i]]] > work->overlap_limit) return -INFINITY;
     return next.score;
   }
-  soft_search soft = {.search = {set->boxes[next.box], next.settled, work->overlap_limit, NULL}, .score = next.score};
+  soft_search soft = {.search = {next.box, set->boxes[next.box], next.settled, work->overlap_limit, NULL},
+                      .score = next.score};
   if (work->sigma > 0)
     soft = (soft_search){
-        {soft.search.box, next.settled, 0, lower_score}, next.score, work->score_limit, -.5f / work->sigma};
+        {next.box, soft.search.box, next.settled, 0, lower_score}, next.score, work->score_limit, -.5f / work->sigma};
   return tn_find_overlaps(set, &soft.search) ? -INFINITY : soft.score;
 }
 

@@ -41,7 +41,7 @@ static tn_status check_warp(tn_call *call) {
   return tn_set_image_shape(call, count, 2, 1);
 }
 
-static float bring_inside(fill_mode mode, float at, float length) {
+static inline float bring_inside(fill_mode mode, float at, float length) {
   if (mode == CONSTANT || (at >= 0 && at <= length - 1)) return at;
   if (mode == REFLECT) {
     at -= 2 * length * truncf(at / (2 * length));
@@ -55,7 +55,7 @@ static float bring_inside(fill_mode mode, float at, float length) {
   return fminf(fmaxf(at, 0), length - 1);
 }
 
-static const void *pixel_at(const warp_job *job, int64_t image, float y, float x) {
+static inline const void *pixel_at(const warp_job *job, int64_t image, float y, float x) {
   if (!(y >= 0 && y < (double)job->from[1] && x >= 0 && x < (double)job->from[2])) return job->outside;
   return job->images + (size_t)((image * job->from[1] + (int64_t)y) * job->from[2] + (int64_t)x) * job->pixel_bytes;
 }
@@ -70,11 +70,35 @@ static void store(void *elements, tn_dtype dtype, size_t at, float value) {
   }
 }
 
+/* floorf is a call where the CPU is not known. */
+static float floor_of(float x) {
+  if (!(fabsf(x) < 0x1p23f)) return x;
+  float whole = (float)(int32_t)x;
+  return whole > x ? whole - 1 : whole;
+}
+
 static void blend_pixel(const warp_job *job, int64_t image, float y, float x, size_t pixel) {
-  float top = floorf(y), left = floorf(x), bottom = top + 1, right = left + 1;
-  const float *a = pixel_at(job, image, top, left), *b = pixel_at(job, image, top, right);
-  const float *c = pixel_at(job, image, bottom, left), *d = pixel_at(job, image, bottom, right);
-  for (size_t i = 0, channels = (size_t)job->from[3]; i < channels; i++) {
+  float top = floor_of(y), left = floor_of(x), bottom = top + 1, right = left + 1;
+  const float *a = pixel_at(job, image, top, left), *b, *c, *d;
+  size_t channels = (size_t)job->from[3];
+  if (top >= 0 && left >= 0 && bottom < (float)job->from[1] && right < (float)job->from[2]) {
+    b = a + channels;
+    c = a + (size_t)job->from[2] * channels;
+    d = c + channels;
+  } else {
+    b = pixel_at(job, image, top, right);
+    c = pixel_at(job, image, bottom, left);
+    d = pixel_at(job, image, bottom, right);
+  }
+  if (job->output->dtype == TN_FLOAT32) {
+    float *to = (float *)job->output->data + pixel * channels;
+    for (size_t i = 0; i < channels; i++)
+      to[i] = (bottom - y) * ((right - x) * a[i] + (x - left) * b[i]) +
+              (y - top) * ((right - x) * c[i] + (x - left) * d[i]);
+    return;
+  }
+  /* An integer is cut off, so there the last bit matters. */
+  for (size_t i = 0; i < channels; i++) {
     float upper = tn_fused(right - x, a[i], (x - left) * b[i]), lower = tn_fused(right - x, c[i], (x - left) * d[i]);
     store(job->output->data, job->output->dtype, pixel * channels + i, tn_fused(bottom - y, upper, (y - top) * lower));
   }
@@ -87,8 +111,9 @@ static void warp_rows(size_t begin, size_t end, size_t thread, void *user) {
   for (size_t row = begin; row < end; row++) {
     int64_t image = (int64_t)(row / height);
     const float *t = (const float *)job->transforms->data + (job->transforms->count > 8 ? 8 * image : 0);
+    float v = (float)(row % height);
     for (size_t column = 0, pixel = row * width; column < width; column++, pixel++) {
-      float u = (float)column, v = (float)(row % height), depth = tn_fused(t[6], u, t[7] * v) + 1, x = -1, y = -1;
+      float u = (float)column, depth = tn_fused(t[6], u, t[7] * v) + 1, x = -1, y = -1;
       if (depth != 0) {
         x = bring_inside(job->params.mode, (tn_fused(t[0], u, t[1] * v) + t[2]) / depth, (float)job->from[2]);
         y = bring_inside(job->params.mode, (tn_fused(t[3], u, t[4] * v) + t[5]) / depth, (float)job->from[1]);
