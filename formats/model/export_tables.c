@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define ANONYMOUS "Anonymous"
+#define BY_NODE_NAME "use_node_name_sharing"
 
 struct tn_saved_table {
   tn_lookup *table;
@@ -44,14 +45,16 @@ tn_status tn_export_table(tn_export *e, const tn_node *node, const char **op_typ
   if (!handle || handle->kind != TN_ATTR_TENSOR || handle->is_list) return TN_OK;
   struct tn_saved_table *saved = NULL;
   TN_TRY(find_table(e, handle->as.tensor, &saved));
-  tn_attr *items = tn_arena_allocate(e->s, &e->arena, attrs->count + 1, sizeof *items);
+  tn_attr *items = tn_arena_allocate(e->s, &e->arena, attrs->count + 2, sizeof *items);
   if (!strncmp(*op_type, ANONYMOUS, strlen(ANONYMOUS)))
     *op_type = tn_arena_printf(e->s, &e->arena, "%sV2", *op_type + strlen(ANONYMOUS));
   if (!items || !*op_type) return tn_failure(e->s);
   size_t count = 0;
   for (size_t i = 0; i < attrs->count; i++)
-    if (strcmp(attrs->items[i].name, "shared_name") != 0) items[count++] = attrs->items[i];
+    if (strcmp(attrs->items[i].name, "shared_name") != 0 && strcmp(attrs->items[i].name, BY_NODE_NAME) != 0)
+      items[count++] = attrs->items[i];
   items[count++] = tn_attr_string("shared_name", saved->shared_name);
+  items[count++] = tn_attr_bool(BY_NODE_NAME, true); /* else tf.saved_model.load gives each node a table of its own */
   saved->attrs = *attrs = (tn_attrs){count, items};
   saved->op_type = *op_type;
   saved->last_round = e->round;

@@ -1,6 +1,5 @@
 /* Parsing tf.Example and tf.SequenceExample. Each feature that is asked for is gathered into a ragged column, which is
  * then given as a dense, a sparse or a ragged output. */
-#include "executor/base/invariant.h"
 #include "formats/ops/register.h"
 #include "formats/proto.h"
 #include "ops/strings/strings.h"
@@ -302,12 +301,11 @@ static tn_status start_columns(parser *p) {
   size_t key_count = 0;
   for (size_t i = 0; i < p->request->count; i++) {
     const feature *f = &p->request->features[i];
-    if (!f->number) {
+    if (!keys || !f->number) {
       TN_TRY(list_strings(call, f->group->keys, &keys, &key_count));
-      TN_REQUIRE(call, key_count == group_size(call, f->group), "there are %zu %s, but the attrs are for %zu",
+      TN_REQUIRE(call, keys && key_count == group_size(call, f->group), "there are %zu %s, but the attrs are for %zu",
                  key_count, f->group->keys, group_size(call, f->group));
     }
-    TN_ASSERT(keys);
     column *c = &p->columns[i];
     *c = (column){.feature = f, .key = keys[f->number]};
     TN_TRY(add_end(call, &c->cell_ends, 0));

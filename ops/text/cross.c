@@ -73,10 +73,11 @@ static tn_status add_ragged(crossing *c, size_t values, size_t splits) {
 }
 
 static uint64_t hash_of_value(const crossing *c, const column *of) {
-  const int64_t *number = of->is_text ? NULL : (const int64_t *)of->values + of->at;
-  if (number && (!c->salt || (of->is_dense && !c->is_strong))) return (uint64_t)*number;
+  const int64_t *numbers = of->values;
+  if (!of->is_text && (!c->salt || (of->is_dense && !c->is_strong))) return (uint64_t)numbers[of->at];
   /* TensorFlow hashes only the low half of a number. */
-  tn_string text = number ? (tn_string){4, (const char *)number} : ((const tn_string *)of->values)[of->at];
+  tn_string text =
+      of->is_text ? ((const tn_string *)of->values)[of->at] : (tn_string){4, (const char *)&numbers[of->at]};
   return c->is_strong ? keyed_hash(c->salt, text) : farm_fingerprint(text);
 }
 
@@ -95,9 +96,9 @@ static int64_t hash_of_choice(const crossing *c) {
 static tn_status join_choice(const crossing *c, tn_strings *joined) {
   for (const column *of = c->columns; of < c->columns + c->column_count; of++) {
     if (of > c->columns) TN_TRY(tn_blob_append(c->call, &joined->text, c->separator.bytes, c->separator.length));
-    const tn_string *text = of->is_text ? (const tn_string *)of->values + of->at : NULL;
-    TN_TRY(text ? tn_blob_append(c->call, &joined->text, text->bytes, text->length)
-                : tn_blob_printf(c->call, &joined->text, "%" PRId64, ((const int64_t *)of->values)[of->at]));
+    const tn_string *texts = of->values;
+    TN_TRY(of->is_text ? tn_blob_append(c->call, &joined->text, texts[of->at].bytes, texts[of->at].length)
+                       : tn_blob_printf(c->call, &joined->text, "%" PRId64, ((const int64_t *)of->values)[of->at]));
   }
   return tn_strings_end(c->call, joined);
 }

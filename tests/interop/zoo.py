@@ -198,6 +198,16 @@ def assets(path: Path) -> Arrays:
 
 
 @model(is_fixture=False)
+def tables_in_use(path: Path) -> Arrays:
+    root = tf.Module()
+    root.fixed = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1, 2], [0.5, 1.5]), -1.0)
+    root.changing = tf.lookup.experimental.MutableHashTable(tf.int32, tf.float32, -2.0)
+    root.changing.insert([3], [2.5])
+    inputs = {"x": np.array([1, 3, 4], np.int32)}
+    return export(path, root, lambda x: {"y": root.fixed.lookup(x) + root.changing.lookup(x)}, inputs)
+
+
+@model(is_fixture=False)
 def keras_text(path: Path) -> Arrays:
     k = tf.keras.layers
     layers = [
