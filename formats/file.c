@@ -1,7 +1,9 @@
 #include "formats/file.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -90,6 +92,17 @@ bool tn_stays_inside(const char *path) {
   for (const char *part = path; *part; part += strcspn(part, "/"), part += *part == '/')
     if (part[0] == '.' && part[1] == '.' && (part[2] == '/' || !part[2])) return false;
   return true;
+}
+
+tn_status tn_resolves_inside(tn_scope *s, const char *folder, const char *path, bool *is_inside) {
+  char *buffers = tn_allocate(s, 2, PATH_MAX);
+  if (!buffers) return tn_failure(s);
+  const char *real_folder = realpath(folder, buffers), *real_path = realpath(path, buffers + PATH_MAX);
+  size_t length = real_folder ? strlen(real_folder) : 0;
+  *is_inside = !real_folder || !real_path || length == 1 ||
+               (!strncmp(real_path, real_folder, length) && (real_path[length] == '/' || !real_path[length]));
+  tn_free(s->context, buffers);
+  return TN_OK;
 }
 
 void tn_make_folders_above(char *path) {

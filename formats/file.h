@@ -26,6 +26,9 @@ tn_status tn_file_fail(tn_scope *s, const char *verb, const char *path);
 /* Whether a relative path stays below the folder that it starts in, links aside. */
 bool tn_stays_inside(const char *path);
 
+/* The same with links followed, for a whole path. One that leads to no file counts as inside. */
+tn_status tn_resolves_inside(tn_scope *s, const char *folder, const char *path, bool *is_inside);
+
 /* Makes those that are missing. A failure shows when `path` itself is made. It is changed only meanwhile. */
 void tn_make_folders_above(char *path);
 

@@ -1,7 +1,7 @@
-# Each schema in formats/tensorflow/ becomes a header, included as "formats/tensorflow/NAME.pb-c.h", and a part of the library.
+# Each schema under formats/ becomes a header, included as "formats/FOLDER/NAME.pb-c.h", and a part of the library.
 
 PROTOC_C ?= protoc-c
-SCHEMAS := $(wildcard formats/tensorflow/*.proto)
+SCHEMAS := $(wildcard formats/*/*.proto)
 GENERATED += $(SCHEMAS:%.proto=$(BUILD)/generated/%.pb-c.h)
 LIBRARY_OBJECTS += $(SCHEMAS:%.proto=$(BUILD)/obj/%.pb-c.o)
 

@@ -6,9 +6,8 @@ struct tn_traced_constant {
   tn_edge edge;
 };
 
-tn_status tn_trace_begin(tn_scope *s, tn_trace *trace, const char *name, tn_captures *captures) {
-  *trace = (tn_trace){.captures = captures, .own_inputs = SIZE_MAX, .last_stateful = -1};
-  trace->graph = tn_graph_new(s, name);
+static tn_status enter(tn_scope *s, tn_trace *trace, tn_graph *graph, tn_captures *captures) {
+  *trace = (tn_trace){.graph = graph, .captures = captures, .own_inputs = SIZE_MAX, .last_stateful = -1};
   if (trace->graph) trace->scope = tn_scope_enter(s);
   if (!trace->scope) {
     tn_release(trace->graph);
@@ -16,6 +15,20 @@ tn_status tn_trace_begin(tn_scope *s, tn_trace *trace, const char *name, tn_capt
   }
   trace->scope->trace = trace;
   return TN_OK;
+}
+
+tn_status tn_trace_begin(tn_scope *s, tn_trace *trace, const char *name, tn_captures *captures) {
+  return enter(s, trace, tn_graph_new(s, name), captures);
+}
+
+tn_status tn_trace_resume(tn_scope *s, tn_trace *trace, tn_graph *graph) {
+  return enter(s, trace, tn_retain(graph), NULL);
+}
+
+void tn_trace_forgive(tn_trace *trace) {
+  tn_free(trace->scope->context, trace->failure_message);
+  trace->failure_message = NULL;
+  trace->failure = TN_OK;
 }
 
 tn_status tn_trace_spoil(tn_scope *s) {

@@ -36,6 +36,9 @@ typedef struct tn_trace {
 /* Starts a trace. If this succeeds, tn_trace_end must follow. */
 tn_status tn_trace_begin(tn_scope *s, tn_trace *trace, const char *name, tn_captures *captures);
 
+/* Starts a trace that adds to a graph which is still being built. */
+tn_status tn_trace_resume(tn_scope *s, tn_trace *trace, tn_graph *graph);
+
 /* Adds an input with the type, shape and content of `like`, and returns its symbolic tensor, held by `trace->scope`. */
 tn_tensor *tn_trace_input(tn_trace *trace, const char *name, const tn_tensor *like);
 
@@ -56,6 +59,9 @@ void tn_captures_free(const tn_context *context, tn_captures *captures);
 
 /* Makes the scope's trace, if it has one, fail as a whole with the scope's error. Returns the error's code. */
 tn_status tn_trace_spoil(tn_scope *s);
+
+/* Lets a trace go on after a failure that added no node. */
+void tn_trace_forgive(tn_trace *trace);
 
 /* What tn_issue does while tracing. */
 tn_status tn_trace_issue(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t output_count, tn_tensor **outputs);

@@ -1,5 +1,5 @@
 /* What a file's nodes are, and the types that their attrs declare. */
-#include "formats/model/source.h"
+#include "formats/onnx/onnx.h"
 #include "ops/host/host.h"
 #include "ops/packs.h"
 #include <string.h>
@@ -40,6 +40,7 @@ const char *tn_source_resource_twin(const tn_source_node *node) {
 tn_flow_op tn_source_flow_op(const tn_source_node *node) {
   static const char types[][16] = {"",     "Switch",        "Merge",    "Enter",
                                    "Exit", "NextIteration", "LoopCond", "ControlTrigger"};
+  if (node->onnx) return TN_FLOW_NONE;
   const char *type = node->op_type + (strncmp(node->op_type, "Ref", 3) ? 0 : 3);
   for (tn_flow_op op = TN_FLOW_SWITCH; op <= TN_FLOW_TRIGGER; op++)
     if (*type == *types[op] && !strcmp(type, types[op])) return op;
@@ -50,6 +51,7 @@ tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, 
                             const tn_op **op) {
   if (op) *op = NULL;
   if (!node->proto) return TN_NODE_ARGUMENT;
+  if (node->onnx && node->onnx->row) return TN_NODE_TRANSLATED;
   if (tn_source_is_py_func(node) || tn_source_is(node, TN_HOST_OP) || tn_source_is(node, "HostKernel") ||
       tn_source_attr(node, TN_ATTR_PROTOTYPE))
     return TN_NODE_HOST;
@@ -59,6 +61,8 @@ tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, 
   /* Ops whose names start with '_' are the library's own, and trust their attrs. */
   const char *op_type = tn_source_is_placeholder(node) ? "Placeholder" : node->op_type;
   const tn_op *found = op_type[0] == '_' ? NULL : tn_pack_find_op(context, op_type);
+  /* A custom node of ONNX's may be a plugin's op, but means nothing by TensorFlow's names. */
+  if (node->onnx && (!found || found->is_builtin)) return TN_NODE_MISSING;
   if (op) *op = found;
   if (found) return TN_NODE_REGISTERED;
   if (tn_source_has_function(source, op_type)) return TN_NODE_CALL;
@@ -152,6 +156,10 @@ static side flow_types(const tn_reading *reading, const tn_source_node *node, bo
 
 static side declared(const tn_reading *reading, uint32_t number, bool outputs, size_t index) {
   const tn_source_node *node = &reading->sheet->nodes[number];
+  if (node->onnx && !outputs) return (side){node->input_count, TN_NO_DTYPE};
+  if (node->onnx)
+    return (side){node->onnx->output_count,
+                  index < node->onnx->output_count ? node->onnx->outputs[index].dtype : TN_NO_DTYPE};
   const tn_op *op;
   switch (tn_source_kind(reading->s->context, reading->source, node, &op)) {
   case TN_NODE_ARGUMENT: return (side){outputs, signature_types(reading->sheet->signature, false, number).dtype};
@@ -217,7 +225,7 @@ uint32_t tn_source_output_of(const tn_reading *reading, const tn_link *link) {
 
 size_t tn_source_output_count(const tn_reading *reading, uint32_t number) {
   const tn_source_node *node = &reading->sheet->nodes[number];
-  if (tn_source_kind(reading->s->context, reading->source, node, NULL) != TN_NODE_MISSING)
+  if (node->onnx || tn_source_kind(reading->s->context, reading->source, node, NULL) != TN_NODE_MISSING)
     return declared(reading, number, true, 0).count;
   size_t count = !node->readers && !reading->sheet->signature; /* an end of the graph is taken to give something */
   for (const tn_link *link = node->readers; link; link = link->next) {

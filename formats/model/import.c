@@ -1,6 +1,7 @@
 /* From a file's nodes to a graph. */
 #include "formats/model/import.h"
 #include "formats/model/tables.h"
+#include "formats/onnx/onnx.h"
 #include "ops/host/host.h"
 #include <string.h>
 #include <tenon/engine.h>
@@ -88,7 +89,9 @@ static bool is_tensorflow_max_batch(const tn_source_node *node, const TnPb__Attr
 
 static tn_status import_attrs(sheet_import *im, draft *d, bool is_bound) {
   bool takes_any = !d->op || is_bound || d->op->def.flags & TN_OP_ANY_ATTRS;
-  for (size_t i = 0; i < d->node->proto->n_attr; i++) {
+  for (size_t i = 0; d->node->onnx && i < d->node->onnx->attrs.count; i++)
+    d->attrs[d->attr_count++] = d->node->onnx->attrs.items[i];
+  for (size_t i = 0; !d->node->onnx && i < d->node->proto->n_attr; i++) {
     const TnPb__Attr *proto = d->node->proto->attr[i];
     if (is_tensorflow_max_batch(d->node, proto))
       d->attrs[d->attr_count++] = tn_attr_int(TN_ATTR_MAX_BATCH, TN_SOURCE_ATTR(d->node, proto->key, I)->i);
@@ -310,7 +313,8 @@ static tn_status declare_outputs(sheet_import *im, const draft *d, tn_declared_t
   for (size_t i = 0; i < count; i++) {
     types[i] = tn_source_output_type(&im->reading, d->number, i);
     /* Nothing that is known reads such an output, so any type will do. */
-    if (!types[i] && d->kind == TN_NODE_MISSING) types[i] = TN_FLOAT32;
+    if (!types[i] && d->node->onnx && d->node->input_count) types[i] = tn_graph_value(im->graph, d->inputs[0])->dtype;
+    if (!types[i] && (d->kind == TN_NODE_MISSING || d->node->onnx)) types[i] = TN_FLOAT32;
     if (!types[i]) {
       tn_fail(im->s, TN_UNSUPPORTED, "the type of output %zu is missing or not supported", i);
       return blame(im, d->node);
@@ -329,7 +333,7 @@ static tn_status import_bound(sheet_import *im, draft *d, const tn_host *host) {
       return blame(im, d->node);
   }
   placement *place = &im->placed[d->number];
-  place->has_host_outputs = d->kind == TN_NODE_MISSING;
+  place->has_host_outputs = d->kind == TN_NODE_MISSING || d->node->onnx;
   tn_declared_types declared = {0};
   if (!place->has_host_outputs) TN_TRY(declare_outputs(im, d, &declared));
   tn_node_def def = def_of(d, NULL);
@@ -402,6 +406,7 @@ static tn_status import_node(sheet_import *im, uint32_t number) {
   }
 
   size_t most_attrs = d.node->proto->n_attr + (d.op ? d.op->attr_count : 0) + MOST_ADDED_ATTRS;
+  if (d.node->onnx) most_attrs += d.node->onnx->attrs.count;
   d.attrs = tn_arena_allocate(s, &im->arena, most_attrs, sizeof *d.attrs);
   d.inputs = tn_arena_allocate(s, &im->arena, d.node->input_count, sizeof *d.inputs);
   d.controls = tn_arena_allocate(s, &im->arena, d.node->link_count + 2, sizeof *d.controls);
@@ -409,6 +414,8 @@ static tn_status import_node(sheet_import *im, uint32_t number) {
   if (import_links(im, &d, binding) != TN_OK) return blame(im, d.node);
   if (d.kind == TN_NODE_REFERENCE && !binding) return import_reference_op(im, &d);
   if (d.kind == TN_NODE_CALL && !binding) return import_direct_call(im, &d);
+  if (d.kind == TN_NODE_TRANSLATED && !binding)
+    return tn_onnx_translate(s, &(tn_onnx_import){d.node, im->graph, d.inputs, im->shared}, &im->placed[number].node);
   if (import_attrs(im, &d, binding) != TN_OK) return blame(im, d.node);
   if (binding) return import_bound(im, &d, binding->host);
   if (!d.op) return import_unbound(im, &d);
@@ -445,6 +452,8 @@ static tn_status add_input(sheet_import *im, const tn_tap *feed, const char *nod
                    "the input '%s' has a type that is not supported, or that the model does not tell", feed->name);
   tn_shape shape;
   if (tn_source_shape(s, im->reading.source, node, &im->arena, &shape) != TN_OK) return blame(im, node);
+  if (node->onnx && feed->output < node->onnx->output_count) shape = node->onnx->outputs[feed->output].shape;
+  if (node->onnx && shape.rank < 0 && feed->example) shape = tn_shape_of_rank(feed->example->shape.rank);
   tn_tensor *spec = tn_spec_new(s, dtype, tn_source_is(node, "VarHandleOp") ? TN_SCALAR : shape, NULL, NULL);
   if (!spec) return blame(im, node);
   tn_edge edge = {0};

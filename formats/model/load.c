@@ -1,6 +1,7 @@
 /* From a path or bytes to a model. */
 #include "formats/lines.h"
 #include "formats/model/tables.h"
+#include "formats/onnx/onnx.h"
 #include "formats/tensorflow/text_format.h"
 #include <limits.h>
 #include <stdlib.h>
@@ -93,6 +94,7 @@ static tn_status read_model(tn_scope *s, tn_model *model, const tn_file *file, c
   if (!file->length) return tn_fail(s, TN_DATA_LOSS, "it is empty");
   TN_TRY(tn_refuse_other_file(s, path, bytes));
   if (folder) TN_TRY(note_folder(s, model, *folder ? folder : "/"));
+  if (tn_is_onnx(path, bytes)) return tn_onnx_read(s, model, file, model->folder);
   bool is_text = tn_is_utf16(file) || looks_like_text(bytes);
   model->format = is_text ? "text GraphDef" : "GraphDef";
   return is_text ? read_text(s, model, file, folder) : read_binary(s, model, file, folder);

@@ -17,14 +17,6 @@ static bool has_inner_magic(tn_bytes bytes, size_t offset, const char *magic) {
   return has_at(bytes, offset, magic) && !tn_proto_is_whole(bytes);
 }
 
-/* Its first field is a number, as a SavedModel's is, but it has a graph in field 7 or operator sets in field 8. */
-static bool is_onnx(tn_bytes bytes) {
-  if (!has_at(bytes, 0, "\x08")) return false;
-  for (tn_field field; tn_take_field(&bytes, &field);)
-    if (field.number == 7 || field.number == 8) return true;
-  return false;
-}
-
 static const char *explain(const char *path, tn_bytes bytes) {
   if (has_at(bytes, 0, "version https://git-lfs"))
     return "a Git LFS pointer, not the file itself. Run `git lfs pull` to fetch it";
@@ -37,8 +29,6 @@ static const char *explain(const char *path, tn_bytes bytes) {
     return "a compressed file or a tar archive. Unpack it, and give the model inside";
   if (has_inner_magic(bytes, 4, "TFL3") || tn_ends_with(path, ".tflite"))
     return "a TensorFlow Lite (.tflite) model. Give the SavedModel that it was converted from, or run it with LiteRT";
-  if (tn_ends_with(path, ".onnx") || is_onnx(bytes))
-    return "an ONNX (.onnx) model. Convert it to a SavedModel, for instance with onnx2tf, or run it with ONNX Runtime";
   if (has_at(bytes, 0, "\x93NUMPY")) return "a NumPy array, not a model";
   if (tn_ends_with(path, ".meta") || tn_ends_with(path, ".index") || tn_ends_with(path, ".ckpt") ||
       has_at(bytes, 0, "model_checkpoint_path"))
@@ -73,7 +63,8 @@ tn_status tn_refuse_other_folder(tn_scope *s, const char *path) {
   char model[256] = "", graph[256] = "";
   for (const struct dirent *entry; (entry = readdir(folder));) {
     if (is_saved_model_in(dirfd(folder), entry->d_name)) keep_if_later(model, entry->d_name);
-    if (tn_ends_with(entry->d_name, ".pb") || tn_ends_with(entry->d_name, ".pbtxt"))
+    if (tn_ends_with(entry->d_name, ".pb") || tn_ends_with(entry->d_name, ".pbtxt") ||
+        tn_ends_with(entry->d_name, ".onnx"))
       keep_if_later(graph, entry->d_name);
   }
   bool is_checkpoint = holds(dirfd(folder), "checkpoint"), is_keras = holds(dirfd(folder), "model.weights.h5");

@@ -20,6 +20,7 @@ tn_status tn_source_start(tn_scope *s, tn_source *source) {
 static void free_sheet(const tn_context *context, tn_sheet *sheet) {
   for (size_t i = 0; i < sheet->node_count; i++) tn_release(atomic_load(&sheet->nodes[i].value));
   tn_table_free(context, &sheet->names);
+  tn_table_free(context, &sheet->tensor_names);
   tn_free(context, sheet->encoded);
 }
 
@@ -57,7 +58,20 @@ static bool split_index(const char *text, size_t *length, uint32_t *index) {
   return true;
 }
 
+const tn_link *tn_sheet_named_tensor(const tn_sheet *sheet, const char *name) {
+  uint64_t hash = tn_hash_text(name);
+  uint32_t index;
+  for (size_t cursor = 0; tn_table_next(&sheet->tensor_names, hash, &cursor, &index);)
+    if (!strcmp(sheet->tensors[index].text, name)) return &sheet->tensors[index];
+  return NULL;
+}
+
 uint32_t tn_sheet_find_tensor(const tn_sheet *sheet, const char *name, uint32_t *output) {
+  const tn_link *named = tn_sheet_named_tensor(sheet, name);
+  if (named) {
+    *output = named->index;
+    return named->node;
+  }
   size_t length = strlen(name);
   split_index(name, &length, output);
   return tn_sheet_find(sheet, name, length);
@@ -336,5 +350,5 @@ tn_string tn_source_string(const tn_source_node *node, const char *name) {
 }
 
 bool tn_source_is(const tn_source_node *node, const char *op_type) {
-  return node->proto && !strcmp(node->op_type, op_type);
+  return node->proto && !node->onnx && !strcmp(node->op_type, op_type);
 }

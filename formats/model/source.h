@@ -51,6 +51,7 @@ typedef struct tn_source_node {
   /* In a sheet with a call opened: the file's own node, which has the value or stands for the variable. */
   struct tn_source_node *original;
   const struct tn_sheet *original_sheet;
+  const struct tn_onnx_node *onnx; /* all that the message does not hold of an ONNX node; else NULL */
 } tn_source_node;
 
 typedef struct tn_sheet {
@@ -59,6 +60,8 @@ typedef struct tn_sheet {
   size_t node_count;
   tn_source_node *nodes; /* a function's arguments come first */
   tn_table names;
+  const tn_link *tensors; /* in ONNX they have names of their own */
+  tn_table tensor_names;
 
   const TnPb__FunctionSignature *signature; /* NULL for the graph itself */
   tn_link *results;                         /* one for each output arg, then the control results */
@@ -105,8 +108,11 @@ tn_status tn_source_check_room(tn_scope *s, tn_source *source, const tn_source_n
 /* The number of the node with that name, or TN_NO_NODE. */
 uint32_t tn_sheet_find(const tn_sheet *sheet, const char *name, size_t length);
 
-/* The same for "node" or "node:1" in the graph itself. */
+/* The same for "node", "node:1" or the name of an ONNX tensor, in the graph itself. */
 uint32_t tn_sheet_find_tensor(const tn_sheet *sheet, const char *name, uint32_t *output);
+
+/* The ONNX tensor of that name, or NULL. */
+const tn_link *tn_sheet_named_tensor(const tn_sheet *sheet, const char *name);
 
 /* A node's attr, or NULL; and the same if it is also of that kind, as in TN_SOURCE_ATTR(node, "T", TYPE). */
 const TnPb__AttrValue *tn_source_attr(const tn_source_node *node, const char *name);
@@ -128,6 +134,7 @@ static inline bool tn_ends_with(const char *text, const char *ending) {
   return strlen(text) >= strlen(ending) && !strcmp(text + strlen(text) - strlen(ending), ending);
 }
 
+/* Whether a node is that op of TensorFlow's. */
 bool tn_source_is(const tn_source_node *node, const char *op_type);
 
 /* What a node is. It can change as ops are registered. */
@@ -136,10 +143,11 @@ typedef enum tn_node_kind {
   TN_NODE_REGISTERED,
   TN_NODE_HOST, /* a PyFunc, or a saved host call */
   TN_NODE_MISSING,
-  TN_NODE_VARIABLE,  /* of either generation */
-  TN_NODE_REFERENCE, /* a first-generation op on a variable */
-  TN_NODE_FLOW,      /* first-generation control flow */
-  TN_NODE_CALL       /* its op type is a function of the library */
+  TN_NODE_VARIABLE,   /* of either generation */
+  TN_NODE_REFERENCE,  /* a first-generation op on a variable */
+  TN_NODE_FLOW,       /* first-generation control flow */
+  TN_NODE_TRANSLATED, /* an ONNX node that becomes some of our ops */
+  TN_NODE_CALL        /* its op type is a function of the library */
 } tn_node_kind;
 
 /* Stores the op of a TN_NODE_REGISTERED, else NULL. `op` may be NULL. */

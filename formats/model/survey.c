@@ -36,7 +36,7 @@ bool tn_source_callee(const tn_source_node *node, tn_node_kind kind, size_t numb
     *callee = (tn_callee){.function = node->op_type, .attr = "f"};
     return number == 0;
   }
-  for (size_t i = 0; kind == TN_NODE_REGISTERED && i < node->proto->n_attr; i++) {
+  for (size_t i = 0; (kind == TN_NODE_REGISTERED || kind == TN_NODE_TRANSLATED) && i < node->proto->n_attr; i++) {
     const TnPb__Attr *attr = node->proto->attr[i];
     if (!attr->value || attr->key[0] == '_') continue;
     bool is_listed = attr->value->value_case == TN_PB__ATTR_VALUE__VALUE_LIST;
@@ -59,6 +59,8 @@ tn_status tn_append_callee_label(tn_scope *s, tn_text *path, const tn_op *op, co
   if (!path->length || path->bytes[path->length - 1] == '/') return TN_OK; /* the caller is raised */
   char *mark = s->work->temporary.next;
   tn_attr attr = {.name = callee->attr, .is_list = callee->is_listed};
+  /* ONNX's nodes with bodies become an If or a While, whose attrs have the same names. */
+  if (!op && strcmp(attr.name, "f") != 0) op = tn_registry_literal(s, strcmp(attr.name, "body") ? "If" : "While");
   const char *label = tn_body_label(s, &s->work->temporary, op, &attr, callee->index);
   /* The caller's name is in the path already. */
   const char *rest = label ? tn_body_path(s, &s->work->temporary, "", label) : NULL;
@@ -318,7 +320,7 @@ tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target, const 
 static bool sheet_may_have_op(const tn_sheet *sheet, const char *op_type) {
   if (sheet->encoded) return memmem(sheet->encoded, sheet->encoded_length, op_type, strlen(op_type));
   for (size_t i = 0; i < sheet->node_count; i++)
-    if (sheet->nodes[i].proto && tn_source_is(&sheet->nodes[i], op_type)) return true;
+    if (sheet->nodes[i].proto && !strcmp(sheet->nodes[i].op_type, op_type)) return true;
   return false;
 }
 

@@ -138,14 +138,6 @@ static tn_status read_signature(loading *l, tn_bytes bytes) {
   return TN_PUSH(l->s, &l->model->signatures, entry);
 }
 
-/* A link may lead anywhere within the model's folder, and nowhere else. */
-static bool resolves_inside(const char *folder, const char *path, char *buffers) {
-  const char *real_folder = realpath(folder, buffers), *real_path = realpath(path, buffers + PATH_MAX);
-  if (!real_folder || !real_path) return true; /* a missing asset is an error only for the op that reads it */
-  size_t length = strlen(real_folder);
-  return length == 1 || (!strncmp(real_path, real_folder, length) && (real_path[length] == '/' || !real_path[length]));
-}
-
 static tn_status read_asset(loading *l, tn_bytes bytes) {
   tn_arena *arena = &l->model->arena;
   const TnPb__AssetFile *asset = tn_proto_unpack(l->s, arena, &tn_pb__asset_file__descriptor, bytes);
@@ -156,10 +148,8 @@ static tn_status read_asset(loading *l, tn_bytes bytes) {
     return tn_fail(l->s, TN_UNSUPPORTED, "it has the asset '%s', so it must be loaded from its folder",
                    asset->filename);
   const char *path = tn_arena_printf(l->s, arena, "%s/assets/%s", l->folder, asset->filename);
-  char *buffers = path ? tn_allocate(l->s, 2, PATH_MAX) : NULL;
-  if (!buffers) return tn_failure(l->s);
-  bool is_inside = resolves_inside(l->folder, path, buffers);
-  tn_free(l->s->context, buffers);
+  bool is_inside = false;
+  TN_TRY(path ? tn_resolves_inside(l->s, l->folder, path, &is_inside) : tn_failure(l->s));
   if (!is_inside)
     return tn_fail(l->s, TN_INVALID_ARGUMENT,
                    "the asset '%s' is a link that leaves the model's folder; copy the model with `cp -rL`",

@@ -78,7 +78,7 @@ Test(bad_models, other_kinds_of_file_are_explained) {
   assert_error(IS_FILE_REFUSED("a.keras", "PK\x03\x04"), "a.keras", "Keras", "model.export");
   assert_error(IS_FILE_REFUSED("a", "\x89HDF\r\n\x1a\n"), "HDF5", "model.export");
   assert_error(IS_FILE_REFUSED("b", "\x1c\0\0\0TFL3"), "TensorFlow Lite", "SavedModel");
-  assert_error(IS_FILE_REFUSED("c", "\x08\x08\x12\x01x\x3a\0"), "ONNX", "Convert");
+  assert_error(IS_FILE_REFUSED("c", "\x08\x08\x12\x01x\x3a\0"), "ONNX", "no graph");
   assert_error(IS_FILE_REFUSED("d.pb", "version https://git-lfs.github.com/spec/v1\n"), "Git LFS", "git lfs pull");
   assert_error(IS_FILE_REFUSED("e.pb", ""), "e.pb", "empty");
   assert_error(!tn_model_load(s, "no/such.pb") && tn_error_code(s) == TN_NOT_FOUND, "no/such.pb");
