@@ -5,8 +5,8 @@
 static tn_status (*const registrars[])(tn_scope *) = {
     tn_register_control_ops, tn_register_iterator_ops, tn_register_array_ops,  tn_register_math_ops,
     tn_register_nn_ops,      tn_register_resample_ops, tn_register_signal_ops, tn_register_host_ops,
-    tn_register_engine_ops,  tn_register_string_ops,   tn_register_lookup_ops, tn_register_format_ops,
-    tn_register_sparse_ops,  tn_register_layer_ops,
+    tn_register_engine_ops,  tn_register_string_ops,   tn_register_lookup_ops, tn_register_sparse_ops,
+    tn_register_layer_ops,
 };
 
 static const tn_pass passes[] = {tn_move_transposes, tn_fuse_products, tn_fuse_elementwise, NULL};
@@ -24,7 +24,7 @@ static const struct {
     [TN_ROLE_READ_VARIABLE] = {"ReadVariableOp", {NULL}},
 };
 
-static tn_status add_builtins(tn_scope *s) {
+tn_status tn_register_builtins(tn_scope *s) {
   s->context->keeps_name = tn_op_keeps_name;
   s->context->pack_of = tn_op_pack;
   for (size_t i = 0; i < TN_COUNT_OF(registrars); i++) TN_TRY(registrars[i](s));
@@ -35,16 +35,4 @@ static tn_status add_builtins(tn_scope *s) {
   }
   s->context->passes = passes;
   return TN_OK;
-}
-
-tn_context *tn_context_new(const tn_context_options *options) {
-  tn_context *context = tn_context_new_empty(options);
-  if (!context) return NULL;
-  tn_scope *s = tn_scope_new(context);
-  tn_status status = s ? add_builtins(s) : TN_OUT_OF_MEMORY;
-  if (status && context->options.log) context->options.log(tn_error_message(s), context->options.user);
-  tn_scope_free(s);
-  if (!status) return context;
-  tn_context_free(context);
-  return NULL;
 }

@@ -7,7 +7,6 @@
 tn_status tn_register_array_ops(tn_scope *s);
 tn_status tn_register_control_ops(tn_scope *s);
 tn_status tn_register_engine_ops(tn_scope *s);
-tn_status tn_register_format_ops(tn_scope *s); /* of formats/ops/ */
 tn_status tn_register_string_ops(tn_scope *s);
 tn_status tn_register_host_ops(tn_scope *s);
 tn_status tn_register_iterator_ops(tn_scope *s);
@@ -18,6 +17,9 @@ tn_status tn_register_nn_ops(tn_scope *s);
 tn_status tn_register_resample_ops(tn_scope *s);
 tn_status tn_register_signal_ops(tn_scope *s);
 tn_status tn_register_sparse_ops(tn_scope *s);
+
+/* All of those, with the roles and the passes. */
+tn_status tn_register_builtins(tn_scope *s);
 
 /* Whether release 0.1 had an op of that name, or the name is one for plans alone. */
 bool tn_op_keeps_name(const char *name);

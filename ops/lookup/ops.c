@@ -93,7 +93,7 @@ static tn_status run_export(tn_call *call) {
   return status;
 }
 
-enum { ON_TABLE = TN_OP_STATEFUL | TN_OP_EFFECT_ON_INPUTS | TN_OP_MAKES_OUTPUTS };
+enum { ON_TABLE = TN_OP_STATEFUL | TN_OP_EFFECT_ON_INPUTS | TN_OP_SPARES_VARIABLES | TN_OP_MAKES_OUTPUTS };
 
 static const tn_lookup_style styles[] = {TN_NO_LOOKUP, TN_LOOKUP_STATIC, TN_LOOKUP_MUTABLE, TN_LOOKUP_DENSE};
 
