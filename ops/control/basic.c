@@ -77,6 +77,10 @@ static tn_status run_check_numerics(tn_call *call) {
     .flags = TN_OP_IDENTITY, .check = check_identity                                                                   \
   }
 
+#define CHECK_NUMERICS(name)                                                                                           \
+  TN_OP_ROW(TN_OP_STATEFUL | TN_OP_EFFECT_ON_INPUTS | TN_OP_MAKES_OUTPUTS, name, "tensor: T", "output: T",             \
+            "T: {floats}, message: string", check_like_input, run_check_numerics)
+
 static const tn_op_def ops[] = {
     {.name = "Const", .outputs = "output: dtype", .attrs = "value: tensor, dtype: type", .check = check_const},
     {.name = "Placeholder",
@@ -92,6 +96,10 @@ static const tn_op_def ops[] = {
     {.name = "NoOp"},
     IDENTITY("Identity", ""),
     IDENTITY("Snapshot", ""),
+    IDENTITY("DebugGradientIdentity", ""),
+    IDENTITY("DebugGradientRefIdentity", ""),
+    IDENTITY("GuaranteeConst", ""),
+    IDENTITY("RefIdentity", ""),
     IDENTITY("StopGradient", ""),
     IDENTITY("PreventGradient", ", message: string = ''"),
     {.name = "IdentityN",
@@ -111,18 +119,14 @@ static const tn_op_def ops[] = {
      .flags = TN_OP_STATEFUL | TN_OP_EFFECT_ON_INPUTS | TN_OP_BORROWS,
      .check = check_assert,
      .kernel = run_assert},
-    {.name = "CheckNumerics",
-     .inputs = "tensor: T",
-     .outputs = "output: T",
-     .attrs = "T: {floats}, message: string",
-     .flags = TN_OP_STATEFUL | TN_OP_EFFECT_ON_INPUTS | TN_OP_MAKES_OUTPUTS,
-     .check = check_like_input,
-     .kernel = run_check_numerics},
+    CHECK_NUMERICS("CheckNumerics"),
+    CHECK_NUMERICS("CheckNumericsV2"),
 };
 
 tn_status tn_register_control_ops(tn_scope *s) {
   TN_TRY(tn_op_register_all(s, ops, TN_COUNT_OF(ops)));
   TN_TRY(tn_register_branch_ops(s));
   TN_TRY(tn_register_loop_ops(s));
+  TN_TRY(tn_register_optional_ops(s));
   return tn_register_variable_ops(s);
 }

@@ -6,6 +6,7 @@
 
 tn_status tn_register_branch_ops(tn_scope *s);
 tn_status tn_register_loop_ops(tn_scope *s);
+tn_status tn_register_optional_ops(tn_scope *s);
 tn_status tn_register_variable_ops(tn_scope *s);
 
 enum { TN_OP_WITH_BODIES = TN_OP_ANY_SHAPES | TN_OP_EFFECT_OF_BODIES | TN_OP_MAKES_OUTPUTS };

@@ -45,6 +45,15 @@ static tn_status check_read(tn_call *call) {
 
 static tn_status run_read(tn_call *call) { return tn_call_give(call, 0, load(call)); }
 
+static tn_status check_shape(tn_call *call) {
+  return tn_call_set_shape(call, 0, TN_SHAPE(tn_tensor_shape(tn_tensor_content(call->inputs[0])).rank));
+}
+
+static tn_status run_shape(tn_call *call) {
+  tn_tensor *value = tn_arena_adopt(call->scope, call->arena, load(call));
+  return value ? tn_give_integers(call, 0, TN_SHAPE(value->shape.rank), value->shape.dims) : tn_call_status(call);
+}
+
 static tn_status check_assign(tn_call *call) {
   return check_content(call, call->inputs[1]->dtype, call->inputs[1]->shape);
 }
@@ -102,6 +111,8 @@ static const tn_op_def ops[] = {
      .flags = ON_VARIABLE | TN_OP_MAKES_OUTPUTS,
      .check = check_read,
      .kernel = run_read},
+    TN_OP_ROW(ON_VARIABLE | TN_OP_MAKES_OUTPUTS, "VariableShape", "input: resource", "output: out_type",
+              "out_type: {indices} = int32", check_shape, run_shape),
     {.name = "AssignVariableOp",
      .inputs = "resource: resource, value: dtype",
      .attrs = "dtype: type, validate_shape: bool = false",

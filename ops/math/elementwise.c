@@ -361,6 +361,9 @@ tn_operation tn_elementwise_operation(const tn_op_use *use) {
      OTHER_TYPE | TN_OP_COMMUTES, check_equality)
 #define LOGICAL(name, operation)                                                                                       \
   OP(name, operation, "x: bool, y: bool", "z: bool", NULL, SAME_TYPE | TN_OP_COMMUTES, check_binary)
+#define GRADIENT(name, operation) OP(name, operation, "y: T, dy: T", "z: T", TYPES("floats"), SAME_TYPE, check_binary)
+#define BACKPROP(name, operation, at)                                                                                  \
+  OP(name, operation, "gradients: T, " at ": T", "backprops: T", TYPES("floats"), SAME_TYPE, check_binary)
 #define SELECT(name, flags, check)                                                                                     \
   OP(name, TN_SELECT, "condition: bool, t: T, e: T", "output: T", "T: type", flags, check)
 
@@ -448,6 +451,21 @@ static const tn_op_def ops[] = {
     OP("BiasAddV1", TN_ADD, "value: T, bias: T", "output: T", TYPES("numbers"), SAME_TYPE, check_bias_add),
     SHIFT("LeftShift", TN_SHIFT_LEFT),
     SHIFT("RightShift", TN_SHIFT_RIGHT),
+
+    BACKPROP("EluGrad", TN_ELU_GRAD, "outputs"),
+    BACKPROP("ReluGrad", TN_RELU_GRAD, "features"),
+    BACKPROP("Relu6Grad", TN_RELU6_GRAD, "features"),
+    BACKPROP("SeluGrad", TN_SELU_GRAD, "outputs"),
+    BACKPROP("SoftplusGrad", TN_SOFTPLUS_GRAD, "features"),
+    BACKPROP("SoftsignGrad", TN_SOFTSIGN_GRAD, "features"),
+    GRADIENT("ReciprocalGrad", TN_RECIPROCAL_GRAD),
+    GRADIENT("RsqrtGrad", TN_RSQRT_GRAD),
+    GRADIENT("SigmoidGrad", TN_SIGMOID_GRAD),
+    GRADIENT("SqrtGrad", TN_SQRT_GRAD),
+    GRADIENT("TanhGrad", TN_TANH_GRAD),
+    GRADIENT("InvGrad", TN_RECIPROCAL_GRAD),
+    OP("LeakyReluGrad", TN_LEAKY_RELU_GRAD, "gradients: T, features: T", "backprops: T",
+       "alpha: float = 0.2, T: {floats} = float32", SAME_TYPE, check_leaky_relu),
 
     EQUALITY("Equal", TN_EQUAL),
     EQUALITY("NotEqual", TN_NOT_EQUAL),

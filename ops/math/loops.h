@@ -19,6 +19,8 @@ typedef enum tn_operation {
   TN_GREATER, TN_GREATER_EQUAL, TN_LESS, TN_LESS_EQUAL, TN_MAXIMUM, TN_MINIMUM, TN_MULTIPLY, TN_MULTIPLY_NO_NAN,
   TN_NOT_EQUAL, TN_OR, TN_POWER, TN_SHIFT_LEFT, TN_SHIFT_RIGHT, TN_SQUARED_DIFFERENCE, TN_SUBTRACT, TN_TRUNCATE_DIVIDE,
   TN_TRUNCATE_MOD, TN_X_DIVIDE_Y, TN_X_LOG1P_Y, TN_X_LOG_Y, TN_XOR,
+  TN_ELU_GRAD, TN_LEAKY_RELU_GRAD, TN_RECIPROCAL_GRAD, TN_RELU_GRAD, TN_RELU6_GRAD, TN_RSQRT_GRAD, TN_SELU_GRAD,
+  TN_SIGMOID_GRAD, TN_SOFTPLUS_GRAD, TN_SOFTSIGN_GRAD, TN_SQRT_GRAD, TN_TANH_GRAD,
   /* Three. */
   TN_CLIP, TN_SELECT,
   TN_OPERATION_COUNT
@@ -35,7 +37,7 @@ tn_operation tn_op_operation(const struct tn_op *op);
 
 /* Computes `count` elements; `out` may be one of the operands. Bit i of `repeats` says that operand i is one element
  * for them all; with a count above 1, some operand is not. The pointers past the last operand lead to a double, which
- * is the slope of TN_LEAKY_RELU or the bits in the type of a shift. False if an element has no result. */
+ * is the slope of a leaky ReLU or the bits in the type of a shift. False if an element has no result. */
 typedef bool (*tn_loop)(size_t count, void *out, const void *a, const void *b, const void *c, unsigned repeats);
 
 typedef enum tn_fold { TN_FOLD_SUM, TN_FOLD_PRODUCT, TN_FOLD_MAX, TN_FOLD_MIN, TN_FOLD_COUNT } tn_fold;

@@ -93,6 +93,19 @@ VECTOR_BINARY(power, vector_pow(x, y))
 VECTOR_BINARY(squared_difference, (x - y) * (x - y))
 VECTOR_BINARY(subtract, x - y)
 
+VECTOR_BINARY(elu_grad, tn_blend(y < 0, (y + 1) * x, x))
+VECTOR_BINARY(relu_grad, (x)*zero_where(~(y > 0), tn_splat(1)))
+VECTOR_BINARY(relu6_grad, (x)*zero_where(~((y > 0) & (y < 6)), tn_splat(1)))
+VECTOR_BINARY(selu_grad, (x)*tn_blend(y < 0, y + (float)SELU_SCALED_ALPHA, tn_splat((float)SELU_SCALE)))
+VECTOR_BINARY(softplus_grad, (x)*vector_sigmoid(y))
+VECTOR_BINARY(softsign_grad, x / ((1 + magnitude(y)) * (1 + magnitude(y))))
+VECTOR_BINARY(reciprocal_grad, -y *(x *x))
+VECTOR_BINARY(rsqrt_grad, -0.5f * (y * x) * (x * x))
+VECTOR_BINARY(sigmoid_grad, (y) * (x) * (1 - x))
+VECTOR_BINARY(sqrt_grad, 0.5f * y / x)
+VECTOR_BINARY(tanh_grad, (y) * (1 - x * x))
+VECTOR_BINARY(leaky_relu_grad, tn_blend(y > 0, x, (float)*(const double *)c *x))
+
 COMPARISONS(QUICK_BINARY, loop, float)
 
 LOOP(leaky_relu_loop) {
@@ -227,6 +240,18 @@ const tn_vector_loops TN_SIMD_NAME(tn_math_loops) = {
             [TN_POWER] = power_loop,
             [TN_SQUARED_DIFFERENCE] = squared_difference_loop,
             [TN_SUBTRACT] = subtract_loop,
+            [TN_ELU_GRAD] = elu_grad_loop,
+            [TN_LEAKY_RELU_GRAD] = leaky_relu_grad_loop,
+            [TN_RECIPROCAL_GRAD] = reciprocal_grad_loop,
+            [TN_RELU_GRAD] = relu_grad_loop,
+            [TN_RELU6_GRAD] = relu6_grad_loop,
+            [TN_RSQRT_GRAD] = rsqrt_grad_loop,
+            [TN_SELU_GRAD] = selu_grad_loop,
+            [TN_SIGMOID_GRAD] = sigmoid_grad_loop,
+            [TN_SOFTPLUS_GRAD] = softplus_grad_loop,
+            [TN_SOFTSIGN_GRAD] = softsign_grad_loop,
+            [TN_SQRT_GRAD] = sqrt_grad_loop,
+            [TN_TANH_GRAD] = tanh_grad_loop,
             [TN_CLIP] = clip_loop,
             [TN_SELECT] = select_loop,
         },

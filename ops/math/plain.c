@@ -1,5 +1,6 @@
 /* Elementwise loops in plain C: all types but float32, and what float32 needs beside its vector code. */
 #include "ops/math/define.h"
+#include "ops/math/special.h"
 #include <complex.h>
 #include <math.h>
 
@@ -84,12 +85,6 @@ BIT_LOOPS(64, uint64_t)
 FLOAT_LOOPS(BINARY, f32, float, floorf, truncf, fmodf)
 FLOAT_LOOPS(QUICK_BINARY, f64, double, floor, trunc, fmod)
 
-/* lgamma itself writes a global. */
-static double log_gamma(double x) {
-  int sign;
-  return lgamma_r(x, &sign);
-}
-
 /* A NaN as a bound is no bound. */
 static double clip(double x, double low, double high) {
   double capped = high < x ? high : x;
@@ -104,7 +99,7 @@ UNARY(round_f64, double, double, rint(x))
 UNARY(sign_f64, double, double, x != x ? x : (x > 0) - (x < 0))
 UNARY(erf_f64, double, double, erf(x))
 UNARY(erfc_f64, double, double, erfc(x))
-UNARY(lgamma_f64, double, double, log_gamma(x))
+UNARY(lgamma_f64, double, double, tn_log_gamma(x))
 UNARY(relu_f64, double, double, x < 0 ? 0 : x)
 UNARY(relu6_f64, double, double, clip(x, 0, 6))
 UNARY(leaky_relu_f64, double, double, x > 0 ? x : *(const double *)b * x)
@@ -117,6 +112,19 @@ BINARY(atan2_f64, double, double, atan2(x, y))
 BINARY(truncate_mod_f64, double, double, fmod(x, y))
 BINARY(squared_difference_f64, double, double, (x - y) * (x - y))
 TERNARY(clip_f64, double, double, clip(x, y, z))
+
+BINARY(elu_grad_f64, double, double, y < 0 ? (y + 1) * x : x)
+BINARY(relu_grad_f64, double, double, (x) * (y > 0))
+BINARY(relu6_grad_f64, double, double, (x) * (y > 0 && y < 6))
+BINARY(selu_grad_f64, double, double, (x) * (y < 0 ? y + SELU_SCALED_ALPHA : SELU_SCALE))
+BINARY(softplus_grad_f64, double, double, x / (1 + exp(-y)))
+BINARY(softsign_grad_f64, double, double, x / ((1 + fabs(y)) * (1 + fabs(y))))
+BINARY(reciprocal_grad_f64, double, double, -y *(x *x))
+BINARY(rsqrt_grad_f64, double, double, -0.5 * (y * x) * (x * x))
+BINARY(sigmoid_grad_f64, double, double, (y) * (x) * (1 - x))
+BINARY(sqrt_grad_f64, double, double, 0.5 * y / x)
+BINARY(tanh_grad_f64, double, double, (y) * (1 - x * x))
+BINARY(leaky_relu_grad_f64, double, double, y > 0 ? x : *(const double *)c * x)
 
 /* The two functions that C lacks for complex numbers, written so that small arguments keep their digits. */
 static complex128 cexpm1(complex128 z) {
@@ -315,6 +323,18 @@ const tn_loop tn_plain_loops[TN_OPERATION_COUNT][TN_DTYPE_LIMIT] = {
     [TN_X_LOG1P_Y] = {ANALYTIC(x_log1p_y)},
     [TN_X_LOG_Y] = {ANALYTIC(x_log_y)},
     [TN_XOR] = {BITS(xor)},
+    [TN_ELU_GRAD] = {F64(elu_grad)},
+    [TN_LEAKY_RELU_GRAD] = {F64(leaky_relu_grad)},
+    [TN_RECIPROCAL_GRAD] = {F64(reciprocal_grad)},
+    [TN_RELU_GRAD] = {F64(relu_grad)},
+    [TN_RELU6_GRAD] = {F64(relu6_grad)},
+    [TN_RSQRT_GRAD] = {F64(rsqrt_grad)},
+    [TN_SELU_GRAD] = {F64(selu_grad)},
+    [TN_SIGMOID_GRAD] = {F64(sigmoid_grad)},
+    [TN_SOFTPLUS_GRAD] = {F64(softplus_grad)},
+    [TN_SOFTSIGN_GRAD] = {F64(softsign_grad)},
+    [TN_SQRT_GRAD] = {F64(sqrt_grad)},
+    [TN_TANH_GRAD] = {F64(tanh_grad)},
 
     [TN_CLIP] = {F64(clip), INTEGERS(clip)},
     // clang-format off

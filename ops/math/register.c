@@ -10,5 +10,6 @@ tn_status tn_register_math_ops(tn_scope *s) {
   TN_TRY(tn_register_fused_ops(s));
   TN_TRY(tn_register_linalg_ops(s));
   TN_TRY(tn_register_quantize_ops(s));
+  TN_TRY(tn_register_rare_math_ops(s));
   return tn_register_cast_ops(s);
 }

@@ -51,6 +51,8 @@ def run(use):
     for arg in definition.input_arg:
         given.pop(arg.type_attr, None)
         given[arg.name] = [inputs.pop(0) for _ in range(length)] if arg.number_attr else inputs.pop(0)
+    if "reduction_indices" in given:  # Python renames it
+        given["axis"] = given.pop("reduction_indices")
     try:
         return tf.nest.flatten(getattr(tf.raw_ops, name)(**given))
     except (tf.errors.OpError, ValueError):

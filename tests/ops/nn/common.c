@@ -109,7 +109,7 @@ typedef struct one_op {
 
 static tn_status issue_one_op(tn_scope *scope, tn_list fed, tn_tensor **outputs, void *user) {
   const one_op *op = user;
-  tn_tensor *inputs[8];
+  tn_tensor *inputs[16];
   size_t next = 0;
   for (size_t i = 0; i < op->inputs.count; i++)
     inputs[i] = op->inputs.items[i] ? op->inputs.items[i] : fed.items[next++];
@@ -118,7 +118,7 @@ static tn_status issue_one_op(tn_scope *scope, tn_list fed, tn_tensor **outputs,
 }
 
 tn_graph *trace_one_op(const char *op_type, tn_list inputs, tn_attrs attrs, size_t first_constant) {
-  tn_tensor *constants[8], *fed[8];
+  tn_tensor *constants[16], *fed[16];
   size_t count = 0;
   for (size_t i = 0; i < inputs.count; i++) {
     constants[i] = i >= first_constant && tn_tensor_data(inputs.items[i]) ? inputs.items[i] : NULL;

@@ -165,3 +165,6 @@ Test(results, ragged) { check_table("tests/ops/results/ragged.txt"); }
 Test(results, arrays) { check_table("tests/ops/results/arrays.txt"); }
 Test(results, random) { check_table("tests/ops/results/random.txt"); }
 Test(results, volumes) { check_table("tests/ops/results/volumes.txt"); }
+Test(results, layers) { check_table("tests/ops/results/layers.txt"); }
+Test(results, gradients) { check_table("tests/ops/results/gradients.txt"); }
+Test(results, functions) { check_table("tests/ops/results/functions.txt"); }
