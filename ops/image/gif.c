@@ -165,6 +165,7 @@ tn_status tn_read_gif(tn_decoding *job) {
     if (i) memcpy(canvas, canvas - bytes, bytes);
     TN_TRY(tn_call_poll(call));
     TN_TRY(take_frame(&file, shared, &image));
+    if (!image.data) break;
     TN_TRY(inflate(call, &image, indices));
     TN_TRY(draw(call, &image, indices, canvas, width, height));
   }

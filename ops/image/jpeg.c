@@ -136,7 +136,7 @@ static void inks_to_rgb(uint8_t *to, const uint8_t *inks, int64_t pixels, bool i
 
 static tn_status read_pixels(codec *jpeg, tn_decoding *job) {
   struct jpeg_decompress_struct *reader = &jpeg->reader;
-  window part;
+  window part = {0};
   read_header(jpeg);
   TN_TRY(plan_reading(jpeg, job, &part));
   if (tn_call_attr(job->call, "acceptable_fraction")) memset(job->pixels, 0, job->count);

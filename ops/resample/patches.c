@@ -24,7 +24,7 @@ static tn_status read_steps(tn_call *call, const char *name, int rank, int64_t s
 /* `taps` is laid out as the attrs are. */
 static tn_status slide_window(tn_call *call, int rank, const int64_t *taps, int64_t channels) {
   static const char *const names[] = {"depth", "height", "width"};
-  int64_t strides[5], rates[5], dims[5] = {tn_shape_dim(tn_input_shape(call, 0), 0)};
+  int64_t strides[5] = {0}, rates[5] = {0}, dims[5] = {tn_shape_dim(tn_input_shape(call, 0), 0)};
   TN_TRY(read_steps(call, "strides", rank, strides));
   TN_TRY(read_steps(call, "rates", rank, rates));
   patch_params *params = tn_call_params(call, sizeof *params);
@@ -45,9 +45,9 @@ static tn_status slide_window(tn_call *call, int rank, const int64_t *taps, int6
 }
 
 static tn_status check_patches(tn_call *call) {
-  int rank = *(const int *)tn_call_user(call);
+  int rank = *(const bool *)tn_call_user(call) ? 5 : 4; /* whether it takes volumes */
   TN_TRY(tn_require_rank(call, 0, rank));
-  int64_t taps[5], channels = tn_shape_dim(tn_input_shape(call, 0), -1);
+  int64_t taps[5] = {0}, channels = tn_shape_dim(tn_input_shape(call, 0), -1);
   TN_TRY(read_steps(call, "ksizes", rank, taps));
   for (int i = 0; i < rank; i++) TN_TRY(tn_dims_multiply(call, channels, taps[i], &channels));
   return slide_window(call, rank, taps, channels);
@@ -167,10 +167,10 @@ static tn_status run_dilation(tn_call *call) {
 static const tn_op_def ops[] = {
     TN_OP_ROW(TN_OP_BORROWS, "ExtractImagePatches", "images: T", "patches: T",
               "ksizes: list(int), strides: list(int), rates: list(int), T: {numbers, bool}" PADDING, check_patches,
-              run_patches, .user = (void *)&(const int){4}),
+              run_patches, .user = (void *)&(const bool){false}),
     TN_OP_ROW(TN_OP_BORROWS, "ExtractVolumePatches", "input: T", "patches: T",
               "ksizes: list(int), strides: list(int), T: {reals}" PADDING, check_patches, run_patches,
-              .user = (void *)&(const int){5}),
+              .user = (void *)&(const bool){true}),
     TN_OP_ROW(TN_OP_BORROWS, "Dilation2D", "input: T, filter: T", "output: T",
               "T: {reals}, strides: list(int), rates: list(int)" PADDING, check_dilation, run_dilation),
 };

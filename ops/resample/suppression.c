@@ -33,7 +33,7 @@ static tn_status allocate(tn_call *call, suppression *work, int64_t count, int64
   if (!(work->heap = tn_call_memory(call, work->count, sizeof *work->heap)) ||
       !(work->sources = tn_call_memory(call, work->count, sizeof *work->sources)) ||
       !(work->scores = tn_call_memory(call, work->most_kept, sizeof *work->scores)))
-    return tn_call_status(call);
+    return tn_failure(call->scope);
   return tn_kept_boxes_allocate(call, &work->set, work->count, work->most_kept);
 }
 

@@ -142,7 +142,8 @@ static tn_status run_warp(tn_call *call) {
   store(job.output->data, job.output->dtype, 0, call->input_count > 3 ? *(const float *)tn_input_data(call, 3) : 0);
   for (size_t i = 0; i < (size_t)to[3]; i++) store(outside, dtype, i, (float)tn_tensor_number(job.output, 0));
   job.outside = outside;
-  tn_call_parallel(call, (size_t)(to[0] * to[1]), THREAD_ELEMENTS / (size_t)(to[2] * to[3]) + 1, warp_rows, &job);
+  tn_call_parallel(call, (size_t)(to[0] * to[1]), THREAD_ELEMENTS / TN_MAX((size_t)(to[2] * to[3]), 1) + 1, warp_rows,
+                   &job);
   return TN_OK;
 }
 
