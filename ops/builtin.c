@@ -21,7 +21,7 @@ static const struct {
     [TN_ROLE_STATELESS_CALL] = {"PartitionedCall", {"f", "Tout"}},
     [TN_ROLE_STATEFUL_CALL] = {"StatefulPartitionedCall", {"f", "Tout"}},
     [TN_ROLE_VARIABLE] = {"VarHandleOp", {"dtype", "shape", "shared_name", "_handle"}},
-    [TN_ROLE_READ_VARIABLE] = {"ReadVariableOp", {NULL}},
+    [TN_ROLE_READ_VARIABLE] = {"ReadVariableOp", {"dtype"}},
 };
 
 tn_status tn_register_builtins(tn_scope *s) {

@@ -3,6 +3,7 @@
 #include "executor/run/trace.h"
 #include "executor/run/watched.h"
 #include <string.h>
+#include <tenon/control.h>
 #include <tenon/op.h>
 
 static __attribute__((noinline)) tn_status run_for_watchers(tn_call *call, tn_status status) {
@@ -100,6 +101,22 @@ tn_tensor *tn_op_apply(tn_scope *s, const char *op_type, tn_list inputs, tn_attr
   tn_tensor *output;
   tn_op_call(s, op_type, inputs, attrs, 1, &output);
   return output;
+}
+
+tn_tensor *tn_variable_read(tn_scope *s, tn_tensor *variable) {
+  const tn_tensor *content = variable ? tn_tensor_content(variable) : NULL;
+  if (s && content) {
+    tn_attr dtype = tn_attr_type(NULL, content->dtype);
+    tn_op_use use = tn_role_use(s->context, TN_ROLE_READ_VARIABLE, NULL, &dtype);
+    tn_tensor *value;
+    return issue(s, &use, TN_LIST(variable), 1, &value) ? NULL : value;
+  }
+  if (variable)
+    tn_fail(s, TN_INVALID_ARGUMENT, "a %s tensor is not a variable of a known type", tn_dtype_name(variable->dtype));
+  else
+    tn_fail_null(s, "the variable");
+  tn_trace_spoil(s);
+  return NULL;
 }
 
 tn_status tn_op_name_next(tn_scope *s, const char *name) {

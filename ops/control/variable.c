@@ -157,18 +157,6 @@ tn_tensor *tn_variable_new(tn_scope *s, const tn_tensor *initial, const char *na
   return NULL;
 }
 
-tn_tensor *tn_variable_read(tn_scope *s, tn_tensor *variable) {
-  const tn_tensor *content = variable ? tn_tensor_content(variable) : NULL;
-  if (content)
-    return tn_apply_literal(s, "ReadVariableOp", TN_LIST(variable), TN_ATTRS(tn_attr_type("dtype", content->dtype)));
-  if (variable)
-    tn_fail(s, TN_INVALID_ARGUMENT, "a %s tensor is not a variable of a known type", tn_dtype_name(variable->dtype));
-  else
-    tn_fail_null(s, "the variable");
-  tn_trace_spoil(s);
-  return NULL;
-}
-
 static tn_status change(tn_scope *s, const char *op_type, tn_tensor *variable, tn_tensor *value) {
   tn_op_use use = {.op = s ? tn_registry_literal(s, op_type) : NULL};
   return tn_issue(s, &use, TN_LIST(variable, value), 0, NULL);

@@ -56,8 +56,8 @@ def ask_tensorflow(name: str) -> Any:
 
     def describe_arg(arg: Any) -> str:
         dtype: str = arg.type_attr or arg.type_list_attr or plain("type", arg.type)
-        if name.startswith("TensorArray") and arg.name == "handle":
-            dtype = "resource"  # the oldest versions name their array by two strings
+        if arg.name == "table_handle" or (name.startswith("TensorArray") and arg.name == "handle"):
+            dtype = "resource"  # the oldest versions name their table or array by two strings
         return f"{arg.number_attr} * {dtype}" if arg.number_attr else dtype
 
     def describe_attr(attr: Any) -> dict[str, Any]:
