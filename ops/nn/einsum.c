@@ -14,7 +14,8 @@ typedef struct term {
 } term;
 
 typedef struct equation {
-  term terms[3];             /* of each input, then of the RESULT */
+  term terms[3];             /* of each input, then of the RESULT; with each label once */
+  term written[3];           /* the same, with a label for each axis: one that repeats stands for a diagonal */
   uint8_t uses[LABEL_COUNT]; /* bit i says that term i has the label */
   int64_t dims[LABEL_COUNT];
 } equation;
@@ -57,7 +58,7 @@ static tn_status parse(tn_call *call, equation *e) {
   return TN_OK;
 }
 
-/* Puts `count` labels in the place of the ellipsis, and notes which labels the term has. */
+/* Puts `count` labels in the place of the ellipsis, notes which labels the term has, and drops those that repeat. */
 static tn_status expand(tn_call *call, equation *e, size_t which, int count) {
   term *t = &e->terms[which];
   TN_REQUIRE(call, t->count + count <= TN_MAX_RANK, "the result would have more than %d dimensions", TN_MAX_RANK);
@@ -65,24 +66,36 @@ static tn_status expand(tn_call *call, equation *e, size_t which, int count) {
     memmove(t->labels + t->ellipsis_at + count, t->labels + t->ellipsis_at, (size_t)(t->count - t->ellipsis_at));
   for (int i = 0; i < count; i++) t->labels[t->ellipsis_at + i] = (uint8_t)(ELLIPSIS + count - 1 - i);
   t->count += count;
-  for (int i = 0; i < t->count; i++) {
-    uint8_t label = t->labels[i];
-    if (e->uses[label] >> which & 1)
-      return tn_call_fail(call, TN_UNSUPPORTED, "a term of the equation repeats '%c'; diagonals are not supported",
-                          label);
+  e->written[which] = *t;
+  t->count = 0;
+  for (int i = 0; i < e->written[which].count; i++) {
+    uint8_t label = e->written[which].labels[i];
+    if (e->uses[label] >> which & 1) continue;
+    t->labels[t->count++] = label;
     TN_REQUIRE(call, which != RESULT || e->uses[label], "no input has the result's label '%c'", label);
     e->uses[label] |= 1 << which;
   }
   return TN_OK;
 }
 
+/* The axis that has a label, or -1. */
+static int axis_of(const term *t, uint8_t label) {
+  const uint8_t *found = memchr(t->labels, label, (size_t)t->count);
+  return found ? (int)(found - t->labels) : -1;
+}
+
 static tn_status measure(tn_call *call, equation *e, size_t input) {
   tn_shape shape = call->inputs[input]->shape;
-  for (int i = 0; i < e->terms[input].count; i++) {
-    uint8_t label = e->terms[input].labels[i];
+  const term *t = &e->written[input];
+  for (int i = 0; i < t->count; i++) {
+    uint8_t label = t->labels[i];
     int64_t dim = tn_shape_dim(shape, i), *known = &e->dims[label];
     bool broadcasts = label >= ELLIPSIS;
-    if (e->uses[label] == 1 << input || (broadcasts && *known == 1)) {
+    if (axis_of(t, label) < i) {
+      TN_REQUIRE(call, !tn_dims_differ(*known, dim), "the axes '%c' of the shape %s must be equally long", label,
+                 TN_SHAPE_TEXT(shape));
+      *known = TN_MAX(*known, dim);
+    } else if (e->uses[label] == 1 << input || (broadcasts && *known == 1)) {
       *known = dim;
     } else if (!broadcasts || dim != 1) {
       TN_REQUIRE(call, !tn_dims_differ(*known, dim), "the shapes %s and %s disagree on '%s'",
@@ -118,13 +131,7 @@ static tn_status check_einsum(tn_call *call) {
   TN_REQUIRE(call, !most_hidden || e->terms[RESULT].ellipsis_at >= 0, "the result of the equation lacks the '...'");
   TN_TRY(expand(call, e, RESULT, most_hidden));
   int64_t dims[TN_MAX_RANK];
-  return tn_call_set_shape(call, 0, shape_of(e, &e->terms[RESULT], dims));
-}
-
-/* The axis that has a label, or -1. */
-static int axis_of(const term *t, uint8_t label) {
-  const uint8_t *found = memchr(t->labels, label, (size_t)t->count);
-  return found ? (int)(found - t->labels) : -1;
+  return tn_call_set_shape(call, 0, shape_of(e, &e->written[RESULT], dims));
 }
 
 /* Sums over the axes whose labels are not among `wanted`, and puts the others in its order. */
@@ -144,6 +151,43 @@ static tn_tensor *arrange(tn_call *call, tn_tensor *x, const term *given, const 
   return TN_COMPOSE(call, "Transpose", summed->count ? TN_COMPOSE(call, "Sum", x, summed) : x, order);
 }
 
+/* The places of the diagonal's elements in a tensor of that shape, with an axis for each label of the term. */
+static tn_tensor *diagonal_places(tn_call *call, const equation *e, size_t which, tn_shape shape) {
+  const term *t = &e->terms[which], *written = &e->written[which];
+  int64_t dims[TN_MAX_RANK], steps[TN_MAX_RANK] = {0};
+  for (int i = 0; i < written->count; i++) {
+    int axis = axis_of(t, written->labels[i]);
+    dims[axis] = shape.dims[i];
+    steps[axis] += tn_dims_product(shape, i + 1, shape.rank);
+  }
+  tn_tensor *places = tn_compose_new(call, TN_INT64, (tn_shape){t->count, dims});
+  if (!places || !places->count) return places;
+  int64_t *at = places->data, count = 1;
+  at[0] = 0;
+  for (int axis = t->count - 1; axis >= 0; count *= dims[axis--])
+    for (int64_t i = count; i < count * dims[axis]; i++) at[i] = at[i - count] + steps[axis];
+  return places;
+}
+
+/* An input, or its diagonal. */
+static tn_tensor *operand(tn_call *call, const equation *e, size_t input) {
+  tn_tensor *x = call->inputs[input];
+  if (e->terms[input].count == e->written[input].count) return x;
+  return TN_COMPOSE(call, "Gather", tn_compose_reshape(call, x, TN_SHAPE((int64_t)x->count)),
+                    diagonal_places(call, e, input, x->shape));
+}
+
+/* The result, from its diagonal; the rest is zero. */
+static tn_tensor *inflate(tn_call *call, const equation *e, tn_tensor *x) {
+  if (e->terms[RESULT].count == e->written[RESULT].count) return x;
+  int64_t dims[TN_MAX_RANK];
+  tn_shape shape = shape_of(e, &e->written[RESULT], dims);
+  int64_t count = tn_dims_product(shape, 0, shape.rank);
+  x = TN_COMPOSE(call, "UnsortedSegmentSum", x, diagonal_places(call, e, RESULT, shape),
+                 tn_compose_integers(call, TN_SCALAR, &count));
+  return tn_compose_reshape(call, x, shape);
+}
+
 /* The part that a label plays in the product, as the terms that have it. */
 enum { LEFT_ONLY = 1 | 1 << RESULT, RIGHT_ONLY = 2 | 1 << RESULT, CONTRACTED = 1 | 2, BATCH = 1 | 2 | 1 << RESULT };
 
@@ -160,7 +204,8 @@ static int64_t append_part(const equation *e, int part, term *to) {
 }
 
 static tn_tensor *as_matrices(tn_call *call, const equation *e, size_t input, int rows, int columns) {
-  tn_tensor *x = call->inputs[input];
+  tn_tensor *x = operand(call, e, input);
+  if (!x) return NULL;
   term wanted = {0};
   append_part(e, BATCH, &wanted);
   int64_t dims[TN_MAX_RANK + 2];
@@ -173,7 +218,7 @@ static tn_tensor *as_matrices(tn_call *call, const equation *e, size_t input, in
 
 static tn_status run_einsum(tn_call *call) {
   const equation *e = call->params;
-  tn_tensor *result = call->inputs[0];
+  tn_tensor *result = NULL;
   term made = e->terms[0];
   if (call->input_count == 2) {
     tn_tensor *left = as_matrices(call, e, 0, LEFT_ONLY, CONTRACTED);
@@ -184,9 +229,11 @@ static tn_status run_einsum(tn_call *call) {
     append_part(e, RIGHT_ONLY, &made);
     int64_t dims[TN_MAX_RANK];
     result = tn_compose_reshape(call, TN_COMPOSE(call, "BatchMatMulV2", left, right), shape_of(e, &made, dims));
+  } else {
+    result = operand(call, e, 0);
   }
   result = arrange(call, result, &made, &e->terms[RESULT]);
-  return tn_compose_give(call, 0, result);
+  return tn_compose_give(call, 0, inflate(call, e, result));
 }
 
 tn_status tn_register_einsum_op(tn_scope *s) {

@@ -100,6 +100,5 @@ Test(einsum, a_bad_equation_is_refused) {
   assert_error(!einsum(s, "ab,bc->ac", TN_LIST(x, x)), "disagree on 'b'");
   assert_error(!einsum(s, "abc->a", TN_LIST(x)), "[2, 3], but 3 labels");
   assert_error(!einsum(s, "ab->c", TN_LIST(x)), "label 'c'");
-  assert_error(!einsum(s, "aa->a", TN_LIST(x)), "diagonals");
   assert_error(!einsum(s, "a...->a", TN_LIST(x)), "lacks the '...'");
 }
