@@ -162,6 +162,12 @@ static tn_status check_leaky_relu(tn_call *call) {
   return check_broadcast_with(call, (float)tn_call_float(call, "alpha"));
 }
 
+/* Gradients do not broadcast. */
+static tn_status check_gradient(tn_call *call) {
+  TN_TRY(tn_require_shape(call, 1, call->inputs[0]->shape));
+  return operation_of(call) == TN_LEAKY_RELU_GRAD ? check_leaky_relu(call) : check_binary(call);
+}
+
 static tn_status check_shift(tn_call *call) {
   return check_broadcast_with(call, 8 * tn_dtype_sizes[call->inputs[0]->dtype]);
 }
@@ -361,9 +367,10 @@ tn_operation tn_elementwise_operation(const tn_op_use *use) {
      OTHER_TYPE | TN_OP_COMMUTES, check_equality)
 #define LOGICAL(name, operation)                                                                                       \
   OP(name, operation, "x: bool, y: bool", "z: bool", NULL, SAME_TYPE | TN_OP_COMMUTES, check_binary)
-#define GRADIENT(name, operation) OP(name, operation, "y: T, dy: T", "z: T", TYPES("floats"), SAME_TYPE, check_binary)
-#define BACKPROP(name, operation, at)                                                                                  \
-  OP(name, operation, "gradients: T, " at ": T", "backprops: T", TYPES("floats"), SAME_TYPE, check_binary)
+#define GRADIENT(name, operation)                                                                                      \
+  OP(name, operation, "y: T, dy: T", "z: T", TYPES("floats, complexes"), SAME_TYPE, check_gradient)
+#define BACKPROP(name, operation, at, types)                                                                           \
+  OP(name, operation, "gradients: T, " at ": T", "backprops: T", TYPES(types), SAME_TYPE, check_gradient)
 #define SELECT(name, flags, check)                                                                                     \
   OP(name, TN_SELECT, "condition: bool, t: T, e: T", "output: T", "T: type", flags, check)
 
@@ -452,12 +459,12 @@ static const tn_op_def ops[] = {
     SHIFT("LeftShift", TN_SHIFT_LEFT),
     SHIFT("RightShift", TN_SHIFT_RIGHT),
 
-    BACKPROP("EluGrad", TN_ELU_GRAD, "outputs"),
-    BACKPROP("ReluGrad", TN_RELU_GRAD, "features"),
-    BACKPROP("Relu6Grad", TN_RELU6_GRAD, "features"),
-    BACKPROP("SeluGrad", TN_SELU_GRAD, "outputs"),
-    BACKPROP("SoftplusGrad", TN_SOFTPLUS_GRAD, "features"),
-    BACKPROP("SoftsignGrad", TN_SOFTSIGN_GRAD, "features"),
+    BACKPROP("EluGrad", TN_ELU_GRAD, "outputs", "floats"),
+    BACKPROP("ReluGrad", TN_RELU_GRAD, "features", "reals"),
+    BACKPROP("Relu6Grad", TN_RELU6_GRAD, "features", "reals"),
+    BACKPROP("SeluGrad", TN_SELU_GRAD, "outputs", "floats"),
+    BACKPROP("SoftplusGrad", TN_SOFTPLUS_GRAD, "features", "floats"),
+    BACKPROP("SoftsignGrad", TN_SOFTSIGN_GRAD, "features", "floats"),
     GRADIENT("ReciprocalGrad", TN_RECIPROCAL_GRAD),
     GRADIENT("RsqrtGrad", TN_RSQRT_GRAD),
     GRADIENT("SigmoidGrad", TN_SIGMOID_GRAD),
@@ -465,7 +472,7 @@ static const tn_op_def ops[] = {
     GRADIENT("TanhGrad", TN_TANH_GRAD),
     GRADIENT("InvGrad", TN_RECIPROCAL_GRAD),
     OP("LeakyReluGrad", TN_LEAKY_RELU_GRAD, "gradients: T, features: T", "backprops: T",
-       "alpha: float = 0.2, T: {floats} = float32", SAME_TYPE, check_leaky_relu),
+       "alpha: float = 0.2, T: {floats} = float32", SAME_TYPE, check_gradient),
 
     EQUALITY("Equal", TN_EQUAL),
     EQUALITY("NotEqual", TN_NOT_EQUAL),

@@ -26,6 +26,8 @@ static uint64_t integer_power(uint64_t base, uint64_t exponent) {
   DEFINE(minimum_##suffix, type, type, TN_MIN(x, y))                                                                   \
   UNARY(relu_##suffix, type, type, x > 0 ? x : 0)                                                                      \
   UNARY(relu6_##suffix, type, type, TN_MIN(TN_MAX(x, (type)0), (type)6))                                               \
+  BINARY(relu_grad_##suffix, type, type, y > 0 ? x : 0)                                                                \
+  BINARY(relu6_grad_##suffix, type, type, y > 0 && y < 6 ? x : 0)                                                      \
   TERNARY(clip_##suffix, type, type, TN_MAX(TN_MIN(x, z), y))                                                          \
   BINARY(shift_right_##suffix, type, type, x >> SHIFT_COUNT(y))                                                        \
   BINARY(shift_left_##suffix, type, twin, (twin)x << SHIFT_COUNT(y))                                                   \
@@ -201,6 +203,11 @@ BINARY(divide_c128, complex128, complex128, x / y)
 BINARY(equal_c128, complex128, uint8_t, x == y)
 BINARY(not_equal_c128, complex128, uint8_t, x != y)
 BINARY(squared_difference_c128, complex128, complex128, squared_norm(x - y))
+BINARY(reciprocal_grad_c128, complex128, complex128, -y *conj(x *x))
+BINARY(rsqrt_grad_c128, complex128, complex128, -0.5 * y * conj(x * x * x))
+BINARY(sigmoid_grad_c128, complex128, complex128, (y) * (x) * (1 - x))
+BINARY(sqrt_grad_c128, complex128, complex128, 0.5 * y / conj(x))
+BINARY(tanh_grad_c128, complex128, complex128, (y) * (1 - x * x))
 
 UNARY(not_bool, uint8_t, uint8_t, x ^ 1)
 QUICK_BINARY(and_bool, uint8_t, uint8_t, (x) & (y))
@@ -325,16 +332,16 @@ const tn_loop tn_plain_loops[TN_OPERATION_COUNT][TN_DTYPE_LIMIT] = {
     [TN_XOR] = {BITS(xor)},
     [TN_ELU_GRAD] = {F64(elu_grad)},
     [TN_LEAKY_RELU_GRAD] = {F64(leaky_relu_grad)},
-    [TN_RECIPROCAL_GRAD] = {F64(reciprocal_grad)},
-    [TN_RELU_GRAD] = {F64(relu_grad)},
-    [TN_RELU6_GRAD] = {F64(relu6_grad)},
-    [TN_RSQRT_GRAD] = {F64(rsqrt_grad)},
+    [TN_RECIPROCAL_GRAD] = {ANALYTIC(reciprocal_grad)},
+    [TN_RELU_GRAD] = {F64(relu_grad), INTEGERS(relu_grad)},
+    [TN_RELU6_GRAD] = {F64(relu6_grad), INTEGERS(relu6_grad)},
+    [TN_RSQRT_GRAD] = {ANALYTIC(rsqrt_grad)},
     [TN_SELU_GRAD] = {F64(selu_grad)},
-    [TN_SIGMOID_GRAD] = {F64(sigmoid_grad)},
+    [TN_SIGMOID_GRAD] = {ANALYTIC(sigmoid_grad)},
     [TN_SOFTPLUS_GRAD] = {F64(softplus_grad)},
     [TN_SOFTSIGN_GRAD] = {F64(softsign_grad)},
-    [TN_SQRT_GRAD] = {F64(sqrt_grad)},
-    [TN_TANH_GRAD] = {F64(tanh_grad)},
+    [TN_SQRT_GRAD] = {ANALYTIC(sqrt_grad)},
+    [TN_TANH_GRAD] = {ANALYTIC(tanh_grad)},
 
     [TN_CLIP] = {F64(clip), INTEGERS(clip)},
     // clang-format off
