@@ -13,6 +13,7 @@ typedef struct importer {
   tn_graph **functions; /* by sheet; each as it is where no binding by name reaches into it */
   tn_text path;
   int depth;
+  size_t body_nodes; /* of ONNX, imported so far; a loop's may be several times */
 } importer;
 
 /* What a file's node became. */

@@ -187,3 +187,21 @@ tn_tensor *tn_onnx_move_axis(tn_onnx *b, tn_tensor *x, int64_t from, int64_t to)
 tn_tensor *tn_onnx_reduce(tn_onnx *b, const char *op, tn_tensor *x, tn_tensor *axes, bool keeps_dims) {
   return tn_onnx_op(b, op, TN_LIST(x, axes), TN_ATTRS(tn_attr_bool("keep_dims", keeps_dims)));
 }
+
+tn_tensor *tn_onnx_axes_from(tn_onnx *b, tn_tensor *x, int64_t first) {
+  int rank = tn_tensor_shape(x).rank;
+  if (rank < 0)
+    return FORMULA(b, first < 0 ? "Range($1, #0, #1)" : "Range($1, Rank($0), #1)", x, tn_onnx_integer(b, first));
+  int64_t axes[TN_MAX_RANK];
+  int begin = first == rank ? rank : wrap_axis(b, first, rank);
+  for (int i = 0; i < rank; i++) axes[i] = i;
+  return begin < 0 ? NULL : tn_onnx_vector(b, (tn_shape){rank - begin, axes + begin});
+}
+
+tn_tensor *tn_onnx_per_channel(tn_onnx *b, tn_tensor *x, tn_tensor *vector) {
+  int rank = tn_tensor_shape(x).rank;
+  if (rank < 0) return FORMULA(b, "Reshape($1, ConcatV2([-1], Fill(Pack(Relu(Sub(Rank($0), 2))), #1), #0))", x, vector);
+  int64_t dims[TN_MAX_RANK] = {-1};
+  for (int i = 1; i < rank; i++) dims[i] = 1;
+  return OP(b, "Reshape", vector, tn_onnx_vector(b, (tn_shape){TN_MAX(rank - 1, 1), dims}));
+}

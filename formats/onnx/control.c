@@ -20,6 +20,11 @@ static tn_status place_arguments(sheet_import *im, tn_trace *trace, tn_list own,
 }
 
 static tn_status import_nodes(sheet_import *im, tn_scope *traced, const tn_order *order, tn_tensor **results) {
+  size_t limit = im->s->context->options.max_nodes;
+  im->shared->body_nodes += order->count + 1;
+  if (im->shared->body_nodes > limit)
+    return tn_fail(im->s, TN_LIMIT_EXCEEDED,
+                   "following the shapes through its bodies takes more than %zu nodes (max_nodes)", limit);
   for (size_t i = 0; i < order->count; i++) TN_TRY(tn_import_node(im, order->items[i]));
   for (size_t i = 0; i < im->reading.sheet->result_count; i++) {
     tn_edge edge = {0};
@@ -68,23 +73,38 @@ static const tn_onnx_body *find_body(tn_onnx *b, const char *attr, size_t own_co
 typedef struct branches {
   const tn_onnx *b;
   const tn_onnx_body *first, *second;
+  tn_tensor **results; /* specs of what the last one gave; may be NULL */
 } branches;
 
-static tn_status run_branch(tn_scope *s, tn_onnx b, const tn_onnx_body *body, tn_tensor **outputs) {
+/* A spec that outlasts the body's scope. */
+static tn_status remember(const tn_onnx *b, const tn_tensor *result, tn_tensor **spec) {
+  *spec = tn_scope_adopt(b->s, tn_spec_like(b->s, result, result->shape));
+  return *spec ? TN_OK : tn_failure(b->s);
+}
+
+/* Our ops with bodies forget what a sequence holds. */
+static tn_tensor *like_result(tn_onnx *b, tn_tensor *output, const tn_tensor *result) {
+  return result && result->dtype == TN_VARIANT ? tn_onnx_holding(b, output, tn_tensor_content(result)) : output;
+}
+
+static tn_status run_branch(tn_scope *s, const branches *both, const tn_onnx_body *body, tn_tensor **outputs) {
+  tn_onnx b = *both->b;
   b.s = s;
   tn_tensor **results = run_body(&b, body, (tn_list){body->own_count, b.links});
-  if (results) memcpy(outputs, results, b.output_count * sizeof *results);
-  return results ? TN_OK : tn_failure(s);
+  if (!results) return tn_failure(s);
+  memcpy(outputs, results, b.output_count * sizeof *results);
+  for (size_t i = 0; both->results && i < b.output_count; i++) TN_TRY(remember(both->b, results[i], &both->results[i]));
+  return TN_OK;
 }
 
 static tn_status run_first(tn_scope *s, tn_list inputs, tn_tensor **outputs, void *user) {
   (void)inputs;
-  return run_branch(s, *((branches *)user)->b, ((branches *)user)->first, outputs);
+  return run_branch(s, user, ((branches *)user)->first, outputs);
 }
 
 static tn_status run_second(tn_scope *s, tn_list inputs, tn_tensor **outputs, void *user) {
   (void)inputs;
-  return run_branch(s, *((branches *)user)->b, ((branches *)user)->second, outputs);
+  return run_branch(s, user, ((branches *)user)->second, outputs);
 }
 
 static tn_status issue_call(tn_onnx *b, tn_graph *graph, tn_tensor *condition, const tn_captures *captures) {
@@ -116,7 +136,7 @@ static tn_status issue_call(tn_onnx *b, tn_graph *graph, tn_tensor *condition, c
 static tn_tensor *call_body(tn_onnx *b, const tn_onnx_body *body, tn_tensor *condition) {
   if (!body) return NULL;
   tn_captures captures = {.outer = b->s->trace};
-  tn_graph *graph = tn_trace_body(b->s, body->sheet, run_first, &(branches){b, body, NULL}, TN_NO_TENSORS,
+  tn_graph *graph = tn_trace_body(b->s, body->sheet, run_first, &(branches){b, body, NULL, NULL}, TN_NO_TENSORS,
                                   b->output_count, &captures);
   tn_status status = graph ? issue_call(b, graph, condition, &captures) : tn_failure(b->s);
   tn_release(graph);
@@ -144,15 +164,22 @@ static bool forget_dims(tn_onnx *b) {
   return changed;
 }
 
+static tn_tensor **new_tensors(tn_onnx *b, size_t count) {
+  tn_tensor **tensors = tn_arena_zeroed(b->s, &b->s->work->temporary, count, sizeof *tensors);
+  if (!tensors) tn_onnx_fail(b);
+  return tensors;
+}
+
 static tn_status issue_if(tn_onnx *b, tn_tensor *condition, branches *both) {
   TN_TRY(tn_op_name_next(b->s, b->import->node->name));
   return tn_if(b->s, condition, run_first, run_second, both, TN_NO_TENSORS, b->output_count, b->out);
 }
 
 static tn_tensor *branch(tn_onnx *b) {
-  branches both = {b, find_body(b, "then_branch", 0, b->output_count), find_body(b, "else_branch", 0, b->output_count)};
+  branches both = {b, find_body(b, "then_branch", 0, b->output_count), find_body(b, "else_branch", 0, b->output_count),
+                   new_tensors(b, b->output_count)};
   tn_tensor *condition = tn_onnx_scalar(b, b->in[0]);
-  if (!both.first || !both.second || !condition) return NULL;
+  if (!both.first || !both.second || !both.results || !condition) return NULL;
   const tn_tensor *known = tn_onnx_value(condition);
   /* The condition is given as a constant, so that the graph never takes the one branch for the other. */
   if (known) return call_body(b, tn_tensor_number(known, 0) != 0 ? both.first : both.second, (tn_tensor *)known);
@@ -161,11 +188,132 @@ static tn_tensor *branch(tn_onnx *b) {
     tn_trace_forgive(b->s->trace);
     issue_if(b, condition, &both); /* a failure stays with the trace */
   }
+  for (size_t i = 0; i < b->output_count; i++) b->out[i] = like_result(b, b->out[i], both.results[i]);
+  return b->out[0];
+}
+
+/* A Loop or a Scan as a While, whose state is these two, the carried values, and a list for each output that grows. */
+enum { TURN, GOES_ON, FIRST_CARRIED };
+
+typedef struct loop {
+  const tn_onnx *b;
+  const tn_onnx_body *body;
+  size_t carried_count, list_count;
+  tn_tensor *turn_count; /* NULL for no limit */
+  bool has_condition;
+  tn_list scanned;     /* of a Scan, each with its axis first */
+  tn_tensor **results; /* specs of the carried values and the lists' items, from the last trace */
+} loop;
+
+static tn_status loop_goes_on(tn_scope *s, tn_list state, tn_tensor **answer, void *user) {
+  const loop *l = user;
+  tn_onnx b = *l->b;
+  b.s = s;
+  *answer = state.items[GOES_ON];
+  if (l->turn_count) *answer = FORMULA(&b, "LogicalAnd($0, Less($1, $2))", *answer, state.items[TURN], l->turn_count);
+  return s->trace->failure;
+}
+
+/* Runs the body once. Returns the carried values and the new items, and stores the condition. */
+static tn_tensor **run_turn(tn_onnx *b, const loop *l, tn_list state, tn_tensor **goes_on) {
+  tn_tensor **arguments = new_tensors(b, l->body->own_count);
+  if (!arguments) return NULL;
+  size_t skipped = l->scanned.count ? FIRST_CARRIED : 0, count = FIRST_CARRIED + l->carried_count - skipped;
+  memcpy(arguments, state.items + skipped, count * sizeof *arguments);
+  for (size_t i = 0; i < l->scanned.count; i++)
+    arguments[count++] = FORMULA(b, "GatherV2($0, $1, #0)", l->scanned.items[i], state.items[TURN]);
+  tn_tensor **results = run_body(b, l->body, (tn_list){count, arguments});
+  if (!results) return NULL;
+  *goes_on = l->has_condition ? tn_onnx_scalar(b, results[0]) : state.items[GOES_ON];
+  results += !l->scanned.count;
+  for (size_t i = 0; i < l->carried_count + l->list_count; i++)
+    if (remember(l->b, results[i], &l->results[i]) != TN_OK) return NULL;
+  return results;
+}
+
+/* With no lists in the state, it only finds out the types of their items. */
+static tn_status loop_turn(tn_scope *s, tn_list state, tn_tensor **next, void *user) {
+  const loop *l = user;
+  tn_onnx b = *l->b;
+  b.s = s;
+  tn_tensor **results = run_turn(&b, l, state, &next[GOES_ON]);
+  if (!results) return tn_failure(s);
+  next[TURN] = FORMULA(&b, "AddV2($0, 1)", state.items[TURN]);
+  for (size_t i = FIRST_CARRIED; i < state.count; i++, results++)
+    next[i] = i < FIRST_CARRIED + l->carried_count ? *results : OP(&b, "TensorListPushBack", state.items[i], *results);
+  return s->trace->failure;
+}
+
+static tn_status probe_turn(tn_onnx *b, loop *l, tn_list state) {
+  tn_captures captures = {.outer = b->s->trace};
+  tn_graph *probe = tn_trace_body(b->s, "body", loop_turn, l, state, state.count, &captures);
+  tn_release(probe);
+  tn_captures_free(b->s->context, &captures);
+  return probe ? TN_OK : tn_failure(b->s);
+}
+
+static tn_tensor *run_loop(tn_onnx *b, loop *l, tn_tensor *condition, tn_tensor *const *carried) {
+  size_t first_list = FIRST_CARRIED + l->carried_count;
+  l->list_count = b->output_count - TN_MIN(b->output_count, l->carried_count);
+  tn_tensor **state = new_tensors(b, first_list + l->list_count);
+  if (!state || !(l->results = new_tensors(b, l->carried_count + l->list_count)) || b->s->trace->failure) return NULL;
+  state[TURN] = tn_onnx_integer(b, 0);
+  state[GOES_ON] = condition ? tn_onnx_scalar(b, condition) : tn_tensor_scalar(b->s, TN_BOOL, 1);
+  for (size_t i = 0; i < l->carried_count; i++)
+    if (!(state[FIRST_CARRIED + i] = carried[i]))
+      return tn_onnx_invalid(b, "the first value of carried value %zu is missing", i);
+  if (l->list_count && probe_turn(b, l, (tn_list){first_list, state})) return tn_onnx_fail(b);
+  for (size_t i = 0; i < l->list_count; i++)
+    state[first_list + i] = tn_onnx_empty_list(b, l->results[l->carried_count + i]->dtype);
+  if (tn_op_name_next(b->s, b->import->node->name) ||
+      tn_while(b->s, loop_goes_on, loop_turn, l, (tn_list){first_list + l->list_count, state}, state))
+    return tn_onnx_fail(b);
+  for (size_t i = 0; i < b->output_count; i++)
+    b->out[i] = (i < l->carried_count ? like_result(b, state[FIRST_CARRIED + i], l->results[i])
+                                      : tn_onnx_stack(b, state[FIRST_CARRIED + i], l->results[i]));
+  return b->out[0];
+}
+
+static tn_tensor *repeat(tn_onnx *b) {
+  loop l = {b, .carried_count = TN_MAX(b->input_count, 2) - 2, .has_condition = b->in[1] != NULL};
+  l.body = find_body(b, "body", FIRST_CARRIED + l.carried_count, 1 + TN_MAX(l.carried_count, b->output_count));
+  if (b->in[0]) l.turn_count = tn_onnx_scalar(b, b->in[0]);
+  return run_loop(b, &l, b->in[1], b->in + 2);
+}
+
+/* An item of a list of a Scan's, in which all are 0 by default. */
+static int64_t setting(tn_onnx *b, const char *name, size_t index) {
+  tn_shape list = tn_onnx_ints(b, name);
+  return index < (size_t)list.rank ? list.dims[index] : 0;
+}
+
+static tn_tensor *scan(tn_onnx *b) {
+  int64_t count = tn_onnx_int(b, "num_scan_inputs", 0);
+  if (count < 1 || (uint64_t)count > b->input_count) return tn_onnx_invalid(b, "num_scan_inputs is out of range");
+  loop l = {b, .carried_count = b->input_count - (size_t)count};
+  l.body = find_body(b, "body", b->input_count, TN_MAX(l.carried_count, b->output_count));
+  tn_tensor **scanned = b->in + l.carried_count;
+  for (size_t i = 0; i < (size_t)count; i++) {
+    scanned[i] = tn_onnx_move_axis(b, scanned[i], setting(b, "scan_input_axes", i), 0);
+    if (setting(b, "scan_input_directions", i)) scanned[i] = FORMULA(b, "ReverseV2($0, [0])", scanned[i]);
+    /* So an input that is shorter than another is read past its end, and fails. */
+    tn_tensor *length = tn_onnx_dim(b, scanned[i], 0);
+    l.turn_count = i ? OP(b, "Maximum", l.turn_count, length) : length;
+  }
+  l.scanned = (tn_list){(size_t)count, scanned};
+  if (!run_loop(b, &l, NULL, b->in)) return NULL;
+  for (size_t i = 0; i < l.list_count; i++) {
+    tn_tensor **output = &b->out[l.carried_count + i];
+    if (setting(b, "scan_output_directions", i)) *output = FORMULA(b, "ReverseV2($0, [0])", *output);
+    *output = tn_onnx_move_axis(b, *output, 0, setting(b, "scan_output_axes", i));
+  }
   return b->out[0];
 }
 
 static const tn_onnx_row rows[] = {
     {"If", 1, 1, NULL, branch},
+    {"Loop", 1, 0, NULL, repeat},
+    {"Scan", 9, 1, NULL, scan},
 };
 
 TN_ONNX_ROWS(tn_onnx_control_rows, rows);

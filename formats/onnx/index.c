@@ -66,6 +66,16 @@ static tn_tensor *cut(tn_onnx *b, tn_tensor *x, tn_tensor *amounts[2]) {
   return x;
 }
 
+static tn_tensor *pairs_of(tn_onnx *b, tn_tensor *const amounts[2]) {
+  return tn_onnx_op(b, "Pack", (tn_list){2, amounts}, TN_ATTRS(tn_attr_int("axis", 1)));
+}
+
+tn_tensor *tn_onnx_pad(tn_onnx *b, tn_tensor *x, tn_tensor *before, tn_tensor *after, tn_tensor *value) {
+  tn_tensor *amounts[] = {before, after};
+  x = cut(b, x, amounts);
+  return value ? OP(b, "PadV2", x, pairs_of(b, amounts), value) : OP(b, "Pad", x, pairs_of(b, amounts));
+}
+
 /* Gathers along each axis; the formula makes places within the size $1 from places $0 that may lie outside. */
 static tn_tensor *pad_by_places(tn_onnx *b, tn_tensor *x, tn_tensor *const amounts[2], const char *formula) {
   tn_onnx_list before, after;
@@ -80,32 +90,32 @@ static tn_tensor *pad_by_places(tn_onnx *b, tn_tensor *x, tn_tensor *const amoun
   return x;
 }
 
+static tn_tensor *padding_value(tn_onnx *b) {
+  if (b->in[2] && !tn_shape_equal(b->in[2]->shape, TN_SHAPE(0))) return tn_onnx_scalar(b, b->in[2]);
+  const tn_attr *value = tn_onnx_attr(b, "value", TN_ATTR_FLOAT, false);
+  return value ? tn_onnx_number(b, b->in[0], value->as.real) : NULL;
+}
+
 static tn_tensor *pad(tn_onnx *b) {
   tn_tensor *x = b->in[0], *amounts[2];
   tn_tensor *pads = FORMULA(b, "Reshape($0, [2, -1])", tn_onnx_input_or_ints(b, 1, "pads"));
   tn_onnx_op_all(b, "Unpack", TN_LIST(pads), TN_ATTRS(tn_attr_int("num", 2)), 2, amounts);
   for (int side = 0; side < 2; side++) amounts[side] = tn_onnx_by_axis(b, x, b->in[3], amounts[side], 0);
-  x = cut(b, x, amounts);
   const char *mode = tn_onnx_string(b, "mode", "constant");
+  if (!strcmp(mode, "constant")) return tn_onnx_pad(b, x, amounts[0], amounts[1], padding_value(b));
+  x = cut(b, x, amounts);
   if (!strcmp(mode, "edge")) return pad_by_places(b, x, amounts, "Maximum(Minimum($0, Sub($1, 1)), 0)");
   if (!strcmp(mode, "wrap")) return pad_by_places(b, x, amounts, "FloorMod($0, $1)");
-  pads = tn_onnx_op(b, "Pack", (tn_list){2, amounts}, TN_ATTRS(tn_attr_int("axis", 1)));
-  if (!strcmp(mode, "reflect"))
-    return tn_onnx_op(b, "MirrorPad", TN_LIST(x, pads), TN_ATTRS(tn_attr_string("mode", "REFLECT")));
-  if (strcmp(mode, "constant") != 0) return tn_onnx_invalid(b, "there is no mode '%s'", mode);
-  if (b->in[2] && !tn_shape_equal(b->in[2]->shape, TN_SHAPE(0)))
-    return OP(b, "PadV2", x, pads, tn_onnx_scalar(b, b->in[2]));
-  return FORMULA(b, tn_onnx_attr(b, "value", TN_ATTR_FLOAT, false) ? "PadV2($0, $1, Like($2, $0))" : "Pad($0, $1)", x,
-                 pads, tn_tensor_scalar(b->s, TN_FLOAT64, tn_onnx_float(b, "value", 0)));
+  if (strcmp(mode, "reflect") != 0) return tn_onnx_invalid(b, "there is no mode '%s'", mode);
+  return tn_onnx_op(b, "MirrorPad", TN_LIST(x, pairs_of(b, amounts)), TN_ATTRS(tn_attr_string("mode", "REFLECT")));
 }
 
 /* A cut takes its odd element from the end, and a pad adds it there. */
 static tn_tensor *center_crop_pad(tn_onnx *b) {
   tn_tensor *x = b->in[0], *wanted = tn_onnx_by_axis(b, x, tn_onnx_input_or_ints(b, 2, "axes"), b->in[1], -1);
   tn_tensor *growth = FORMULA(b, "SelectV2(Less($1, 0), 0, Sub($1, Shape($0)))", x, wanted);
-  tn_tensor *before = FORMULA(b, "TruncateDiv($0, 2)", growth), *amounts[] = {before, OP(b, "Sub", growth, before)};
-  x = cut(b, x, amounts);
-  return OP(b, "Pad", x, tn_onnx_op(b, "Pack", (tn_list){2, amounts}, TN_ATTRS(tn_attr_int("axis", 1))));
+  tn_tensor *before = FORMULA(b, "TruncateDiv($0, 2)", growth);
+  return tn_onnx_pad(b, x, before, OP(b, "Sub", growth, before), NULL);
 }
 
 static tn_tensor *one_hot(tn_onnx *b) {

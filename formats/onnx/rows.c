@@ -4,12 +4,14 @@ extern const tn_onnx_rows tn_onnx_elementwise_rows;
 extern const tn_onnx_rows tn_onnx_shape_rows;
 extern const tn_onnx_rows tn_onnx_index_rows;
 extern const tn_onnx_rows tn_onnx_control_rows;
+extern const tn_onnx_rows tn_onnx_window_rows;
+extern const tn_onnx_rows tn_onnx_layer_rows;
+extern const tn_onnx_rows tn_onnx_reduce_rows;
+extern const tn_onnx_rows tn_onnx_sequence_rows;
 
 static const tn_onnx_rows *const tables[] = {
-    &tn_onnx_elementwise_rows,
-    &tn_onnx_shape_rows,
-    &tn_onnx_index_rows,
-    &tn_onnx_control_rows,
+    &tn_onnx_elementwise_rows, &tn_onnx_shape_rows, &tn_onnx_index_rows,  &tn_onnx_control_rows,
+    &tn_onnx_window_rows,      &tn_onnx_layer_rows, &tn_onnx_reduce_rows, &tn_onnx_sequence_rows,
 };
 
 const tn_onnx_row *tn_onnx_row_at(size_t index) {

@@ -129,4 +129,22 @@ tn_tensor *tn_onnx_move_axis(tn_onnx *b, tn_tensor *x, int64_t from, int64_t to)
 /* An op such as "Sum" over some axes. */
 tn_tensor *tn_onnx_reduce(tn_onnx *b, const char *op, tn_tensor *x, tn_tensor *axes, bool keeps_dims);
 
+/* The axes of `x` from one on, as a vector. */
+tn_tensor *tn_onnx_axes_from(tn_onnx *b, tn_tensor *x, int64_t first);
+
+/* A vector in the shape that lays it along axis 1 of `x`. */
+tn_tensor *tn_onnx_per_channel(tn_onnx *b, tn_tensor *x, tn_tensor *vector);
+
+/* Pads by two int64 vectors with an amount for each axis; a negative one cuts. A NULL `value` is zero. */
+tn_tensor *tn_onnx_pad(tn_onnx *b, tn_tensor *x, tn_tensor *before, tn_tensor *after, tn_tensor *value);
+
+/* ONNX's MatMul; and its Conv, with the node's attributes and an optional bias. */
+tn_tensor *tn_onnx_multiply(tn_onnx *b, tn_tensor *x, tn_tensor *y);
+tn_tensor *tn_onnx_convolve(tn_onnx *b, tn_tensor *x, tn_tensor *filter, tn_tensor *bias);
+
+/* Tensor lists: a new one; its items, which are like `item`, as one tensor; and a list noted to hold such items. */
+tn_tensor *tn_onnx_empty_list(tn_onnx *b, tn_dtype dtype);
+tn_tensor *tn_onnx_stack(tn_onnx *b, tn_tensor *list, const tn_tensor *item);
+tn_tensor *tn_onnx_holding(tn_onnx *b, tn_tensor *list, const tn_tensor *item);
+
 #endif

@@ -37,7 +37,7 @@ static bool is_small(const tn_graph *graph, const tn_node *node) {
   for (size_t i = 0; i < node->input_count; i++)
     if (tn_graph_value(graph, node->inputs[i])->count > MOST_FOLDED_ELEMENTS) return false;
   for (size_t i = 0; i < node->output_count; i++)
-    if (node->outputs[i]->count > MOST_FOLDED_ELEMENTS) return false;
+    if (node->outputs[i]->count > MOST_FOLDED_ELEMENTS || node->outputs[i]->dtype == TN_VARIANT) return false;
   return true;
 }
 
