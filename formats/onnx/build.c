@@ -155,6 +155,11 @@ tn_tensor *tn_onnx_cast(tn_onnx *b, tn_tensor *x, tn_dtype dtype) {
   return x && x->dtype == dtype ? x : tn_onnx_op(b, "Cast", TN_LIST(x), TN_ATTRS(tn_attr_type("DstT", dtype)));
 }
 
+tn_tensor *tn_onnx_as_float32(tn_onnx *b, tn_tensor *x) {
+  if (tn_tensor_dtype(x) == TN_FLOAT64) return tn_onnx_refuse(b, "float64 is not supported");
+  return tn_onnx_cast(b, x, TN_FLOAT32);
+}
+
 tn_tensor *tn_onnx_scalar(tn_onnx *b, tn_tensor *x) {
   return x && !x->shape.rank ? x : FORMULA(b, "Reshape($0, [])", x);
 }

@@ -52,6 +52,9 @@ const tn_onnx_row *tn_onnx_find_row(const char *domain, const char *type, int op
 const tn_onnx_row *tn_onnx_row_at(size_t index);
 extern const tn_onnx_row tn_onnx_call_row;
 
+/* Builds by `b->row`, so that one op can stand on another. */
+tn_tensor *tn_onnx_build(tn_onnx *b);
+
 /* Each fails the node and returns NULL: for what ONNX forbids, for what Tenon lacks, or with the scope's error. */
 tn_tensor *tn_onnx_invalid(tn_onnx *b, const char *format, ...) TN_PRINTF(2);
 tn_tensor *tn_onnx_refuse(tn_onnx *b, const char *format, ...) TN_PRINTF(2);
@@ -122,6 +125,9 @@ tn_tensor *tn_onnx_wrap(tn_onnx *b, tn_tensor *indices, tn_tensor *size);
 tn_tensor *tn_onnx_cast(tn_onnx *b, tn_tensor *x, tn_dtype dtype);
 tn_tensor *tn_onnx_scalar(tn_onnx *b, tn_tensor *x); /* from any tensor of one element */
 tn_tensor *tn_onnx_transpose(tn_onnx *b, tn_tensor *x, tn_shape order);
+
+/* For an op that has only float32. Refuses float64, whose precision would be lost. */
+tn_tensor *tn_onnx_as_float32(tn_onnx *b, tn_tensor *x);
 
 /* Moves an axis to another place. With 1 and -1 it puts the channels last, and with -1 and 1 back. */
 tn_tensor *tn_onnx_move_axis(tn_onnx *b, tn_tensor *x, int64_t from, int64_t to);

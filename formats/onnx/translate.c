@@ -98,7 +98,7 @@ static tn_status gather_inputs(tn_onnx *b) {
   return TN_OK;
 }
 
-static tn_tensor *build(tn_onnx *b) {
+tn_tensor *tn_onnx_build(tn_onnx *b) {
   if (b->row->build) return b->row->build(b);
   tn_list inputs = {b->input_count, b->in};
   return strchr(b->row->text, '(') ? tn_onnx_formula(b, b->row->text, inputs)
@@ -152,7 +152,7 @@ static tn_status translate(tn_onnx *b, uint32_t *result) {
   size_t first = b->import->graph->nodes.count;
   TN_TRY(tn_scope_poll(b->s));
   TN_TRY(gather_inputs(b));
-  b->out[0] = build(b);
+  b->out[0] = tn_onnx_build(b);
   TN_TRY(b->s->trace->failure);
   TN_TRY(join_outputs(b, first, result));
   return name_ops(b, first, *result);

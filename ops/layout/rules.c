@@ -159,7 +159,7 @@ static const struct axis_rule {
     {"ConcatV2", "ta"},  {"Split", "at"},  {"SplitV", "t.a"}, {"Pad", "te"},       {"PadV2", "te."},
     {"MirrorPad", "te"}, {"Slice", "tee"}, {"Tile", "te"},    {"ReverseV2", "ta"}, {"StridedSlice", "teee"},
     {"GatherV2", "tva"}, {"Cumsum", "ta"}, {"Mean", "tr"},    {"Sum", "tr"},       {"Max", "tr"},
-    {"Min", "tr"},       {"Prod", "tr"},   {"ArgMax", "tr"},  {"ArgMin", "tr"},
+    {"Min", "tr"},       {"Prod", "tr"},   {"ArgMax", "tr"},  {"ArgMin", "tr"},    {"OnnxResize", "ta..."},
 };
 
 static char part_of_input(const tn_node *node, const char *parts, size_t input) {

@@ -1,4 +1,5 @@
 #include "ops/nn/ops.h"
+#include "ops/onnx/ops.h"
 
 tn_status tn_register_nn_ops(tn_scope *s) {
   TN_TRY(tn_register_batch_norm_ops(s));
@@ -6,5 +7,6 @@ tn_status tn_register_nn_ops(tn_scope *s) {
   TN_TRY(tn_register_einsum_op(s));
   TN_TRY(tn_register_local_response_op(s));
   TN_TRY(tn_register_matmul_ops(s));
+  TN_TRY(tn_register_onnx_ops(s));
   return tn_register_pool_ops(s);
 }

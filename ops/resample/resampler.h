@@ -42,6 +42,12 @@ static inline size_t tn_input_under(const tn_resampled_axis *axis, float positio
   return position > 0 ? TN_MIN((size_t)position, axis->inputs - 1) : 0;
 }
 
+/* Keys's cubic, whose slope at a distance of 1 is `a`. */
+static inline float tn_cubic_weight(double x, double a) {
+  if (x >= 2) return 0;
+  return (float)(x >= 1 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : ((a + 2) * x - (a + 3)) * x * x + 1);
+}
+
 /* Sets the taps of an output to blend the two inputs around a position. */
 void tn_blend_at(const tn_resampled_axis *axis, size_t output, float position);
 

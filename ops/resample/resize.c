@@ -48,12 +48,6 @@ static void place_bilinear(const stretch *how, const tn_resampled_axis *axis, si
   tn_blend_at(axis, output, index_of(how, output));
 }
 
-/* Keys's cubic, whose slope at a distance of 1 is `a`. */
-static float cubic(double x, double a) {
-  if (x >= 2) return 0;
-  return (float)(x >= 1 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : ((a + 2) * x - (a + 3)) * x * x + 1);
-}
-
 static float four_taps(const stretch *how, size_t inputs) {
   (void)how;
   (void)inputs;
@@ -66,7 +60,7 @@ static void place_bicubic(const stretch *how, const tn_resampled_axis *axis, siz
   float position = index_of(how, output), whole = floorf(position);
   float share = rintf((position - whole) * 1024) / 1024;
   for (int i = 0; i < 4; i++) {
-    float at = whole + (float)(i - 1), weight = cubic(fabsf((float)(i - 1) - share), is_centred ? -.5 : -.75);
+    float at = whole + (float)(i - 1), weight = tn_cubic_weight(fabsf((float)(i - 1) - share), is_centred ? -.5 : -.75);
     bool is_dropped = is_centred && (at < 0 || at >= (float)axis->inputs);
     axis->taps[4 * output + (size_t)i] = (tn_tap){tn_input_under(axis, at), is_dropped ? 0 : weight};
   }
@@ -101,7 +95,7 @@ static float lanczos(float x, float radius) {
 static float gaussian(float x, float radius) { return x >= radius ? 0 : expf(-4.5f * x * x / (radius * radius)); }
 static float box(float x, float radius) { return x == radius / 2 ? .5f : (float)(x < radius / 2); }
 static float triangle(float x, float radius) { return x < radius ? radius - x : 0; }
-static float keys_cubic(float x, float radius) { return x >= radius ? 0 : cubic(x, -.5); }
+static float keys_cubic(float x, float radius) { return x >= radius ? 0 : tn_cubic_weight(x, -.5); }
 
 static float mitchell_cubic(float x, float radius) {
   if (x >= radius) return 0;

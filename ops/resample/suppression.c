@@ -249,6 +249,36 @@ static tn_status run_combined(tn_call *call) {
   return TN_OK;
 }
 
+static tn_status check_by_class(tn_call *call) {
+  TN_TRY(tn_require_rank(call, SCORES, 3));
+  tn_shape scores = tn_input_shape(call, SCORES);
+  TN_TRY(tn_require_shape(call, BOXES, TN_SHAPE(tn_shape_dim(scores, 0), tn_shape_dim(scores, 2), 4)));
+  TN_TRY(require_scalars(call));
+  return tn_call_set_shape(call, 0, TN_SHAPE(TN_UNKNOWN, 3));
+}
+
+/* ONNX's: the scores are [images, classes, boxes], and each kept box is named by those three. */
+static tn_status run_by_class(tn_call *call) {
+  suppression work = {.overlap_limit = number_or(call, OVERLAP_LIMIT, 0),
+                      .score_limit = number_or(call, SCORE_LIMIT, 0)};
+  TN_TRY(require_share(call, work.overlap_limit));
+  const int64_t *dims = call->inputs[SCORES]->shape.dims;
+  int64_t most_kept = tn_tensor_integer(call->inputs[MOST_KEPT], 0), count = 0;
+  size_t lists = tn_input_size(call, SCORES) && most_kept > 0 ? (size_t)(dims[0] * dims[1]) : 0;
+  if (lists) TN_TRY(allocate(call, &work, dims[2], most_kept));
+  tn_blob kept = {0};
+  for (size_t list = 0; list < lists; list++) {
+    size_t image = list / (size_t)dims[1];
+    TN_TRY(suppress(call, &work, (const float *)tn_input_data(call, BOXES) + image * work.count * 4, 4,
+                    (const float *)tn_input_data(call, SCORES) + list * work.count, 1));
+    for (size_t i = 0; i < work.set.kept_count; i++, count++) {
+      int64_t name[] = {(int64_t)image, (int64_t)list % dims[1], work.sources[work.set.kept[i]]};
+      TN_TRY(tn_blob_append(call, &kept, name, sizeof name));
+    }
+  }
+  return tn_give_blob(call, 0, TN_SHAPE(count, 3), &kept);
+}
+
 #define SUPPRESSION_OP(version, inputs, outputs, attrs)                                                                \
   TN_OP_ROW(0, "NonMaxSuppression" version, inputs, "selected_indices: int32" outputs, attrs, check_suppression,       \
             run_suppression)
@@ -275,6 +305,10 @@ static const tn_op_def ops[] = {
               "iou_threshold: float32, score_threshold: float32",
               "nmsed_boxes: float32, nmsed_scores: float32, nmsed_classes: float32, valid_detections: int32",
               "pad_per_class: bool = false, clip_boxes: bool = true", check_combined, run_combined),
+    TN_OP_ROW(0, "OnnxNonMaxSuppression",
+              "boxes: float32, scores: float32, max_output_boxes_per_class: int64, iou_threshold: float32, "
+              "score_threshold: float32",
+              "selected_indices: int64", NULL, check_by_class, run_by_class),
 };
 
 tn_status tn_register_suppression_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }
