@@ -141,12 +141,30 @@ static bool may_be_planned(const char *op_type) {
   return false;
 }
 
+/* An ONNX node becomes several, whose names start with its own. */
+static tn_status is_part_of_node(tn_scope *s, tn_model *model, const char *name, bool *is_part) {
+  const tn_model_info *info = tn_model_describe(s, model);
+  char *whole = info ? tn_duplicate(s, name) : NULL;
+  tn_status status = whole ? TN_OK : tn_failure(s);
+  for (char *slash; !status && !*is_part && !strcmp(info->format, "ONNX") && (slash = strrchr(whole, '/'));) {
+    *slash = 0;
+    *is_part = tn_model_node_type(s, model, whole);
+    if (!*is_part && tn_error_code(s) != TN_NOT_FOUND) status = tn_failure(s);
+  }
+  tn_free(s->context, whole);
+  return status;
+}
+
 static tn_status check_node(tn_scope *s, const replayer *r, tn_model *model, const tn_node_record *node) {
   const char *op_type = tn_model_node_type(s, model, node->name);
   if (!op_type && tn_error_code(s) != TN_NOT_FOUND) return tn_failure(s);
   /* A fused step has its last node's name, and a type of its own. */
   bool is_as_planned = r->reader.recording->info.flags & TN_CALLBACK_AS_PLANNED;
   if (op_type && (is_as_planned || strcmp(op_type, node->op_type) == 0)) return TN_OK;
+  bool is_part = false;
+  if (!op_type && (is_as_planned || strchr(node->op_type, '/')))
+    TN_TRY(is_part_of_node(s, model, node->name, &is_part));
+  if (is_part) return TN_OK;
   return tn_fail(s, TN_INVALID_ARGUMENT, "the recording '%s' is of another model: it has the %s node '%s', which %s%s",
                  path_of(r), node->op_type, node->name, op_type ? "in this model is of type " : "this model lacks",
                  op_type ? op_type : "");

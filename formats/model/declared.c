@@ -156,7 +156,8 @@ static side flow_types(const tn_reading *reading, const tn_source_node *node, bo
 
 static side declared(const tn_reading *reading, uint32_t number, bool outputs, size_t index) {
   const tn_source_node *node = &reading->sheet->nodes[number];
-  if (node->onnx && !outputs) return (side){node->input_count, TN_NO_DTYPE};
+  if (node->onnx && !outputs)
+    return (side){node->input_count, node->onnx->input_types ? node->onnx->input_types[index] : TN_NO_DTYPE};
   if (node->onnx)
     return (side){node->onnx->output_count,
                   index < node->onnx->output_count ? node->onnx->outputs[index].dtype : TN_NO_DTYPE};

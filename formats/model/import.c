@@ -333,7 +333,7 @@ static tn_status import_bound(sheet_import *im, draft *d, const tn_host *host) {
       return blame(im, d->node);
   }
   placement *place = &im->placed[d->number];
-  place->has_host_outputs = d->kind == TN_NODE_MISSING || d->node->onnx;
+  place->has_host_outputs = d->node->onnx ? !tn_onnx_declares_outputs(d->node->onnx) : d->kind == TN_NODE_MISSING;
   tn_declared_types declared = {0};
   if (!place->has_host_outputs) TN_TRY(declare_outputs(im, d, &declared));
   tn_node_def def = def_of(d, NULL);
@@ -374,6 +374,7 @@ static tn_status import_unbound(sheet_import *im, draft *d) {
   tn_string saved[] = {tn_source_string(d->node, TN_ATTR_HOST_NAME), tn_source_string(d->node, TN_ATTR_PROTOTYPE)};
   d->attrs[d->attr_count++] = tn_attr_list(TN_ATTR_UNBOUND, TN_ATTR_STRING, TN_COUNT_OF(saved), saved);
   tn_node_def def = def_of(d, NULL);
+  if (d->node->onnx) TN_TRY(tn_onnx_note_unbound(im, d->node, &def, declared.items));
   return tn_host_add_node(im->s, im->graph, shared->stand_in, &def, &declared, &im->placed[d->number].node);
 }
 
@@ -415,7 +416,7 @@ static tn_status import_node(sheet_import *im, uint32_t number) {
   if (d.kind == TN_NODE_REFERENCE && !binding) return import_reference_op(im, &d);
   if (d.kind == TN_NODE_CALL && !binding) return import_direct_call(im, &d);
   if (d.kind == TN_NODE_TRANSLATED && !binding)
-    return tn_onnx_translate(s, &(tn_onnx_import){d.node, im->graph, d.inputs, im->shared}, &im->placed[number].node);
+    return tn_onnx_import_node(im, d.node, d.inputs, &im->placed[number].node);
   if (import_attrs(im, &d, binding) != TN_OK) return blame(im, d.node);
   if (binding) return import_bound(im, &d, binding->host);
   if (!d.op) return import_unbound(im, &d);
@@ -446,14 +447,13 @@ static tn_status add_input(sheet_import *im, const tn_tap *feed, const char *nod
   tn_scope *s = im->s;
   const tn_source_node *node = &im->reading.sheet->nodes[feed->node];
   tn_dtype dtype = tn_source_output_type(&im->reading, feed->node, feed->output);
+  tn_shape shape;
+  if (tn_source_shape(s, im->reading.source, node, &im->arena, &shape) != TN_OK) return blame(im, node);
+  if (node->onnx) TN_TRY(tn_onnx_describe_feed(im, feed, &dtype, &shape));
   if (!dtype && feed->example) dtype = feed->example->dtype;
   if (!dtype)
     return tn_fail(s, TN_UNSUPPORTED,
                    "the input '%s' has a type that is not supported, or that the model does not tell", feed->name);
-  tn_shape shape;
-  if (tn_source_shape(s, im->reading.source, node, &im->arena, &shape) != TN_OK) return blame(im, node);
-  if (node->onnx && feed->output < node->onnx->output_count) shape = node->onnx->outputs[feed->output].shape;
-  if (node->onnx && shape.rank < 0 && feed->example) shape = tn_shape_of_rank(feed->example->shape.rank);
   tn_tensor *spec = tn_spec_new(s, dtype, tn_source_is(node, "VarHandleOp") ? TN_SCALAR : shape, NULL, NULL);
   if (!spec) return blame(im, node);
   tn_edge edge = {0};

@@ -38,6 +38,7 @@ struct tn_model {
   const char *format;
   const char *folder; /* its real path; NULL for a model from memory */
   bool is_saved_model;
+  bool is_being_read;                   /* so no other thread has it yet */
   TN_VECTOR(tn_model_entry) signatures; /* sorted by key */
 
   pthread_mutex_t lock; /* over all that follows */

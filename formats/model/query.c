@@ -128,7 +128,7 @@ static tn_status tap_name(const request *r, role role, const char *name, tn_tap 
   if (tap->node == TN_NO_NODE) return refuse_name(r, role, name);
 
   const tn_source_node *node = &r->reading.sheet->nodes[tap->node];
-  bool is_missing = tn_source_kind(r->s->context, r->reading.source, node, NULL) == TN_NODE_MISSING;
+  bool is_missing = !node->onnx && tn_source_kind(r->s->context, r->reading.source, node, NULL) == TN_NODE_MISSING;
   size_t outputs = is_missing ? r->s->context->options.max_nodes : tn_source_output_count(&r->reading, tap->node);
   if (role == TARGET || tap->output < outputs) return TN_OK;
   return tn_fail(r->s, TN_NOT_FOUND, "there is no tensor '%s': node '%s' (%s) has %zu output%s%s", name, node->name,

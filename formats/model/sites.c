@@ -65,7 +65,8 @@ static tn_status note_unbound(const tn_visit *visit, void *user) {
   tn_scope *s = visit->reading.s;
   const char *op_type = visit->reading.sheet->nodes[visit->node].op_type;
   if (visit->binding || (visit->kind != TN_NODE_HOST && visit->kind != TN_NODE_MISSING)) return TN_OK;
-  if (visit->kind == TN_NODE_MISSING) TN_TRY(tn_pack_explain(s, op_type));
+  if (visit->kind == TN_NODE_MISSING && !visit->reading.sheet->nodes[visit->node].onnx)
+    TN_TRY(tn_pack_explain(s, op_type));
   /* A branch for training often has ops that only matter there. They fail if it is taken. */
   if (visit->kind == TN_NODE_MISSING && visit->is_conditional) return TN_OK;
   tn_model_site site;

@@ -1,6 +1,6 @@
 /* The binding that is suggested for a node: a function of single elements, which Tenon would batch. A file tells little
  * of a missing op, so that gets one only where nothing speaks against it. */
-#include "formats/model/model.h"
+#include "formats/onnx/onnx.h"
 #include <string.h>
 #include <tenon/host.h>
 
@@ -39,6 +39,20 @@ const char *tn_output_label(const tn_visit *visit, tn_arena *arena, size_t outpu
   return tn_arena_text(s, arena, name.bytes, name.length);
 }
 
+/* All the attributes of a custom node are its own, so those of one value become parameters. */
+static void append_attributes(const tn_onnx_node *node, const char **separator, tn_text *text) {
+  static const char *const types[] = {[TN_ATTR_INT] = "int64_t ",
+                                      [TN_ATTR_FLOAT] = "float ",
+                                      [TN_ATTR_STRING] = "const char *",
+                                      [TN_ATTR_OBJECT] = NULL};
+  for (size_t i = 0; i < node->attrs.count; i++) {
+    const tn_attr *attr = &node->attrs.items[i];
+    if (attr->is_list || !types[attr->kind]) continue;
+    tn_text_printf(text, "%s%s%s = @%s", *separator, types[attr->kind], attr->name, attr->name);
+    *separator = ", ";
+  }
+}
+
 static tn_status append_prototype(const tn_visit *visit, tn_arena *arena, const tn_model_site *site, tn_text *text) {
   tn_scope *s = visit->reading.s;
   const char *first = site->is_missing_op ? tn_output_label(visit, arena, 0) : "";
@@ -48,6 +62,8 @@ static tn_status append_prototype(const tn_visit *visit, tn_arena *arena, const 
   const char *separator = "";
   for (size_t i = 0; i < site->input_count; i++, separator = ", ")
     tn_text_printf(text, "%s%sx%zu", separator, c_type(site->input_types[i]), i);
+  const tn_onnx_node *onnx = visit->reading.sheet->nodes[visit->node].onnx;
+  if (onnx) append_attributes(onnx, &separator, text);
   for (size_t i = 0; !returns && i < site->output_count; i++, separator = ", ") {
     const char *name = *first ? tn_output_label(visit, arena, i) : tn_arena_printf(s, arena, "y%zu", i);
     if (!name) return tn_failure(s);
@@ -62,6 +78,7 @@ static tn_status append_prototype(const tn_visit *visit, tn_arena *arena, const 
 
 /* The rank that the exporter noted for an output; -1 if it noted none. */
 static int noted_rank(const tn_source_node *node, size_t output) {
+  if (node->onnx) return output < node->onnx->output_count ? node->onnx->outputs[output].shape.rank : -1;
   const TnPb__AttrValue *shapes = TN_SOURCE_ATTR(node, "_output_shapes", LIST);
   if (!shapes || output >= shapes->list->n_shape || shapes->list->shape[output]->unknown_rank) return -1;
   return (int)shapes->list->shape[output]->n_dim;

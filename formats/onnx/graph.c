@@ -375,7 +375,9 @@ static tn_status fill_node(sheet_reader *g, draft *d, const char *name) {
   if (function) TN_TRY(read_call(g, d, function));
   tn_link *links = tn_arena_copy(g->s, g->r->kept, d->links.items, d->links.count, sizeof *links);
   uint32_t count = (uint32_t)d->links.count;
-  if (!links) return tn_failure(g->s);
+  g->r->has_sites |= !d->node->row;
+  if (!d->node->row) d->node->input_types = tn_arena_zeroed(g->s, g->r->kept, count, sizeof *d->node->input_types);
+  if (!links || (!d->node->row && !d->node->input_types)) return tn_failure(g->s);
   return add_node(g, &(tn_source_node){keep(g, name), op_type, d->message, links, count, count, .onnx = d->node});
 }
 

@@ -90,5 +90,5 @@ tn_status tn_onnx_read(tn_scope *s, tn_model *model, const tn_file *file, const 
   tn_table_free(s->context, &r.data_file_names);
   tn_arena_free(s->context, &r.scratch);
   tn_arena_free(s->context, &r.lasting);
-  return status;
+  return status == TN_OK && r.has_sites ? tn_onnx_find_site_types(s, model) : status;
 }

@@ -33,6 +33,7 @@ typedef struct tn_onnx_node {
   size_t input_count, output_count, body_count;
   const bool *is_given; /* for each input; only these have links */
   tn_onnx_output *outputs;
+  tn_dtype *input_types; /* of a node that has no row, for each link, as far as they were found; else NULL */
   const tn_onnx_body *bodies;
 } tn_onnx_node;
 
@@ -42,6 +43,24 @@ bool tn_is_onnx(const char *path, tn_bytes bytes);
 /* Fills a model that has only been started. `folder` is NULL for one in memory. */
 tn_status tn_onnx_read(tn_scope *s, tn_model *model, const tn_file *file, const char *folder);
 
+/* The last step of reading a model that has nodes with no row: imports it once, to find their types. */
+tn_status tn_onnx_find_site_types(tn_scope *s, tn_model *model);
+
+struct sheet_import;
+
+/* Adds the ops for a node that has a row, and stores the one that gives its outputs. */
+tn_status tn_onnx_import_node(struct sheet_import *im, const tn_source_node *node, tn_edge *inputs, uint32_t *result);
+
+/* Whether the file gives the types of all the node's outputs. */
+bool tn_onnx_declares_outputs(const tn_onnx_node *node);
+
+/* Looks at the stand-in for an unbound node before it is added, and may change its op type. */
+tn_status tn_onnx_note_unbound(struct sheet_import *im, const tn_source_node *node, tn_node_def *def,
+                               const tn_dtype *outputs);
+
+/* What a fed tensor of an ONNX node must be: as declared, else as its node would make it, else as the example. */
+tn_status tn_onnx_describe_feed(struct sheet_import *im, const tn_tap *feed, tn_dtype *dtype, tn_shape *shape);
+
 /* A node on its way into a graph. */
 typedef struct tn_onnx_import {
   const tn_source_node *node;
@@ -50,7 +69,6 @@ typedef struct tn_onnx_import {
   struct importer *shared;
 } tn_onnx_import;
 
-/* Adds the ops for a node that has a row, and stores the one that gives its outputs. */
 tn_status tn_onnx_translate(tn_scope *s, const tn_onnx_import *import, uint32_t *result);
 
 #endif

@@ -25,6 +25,7 @@ typedef struct tn_onnx_reader {
   tn_table data_file_names;
   size_t node_count, byte_count; /* read so far; a function counts once for each call */
   int depth;
+  bool has_sites; /* some node has no row */
 } tn_onnx_reader;
 
 typedef struct tn_onnx_opsets {
