@@ -12,6 +12,9 @@ endif
 SUITE_NEEDS = all $(EXAMPLES) $(TEST_NEEDS)
 SUITE_RUNS := $(addprefix run-,$(filter-out $(SKIP_SUITES:%=tests/%),$(SUITES)))
 
+# The leak check of gcc 12 can crash on the thread-local data of a library that was loaded late, such as OpenBLAS.
+export ASAN_OPTIONS ?= intercept_tls_get_addr=0
+
 .PHONY: test-threads suites $(SUITE_RUNS)
 suites: $(SUITE_RUNS)
 
