@@ -84,6 +84,7 @@ tn_context *tn_context_new_empty(const tn_context_options *given) {
   if (!context) return refuse(&options, "out of memory for a context");
   *context = (tn_context){.options = options, .c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0)};
   pthread_rwlock_init(&context->registry_lock, NULL);
+  pthread_mutex_init(&context->shared.lock, NULL);
   if (context->c_locale && tn_pool_start(context)) return context;
   if (options.log) options.log("out of memory or threads for a context", options.user);
   tn_context_free(context);
@@ -98,6 +99,7 @@ void tn_context_free(tn_context *context) {
   tn_table_free(context, &context->op_names);
   tn_free(context, context->ops.items);
   pthread_rwlock_destroy(&context->registry_lock);
+  pthread_mutex_destroy(&context->shared.lock);
   if (context->c_locale) freelocale(context->c_locale);
   options.reallocate(context, 0, options.user);
   if (options.destroy) options.destroy(options.user);

@@ -49,6 +49,12 @@ struct tn_context {
   const char *const *role_attrs[TN_ROLE_COUNT]; /* each ends with NULL */
   const tn_pass *passes;                        /* ends with NULL */
 
+  struct tn_shared_table { /* of executor/graph/shared.h */
+    pthread_mutex_t lock;
+    struct tn_shared **buckets;
+    size_t count, capacity;
+  } shared;
+
   _Atomic uint64_t next_id;
   _Atomic uint64_t variable_epoch; /* moves on when a variable that plans took for a constant is assigned */
 };

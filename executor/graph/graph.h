@@ -17,10 +17,13 @@ struct tn_node {
   uint64_t first_watcher; /* a node that a hook added is seen only by later callbacks */
 
   /* Only in a graph that is being lowered: */
-  bool is_dead;   /* pruned */
-  bool is_kept;   /* runs even if nothing reads it */
-  bool is_faulty; /* `check` refuses its shapes; it fails if it is reached */
-  bool is_feed;   /* a wanted placeholder, which passes on its one input */
+  bool is_dead;             /* pruned */
+  bool is_kept;             /* runs even if nothing reads it */
+  bool is_faulty;           /* `check` refuses its shapes; it fails if it is reached */
+  bool is_feed;             /* a wanted placeholder, which passes on its one input */
+  bool was_let_go;          /* it was folded for its readers' sake, and its values are gone again */
+  uint32_t fold_readers;    /* those that keep its values from being let go */
+  struct tn_shared **folds; /* for each output, if it is a shared fold or waits to be one (fold.h) */
   uint64_t wanted_by;
   const tn_graph *origin;
 };

@@ -4,8 +4,7 @@
 #include "executor/graph/fold.h"
 #include "executor/graph/freeze.h"
 #include "executor/graph/lowering.h"
-
-enum { LARGEST_COMPARED_CONSTANT = 256 };
+#include "executor/graph/shared.h"
 
 typedef struct specializer {
   tn_scope *s;
@@ -16,13 +15,6 @@ typedef struct specializer {
 
 static bool is_constant(const specializer *z, const tn_node *node) {
   return node->use.op == z->s->context->roles[TN_ROLE_CONSTANT] && !node->wanted_by;
-}
-
-static void make_constant(const specializer *z, tn_node *node) {
-  const tn_op *constant = z->s->context->roles[TN_ROLE_CONSTANT];
-  node->use = (tn_op_use){constant, constant->def.name, node->use.name, TN_NO_ATTRS};
-  node->input_count = 0;
-  node->is_stateful = false;
 }
 
 static tn_status replace_output(tn_scope *s, tn_node *node, size_t i, tn_tensor *value) {
@@ -49,8 +41,7 @@ static tn_status describe_outputs(tn_scope *s, tn_node *node, const tn_node *sou
 static uint64_t hash_node(const specializer *z, const tn_node *node) {
   if (is_constant(z, node)) {
     const tn_tensor *value = node->outputs[0];
-    bool by_content = tn_dtype_in(value->dtype, TN_PLAIN) && tn_tensor_bytes(value) <= LARGEST_COMPARED_CONSTANT;
-    return by_content ? tn_hash_bytes(value->data, tn_tensor_bytes(value)) : (uintptr_t)value->data;
+    return tn_is_small_constant(value) ? tn_hash_bytes(value->data, tn_tensor_bytes(value)) : (uintptr_t)value->data;
   }
   uint64_t hash = (uintptr_t)node->use.op;
   for (size_t i = 0; i < node->input_count; i++)
@@ -114,8 +105,23 @@ static tn_status freeze(const specializer *z, tn_node *node) {
   tn_tensor *value = NULL;
   if (z->options->freezer) TN_TRY(tn_freezer_visit(z->s, z->options->freezer, z->target, node, &value));
   if (!value) return TN_OK;
-  make_constant(z, node);
+  tn_node_make_constant(z->s, node);
   return replace_output(z->s, node, 0, value);
+}
+
+/* An input that waits to be folded is a spec, which is all that most checks need. */
+static tn_status infer(const specializer *z, tn_node *node, tn_findings *findings) {
+  tn_findings given = *findings;
+  tn_status status = tn_node_infer(z->s, z->target, node, findings);
+  bool has_bodies = node->use.op->def.flags & TN_OP_ANY_SHAPES && !findings->body, has_new_values = false;
+  if (!status && (findings->needs_values || has_bodies)) TN_TRY(tn_fold_inputs(z->s, z->target, node, &has_new_values));
+  if (!has_new_values) return status;
+  for (size_t i = 0; i < node->output_count; i++) {
+    tn_recycle(z->s, node->outputs[i]);
+    node->outputs[i] = NULL;
+  }
+  *findings = given;
+  return tn_node_infer(z->s, z->target, node, findings);
 }
 
 /* Infers the node just appended, and stores where its outputs are once it has been simplified. */
@@ -124,11 +130,11 @@ static tn_status simplify(const tn_copier *copier, tn_node *node, const tn_node 
   tn_scope *s = z->s;
   uint32_t index = (uint32_t)z->target->nodes.count - 1;
   tn_findings findings = {.is_lowering = true, .may_inline = !node->wanted_by};
-  tn_status status = tn_node_infer(s, z->target, node, &findings);
+  tn_status status = infer(z, node, &findings);
   if (tn_stops_lowering(status)) return status;
   /* It may sit in a branch that is never taken; and if it is reached, the effects before it must have happened. */
   node->is_faulty = status != TN_OK;
-  bool is_free = !node->wanted_by && !node->is_faulty, is_inlined = false, is_folded = false;
+  bool is_free = !node->wanted_by && !node->is_faulty, is_inlined = false;
   if (is_free && findings.body) TN_TRY(inline_body(copier, node, &findings, outputs, &is_inlined));
   if (is_inlined) return TN_OK;
   if (is_free && !node->is_stateful && only_passes_on(z, node, &findings)) {
@@ -139,8 +145,7 @@ static tn_status simplify(const tn_copier *copier, tn_node *node, const tn_node 
   if (node->is_stateful)
     TN_TRY(freeze(z, node));
   else if (is_free)
-    TN_TRY(tn_fold(s, z->target, node, &is_folded));
-  if (is_folded) make_constant(z, node);
+    TN_TRY(tn_fold_last(s, z->target));
   if (!is_constant(z, node) || node->is_faulty) TN_TRY(describe_outputs(s, node, source));
   if (is_free && !node->is_stateful && node->output_count) TN_TRY(merge(z, &index));
   for (uint32_t i = 0; i < source->output_count; i++) outputs[i] = (tn_edge){index, i};
@@ -178,10 +183,9 @@ static tn_status place_node(const tn_copier *copier, tn_node_def *def, tn_copied
   return TN_OK;
 }
 
-static tn_status add_port(specializer *z, tn_port_vector *ports, const char *name, tn_edge edge) {
-  tn_tensor *value = tn_graph_value(z->target, edge);
-  TN_TRY(tn_arena_hold(z->s, &z->target->arena, value));
-  return TN_PUSH(z->s, ports, (tn_port){name, value, edge});
+static tn_status describe_port(const specializer *z, tn_port *port) {
+  port->spec = tn_graph_value(z->target, port->edge);
+  return tn_arena_hold(z->s, &z->target->arena, port->spec);
 }
 
 static tn_status specialize(specializer *z, const tn_graph *graph, tn_list inputs) {
@@ -195,14 +199,17 @@ static tn_status specialize(specializer *z, const tn_graph *graph, tn_list input
     node->outputs[0] = tn_retain(inputs.items[i]);
     node->origin = graph;
     arguments[i] = (tn_edge){(uint32_t)i, 0};
-    TN_TRY(add_port(z, &z->target->inputs, port->name, arguments[i]));
+    TN_TRY(TN_PUSH(s, &z->target->inputs, (tn_port){port->name, NULL, arguments[i]}));
+    TN_TRY(describe_port(z, &z->target->inputs.items[i]));
   }
   tn_edge *results = arguments + inputs.count;
   tn_copier copier = {s, z->target, graph, z->options->path, place_node, z};
   TN_TRY(tn_copy_nodes(&copier, arguments, results));
+  tn_port_vector *outputs = &z->target->outputs;
   for (size_t i = 0; i < graph->outputs.count; i++)
-    TN_TRY(add_port(z, &z->target->outputs, graph->outputs.items[i].name, results[i]));
-  tn_prune(z->target);
+    TN_TRY(TN_PUSH(s, outputs, (tn_port){graph->outputs.items[i].name, NULL, results[i]}));
+  TN_TRY(tn_fold_rest(s, z->target));
+  for (size_t i = 0; i < outputs->count; i++) TN_TRY(describe_port(z, &outputs->items[i]));
   return TN_OK;
 }
 

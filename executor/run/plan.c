@@ -9,26 +9,13 @@
 /* Branches within branches double at each level, and a plan takes some kilobytes. */
 enum { MOST_BODIES_PLANNED_AHEAD = 1024 };
 
-struct tn_shared {
-  void *pointer;
-  size_t key_size;
-  char key[];
-};
-
-/* What the steps of the plan being built share. */
-typedef struct tn_sharing {
-  TN_VECTOR(struct tn_shared *) slots;
-  tn_table table;
-} tn_sharing;
-
 /* The state of lowering one graph, with all its bodies, for one set of callbacks. */
 typedef struct tn_lowering {
   tn_watchers *watchers; /* may be NULL */
   uint64_t mask;         /* the callbacks that see this plan */
   tn_freezer *freezer;   /* NULL if variables are left alone */
-  tn_sharing *sharing;
-  tn_plan *root; /* NULL until the first plan is begun */
-  bool is_late;  /* the root may be running, on any thread */
+  tn_plan *root;         /* NULL until the first plan is begun */
+  bool is_late;          /* the root may be running, on any thread */
 } tn_lowering;
 
 /* The callbacks of the plan that want to see a node run: those that take it as planned, or else the others. */
@@ -113,7 +100,7 @@ static tn_status check_ahead(tn_scope *s, tn_lowering *lowering, tn_plan *plan, 
   }
   tn_infer_end(&call);
   tn_arena_rewind(s->context, &s->work->temporary, mark);
-  return status;
+  return status || !findings.spared_inputs ? status : tn_plan_note_reading(s, plan, step, findings.spared_inputs);
 }
 
 static tn_status add_step(tn_scope *s, tn_lowering *lowering, tn_plan *plan, const uint32_t *first_slots,
@@ -164,36 +151,19 @@ static tn_status number_slots(tn_scope *s, tn_plan *plan, uint32_t *first_slots)
 static tn_status add_steps(tn_scope *s, tn_lowering *lowering, tn_plan *plan, uint32_t *first_slots) {
   const tn_graph *graph = plan->graph;
   TN_TRY(number_slots(s, plan, first_slots));
+  TN_TRY(tn_plan_start_constants(s, plan));
+  for (size_t i = graph->inputs.count; i < graph->nodes.count; i++) {
+    TN_TRY(tn_scope_poll(s));
+    if (is_step(s, graph, i)) TN_TRY(add_step(s, lowering, plan, first_slots, i));
+  }
   for (size_t i = graph->inputs.count; i < graph->nodes.count; i++) {
     const tn_node *node = graph->nodes.items[i];
-    TN_TRY(tn_scope_poll(s));
-    if (is_step(s, graph, i))
-      TN_TRY(add_step(s, lowering, plan, first_slots, i));
-    else
-      for (size_t j = 0; j < node->output_count; j++) plan->constants[first_slots[i] + j] = node->outputs[j];
+    for (size_t j = 0; !is_step(s, graph, i) && j < node->output_count; j++)
+      plan->constants[first_slots[i] + j] = node->outputs[j];
   }
   for (size_t i = 0; i < graph->outputs.count; i++)
     plan->results[i].slot = first_slots[graph->outputs.items[i].edge.node] + graph->outputs.items[i].edge.output;
   return tn_plan_arrange(s, plan);
-}
-
-void **tn_call_shared(tn_call *call, const void *key, size_t key_size) {
-  tn_scope *s = call->scope;
-  tn_sharing *sharing = call->lowering ? call->lowering->sharing : NULL;
-  uint64_t hash = tn_hash_bytes(key, key_size);
-  uint32_t index;
-  for (size_t cursor = 0; sharing && tn_table_next(&sharing->table, hash, &cursor, &index);) {
-    struct tn_shared *shared = sharing->slots.items[index];
-    if (shared->key_size == key_size && !memcmp(shared->key, key, key_size)) return &shared->pointer;
-  }
-  struct tn_shared *shared = tn_arena_zeroed(s, call->arena, 1, sizeof *shared + key_size);
-  if (!shared) return NULL;
-  shared->key_size = key_size;
-  memcpy(shared->key, key, key_size);
-  if (sharing && (TN_PUSH(s, &sharing->slots, shared) ||
-                  tn_table_add(s, &sharing->table, hash, (uint32_t)sharing->slots.count - 1)))
-    return NULL;
-  return &shared->pointer;
 }
 
 static tn_status build(tn_scope *s, tn_lowering *lowering, tn_plan *plan) {
@@ -202,12 +172,7 @@ static tn_status build(tn_scope *s, tn_lowering *lowering, tn_plan *plan) {
     if (plan->graph->is_rewritten) tn_prune(plan->graph);
   }
   uint32_t *first_slots = tn_allocate(s, plan->graph->nodes.count, sizeof *first_slots);
-  tn_sharing sharing = {0}, *outer_sharing = lowering->sharing;
-  lowering->sharing = &sharing;
   tn_status status = first_slots ? add_steps(s, lowering, plan, first_slots) : tn_failure(s);
-  lowering->sharing = outer_sharing;
-  tn_table_free(s->context, &sharing.table);
-  tn_free(s->context, sharing.slots.items);
   tn_free(s->context, first_slots);
   return status;
 }

@@ -51,8 +51,9 @@ static void make_room(tn_scope *s, const tn_graph *graph) {
   tn_recent_plan **recents = s->work->recent_plans;
   size_t of_graph = 0, bytes = 0;
   for (size_t at = 0; at < TN_RECENT_PLANS && recents[at];) {
-    bool is_one_too_many = recents[at]->source == graph && ++of_graph >= MOST_PLANS_OF_A_GRAPH;
-    if (is_one_too_many || at == TN_RECENT_PLANS - 1 ||
+    bool is_stale = !tn_root_plan_is_current(recents[at]->plan);
+    bool is_one_too_many = !is_stale && recents[at]->source == graph && ++of_graph >= MOST_PLANS_OF_A_GRAPH;
+    if (is_stale || is_one_too_many || at == TN_RECENT_PLANS - 1 ||
         (at && bytes + recents[at]->plan->reserved_bytes > MOST_IDLE_FRAME_BYTES))
       forget(s, at);
     else
@@ -67,6 +68,23 @@ static tn_plan *find_shared(const tn_graph *graph, tn_list inputs) {
   return NULL;
 }
 
+/* They hold the old values of variables, and what was made of those. What they share with a new plan stays. */
+static void drop_stale_plans(tn_graph *graph) {
+  tn_plan *stale[MOST_PLANS_OF_A_GRAPH];
+  size_t stale_count = 0, kept = 0;
+  pthread_mutex_lock(&graph->lock);
+  for (size_t i = 0; i < graph->plans.count; i++) {
+    tn_plan *plan = graph->plans.items[i];
+    if (tn_root_plan_is_current(plan))
+      graph->plans.items[kept++] = plan;
+    else
+      stale[stale_count++] = plan;
+  }
+  graph->plans.count = kept;
+  pthread_mutex_unlock(&graph->lock);
+  while (stale_count) tn_release(stale[--stale_count]);
+}
+
 static tn_plan *shared_plan(tn_scope *s, tn_graph *graph, tn_list inputs) {
   pthread_mutex_lock(&graph->lock);
   tn_plan *plan = find_shared(graph, inputs);
@@ -75,6 +93,7 @@ static tn_plan *shared_plan(tn_scope *s, tn_graph *graph, tn_list inputs) {
   /* Planning runs the users' checks, so it is done without the lock; of two threads that race, the first is kept. */
   tn_plan *made = tn_plan_new(s, graph, inputs, NULL, 0), *dropped = NULL;
   if (!made) return NULL;
+  drop_stale_plans(graph);
   pthread_mutex_lock(&graph->lock);
   plan = find_shared(graph, inputs);
   if (plan || TN_MAKE_ROOM(s, &graph->plans, 1)) {

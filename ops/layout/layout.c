@@ -1,4 +1,5 @@
 #include "ops/layout/layout.h"
+#include "executor/graph/fold.h"
 #include "executor/op/stages.h"
 #include "ops/builtin.h"
 
@@ -73,7 +74,7 @@ static tn_status apply(tn_layout *l, const char *op, tn_edge from, tn_shape vect
   TN_TRY(tn_layout_integers(l, TN_INT64, TN_SHAPE(vector.rank), vector.dims, &inputs[1]));
   tn_tensor *known = tn_graph_value(l->graph, from), *result;
   if (!known->data) return tn_layout_add(l, use, inputs, 2, edge);
-  TN_TRY(tn_evaluate(l->s, &use, TN_LIST(known, tn_graph_value(l->graph, inputs[1])), 1, &result));
+  TN_TRY(tn_fold_value(l->s, l->graph, &use, TN_LIST(known, tn_graph_value(l->graph, inputs[1])), &result));
   return add_constant(l, result, edge);
 }
 

@@ -64,7 +64,9 @@ static tn_status check_depthwise(tn_call *call) {
 }
 
 /* Each op that uses this has its filter as input 1, and its product at the start of its params. */
-static tn_status pack_filter(tn_call *call) { return call->params ? tn_product_prepare(call, call->params, 1) : TN_OK; }
+static tn_status pack_filter(tn_call *call) {
+  return call->params ? tn_product_prepare_alone(call, call->params, 1) : TN_OK;
+}
 
 static tn_status run_convolution(tn_call *call) {
   const tn_product *product = call->params;

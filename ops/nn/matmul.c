@@ -107,7 +107,7 @@ static size_t count_matrices(tn_shape shape) {
 static tn_status prepare_matmul(tn_call *call) {
   matmul_params *params = call->params;
   if (count_matrices(call->inputs[1]->shape) != 1) return TN_OK;
-  return tn_product_prepare(call, &params->product, 1);
+  return tn_product_prepare_alone(call, &params->product, 1);
 }
 
 static tn_status plan_matmul(tn_call *call, tn_shape output, bool transpose_a, bool transpose_b, bool conjugates) {

@@ -73,6 +73,10 @@ tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads);
 /* For `prepare`: packs input number `weights` once, if it is constant and the method gains by it. */
 tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights);
 
+/* The same where nothing else in the kernel reads the weights, so that the plan may let them go once they are packed.
+ */
+tn_status tn_product_prepare_alone(tn_call *call, tn_product *product, size_t weights);
+
 /* The bytes of aligned scratch memory that a run needs. */
 size_t tn_product_scratch_bytes(const tn_product *product);
 void tn_product_run(const tn_call *call, const tn_product *product, const tn_product_data *data, void *scratch);

@@ -54,40 +54,49 @@ static size_t aligned_rows_size(const tn_product *product, const void *weights) 
   return is_aligned || size > NEAR_FLOATS || product->outputs < lanes / 2 ? 0 : size;
 }
 
-/* The steps of an unrolled loop share their weights, and so what is made of them. */
-typedef struct prepared {
-  float *packed;
-  bool skips_zeros;
-} prepared;
+typedef struct packing {
+  const tn_product *product;
+  const tn_tensor *weights;
+} packing;
 
-static prepared *prepare_weights(tn_call *call, const tn_product *product, const tn_tensor *weights) {
-  const tn_nn_kernels *kernels = product->kernels;
-  bool has_rows = product->method == TN_PRODUCT_ROWS;
-  size_t size = has_rows ? aligned_rows_size(product, weights->data) : product->packed_size;
-  prepared *made = tn_call_memory(call, 1, sizeof *made);
-  if (!made) return NULL;
-  /* Picking the inputs takes as long as a short row of weights. */
-  *made = (prepared){.skips_zeros =
-                         has_rows && product->outputs >= 64 && kernels->are_finite(weights->data, weights->count)};
-  if (!size) return made;
-  if (!(made->packed = tn_call_memory(call, size, sizeof(float)))) return NULL;
-  if (has_rows)
-    kernels->pack(made->packed, weights->data, product->depth, product->outputs, product->outputs);
+static void make_packed(void *into, const void *user) {
+  const tn_product *product = ((const packing *)user)->product;
+  const float *weights = ((const packing *)user)->weights->data;
+  if (product->method == TN_PRODUCT_ROWS)
+    product->kernels->pack(into, weights, product->depth, product->outputs, product->outputs);
   else
-    tn_product_pack(product, weights->data, made->packed);
-  return made;
+    tn_product_pack(product, weights, into);
+}
+
+static void make_is_finite(void *into, const void *user) {
+  const packing *of = user;
+  *(bool *)into = of->product->kernels->are_finite(of->weights->data, of->weights->count);
 }
 
 tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights) {
-  if (!product->packed_size && product->method != TN_PRODUCT_ROWS) return TN_OK;
-  const tn_tensor *value = tn_call_value(call, weights);
-  if (!value || value->dtype != TN_FLOAT32) return TN_OK;
-  const size_t layout[] = {(uintptr_t)value->data, product->method,      product->groups,       product->outputs,
-                           product->depth,         product->runs.length, product->is_transposed};
-  void **shared = tn_call_shared(call, layout, sizeof layout);
-  if (!shared || (!*shared && !(*shared = prepare_weights(call, product, value)))) return tn_call_status(call);
-  const prepared *found = *shared;
-  product->packed = found->packed;
-  product->skips_zeros = found->skips_zeros;
+  bool has_rows = product->method == TN_PRODUCT_ROWS;
+  if (!product->packed_size && !has_rows) return TN_OK;
+  packing of = {product, tn_call_value(call, weights)};
+  if (!of.weights || of.weights->dtype != TN_FLOAT32) return TN_OK;
+  /* Picking the inputs takes as long as a short row of weights. */
+  if (has_rows && product->pixels == 1 && product->outputs >= 64) {
+    const bool *is_finite =
+        tn_call_shared(call, &(tn_recipe){1u << weights, .bytes = sizeof(bool), .make = make_is_finite, .user = &of});
+    if (!is_finite) return tn_call_status(call);
+    product->skips_zeros = *is_finite;
+  }
+  size_t size = has_rows ? aligned_rows_size(product, of.weights->data) : product->packed_size;
+  if (!size) return TN_OK;
+  const size_t layout[] = {product->method,      product->groups,        product->outputs, product->depth,
+                           product->runs.length, product->is_transposed, product->blocks};
+  product->packed =
+      tn_call_shared(call, &(tn_recipe){1u << weights, layout, sizeof layout, size * sizeof(float), make_packed, &of});
+  return product->packed ? TN_OK : tn_call_status(call);
+}
+
+tn_status tn_product_prepare_alone(tn_call *call, tn_product *product, size_t weights) {
+  TN_TRY(tn_product_prepare(call, product, weights));
+  /* Squares go back to the plain weights when they meet an infinity. */
+  if (product->packed && product->method != TN_PRODUCT_SQUARES) tn_call_spare_input(call, weights);
   return TN_OK;
 }
