@@ -2,12 +2,14 @@
  * Both are products with the matrix that has a patch of the input for each output, a chunk and a group at a time. */
 #include "ops/layers/ops.h"
 #include "ops/layers/volume.h"
+#include "ops/math/loops.h"
 #include "ops/nn/gemm.h"
+#include "ops/nn/product.h"
 #include "ops/nn/staging.h"
 #include <string.h>
 
 enum { INPUT, FILTER, GRADIENT };
-enum { PATCH_ELEMENTS = 64 * 1024, LEAST_PATCHES = 96 };
+enum { PATCH_ELEMENTS = 64 * 1024, LEAST_PATCHES = 16 * TN_ROW_MULTIPLE };
 
 typedef struct gradient_kind {
   int rank;
@@ -46,23 +48,33 @@ static void find_pixels(const tn_volume *volume, size_t output, int64_t *pixels)
 
 /* One group's part of a chunk of outputs. Each pointer is to the group's first channel. */
 typedef struct part {
+  tn_call *call;
   tn_dtype dtype;
-  size_t count, taps;      /* outputs, and the taps of each */
-  size_t inputs, outputs;  /* channels of the group */
-  size_t pixel, stride;    /* bytes of a pixel of the input; and all the channels of the output */
-  const int64_t *pixels;   /* [count, taps] */
-  const char *gradient;    /* of the first output */
-  char *patches, *product; /* scratch memory */
+  tn_loop add, multiply;
+  size_t count, taps;     /* outputs, and the taps of each */
+  size_t inputs, outputs; /* channels of the group */
+  size_t pixel, stride;   /* bytes of a pixel of the input; and all the channels of the output */
+  int64_t *pixels;        /* [count, taps] */
+  const char *gradient;   /* of the first output */
+  char *patches, *sums;   /* scratch memory */
+  tn_product product;     /* for a whole chunk of the input's gradient, if there is one group */
+  void *product_scratch;
 } part;
+
+static void add_row(const part *p, char *to, const char *from, size_t count) { p->add(count, to, to, from, NULL, 0); }
 
 static void add_to_input(const part *p, const char *filter, char *input) {
   tn_gemm gemm = {p->dtype,  p->count,  p->taps * p->inputs, p->outputs,
                   p->stride, p->stride, p->taps * p->inputs, .transpose_b = true};
-  tn_gemm_run(&gemm, p->gradient, filter, p->patches);
+  if (p->count == p->product.pixels)
+    tn_product_run(p->call, &p->product,
+                   &(tn_product_data){.input = p->gradient, .weights = filter, .output = p->patches},
+                   p->product_scratch);
+  else
+    tn_gemm_run(&gemm, p->gradient, filter, p->patches);
   size_t run = p->inputs * tn_dtype_sizes[p->dtype];
   for (size_t i = 0; i < p->count * p->taps; i++)
-    if (p->pixels[i] >= 0)
-      tn_add_elements(p->dtype, input + (size_t)p->pixels[i] * p->pixel, p->patches + i * run, p->inputs);
+    if (p->pixels[i] >= 0) add_row(p, input + (size_t)p->pixels[i] * p->pixel, p->patches + i * run, p->inputs);
 }
 
 static void add_to_filter(const part *p, const char *input, char *filter) {
@@ -73,15 +85,45 @@ static void add_to_filter(const part *p, const char *input, char *filter) {
     else
       memcpy(p->patches + i * run, input + (size_t)p->pixels[i] * p->pixel, run);
   tn_gemm gemm = {p->dtype, rows, p->outputs, p->count, rows, p->stride, p->outputs, .transpose_a = true};
-  tn_gemm_run(&gemm, p->patches, p->gradient, p->product);
+  tn_gemm_run(&gemm, p->patches, p->gradient, p->sums);
   for (size_t row = 0; row < rows; row++)
-    tn_add_elements(p->dtype, filter + row * p->stride * size, p->product + row * p->outputs * size, p->outputs);
+    add_row(p, filter + row * p->stride * size, p->sums + row * p->outputs * size, p->outputs);
+}
+
+/* All the groups at once, where each is one channel in and one out. */
+static void add_channelwise(const part *p, bool is_for_input, const char *other, char *result) {
+  const int64_t *pixel = p->pixels;
+  for (size_t output = 0; output < p->count; output++)
+    for (size_t tap = 0; tap < p->taps; tap++, pixel++) {
+      if (*pixel < 0) continue;
+      size_t from = is_for_input ? tap : (size_t)*pixel, to = is_for_input ? (size_t)*pixel : tap;
+      p->multiply(p->stride, p->sums, p->gradient + output * p->pixel, other + from * p->pixel, NULL, 0);
+      add_row(p, result + to * p->pixel, p->sums, p->stride);
+    }
+}
+
+static void add_chunk(part *p, size_t groups, bool is_for_input, const char *other, char *result) {
+  size_t size = tn_dtype_sizes[p->dtype];
+  if (p->inputs == 1 && p->outputs == 1) {
+    add_channelwise(p, is_for_input, other, result);
+    return;
+  }
+  for (size_t group = 0; group < groups; group++, p->gradient += p->outputs * size) {
+    size_t in_input = group * p->inputs * size, in_filter = group * p->outputs * size;
+    if (is_for_input)
+      add_to_input(p, other + in_filter, result + in_input);
+    else
+      add_to_filter(p, other + in_input, result + in_filter);
+  }
 }
 
 static tn_status add_parts(tn_call *call, tn_dtype dtype, bool is_for_input, char *result) {
   const tn_volume *volume = call->params;
   size_t size = tn_dtype_sizes[dtype], groups = (size_t)volume->groups;
-  part p = {.dtype = dtype,
+  part p = {.call = call,
+            .dtype = dtype,
+            .add = *tn_loop_entry(call->scope->context, TN_ADD, dtype, SIZE_MAX),
+            .multiply = *tn_loop_entry(call->scope->context, TN_MULTIPLY, dtype, SIZE_MAX),
             .taps = tn_volume_taps(volume),
             .inputs = (size_t)volume->channels / groups,
             .outputs = (size_t)volume->outputs / groups,
@@ -93,26 +135,24 @@ static tn_status add_parts(tn_call *call, tn_dtype dtype, bool is_for_input, cha
     return tn_call_fail(call, TN_LIMIT_EXCEEDED, "the filter's patches and outputs are limited to %d",
                         TN_GEMM_MAX_SIZE);
   TN_TRY(tn_gemm_require(call, dtype));
+  if (is_for_input && groups == 1) {
+    p.product = tn_product_of_matrices(dtype, chunk, p.outputs, patch, true);
+    TN_TRY(tn_product_plan(call, &p.product, (size_t)tn_call_options(call)->threads));
+  }
   const char *gradient = NULL, *other = NULL;
-  int64_t *pixels = NULL;
   if (!(gradient = tn_stage_input(call, GRADIENT, dtype, volume->channels_first)) ||
       !(other = tn_stage_input(call, is_for_input ? FILTER : INPUT, dtype, !is_for_input && volume->channels_first)) ||
-      !(p.pixels = pixels = tn_call_memory(call, chunk * p.taps, sizeof *pixels)) ||
+      !(p.pixels = tn_call_memory(call, chunk * p.taps, sizeof *p.pixels)) ||
       !(p.patches = tn_call_memory(call, chunk * patch, size)) ||
-      !(p.product = tn_call_memory(call, is_for_input ? 0 : patch * p.outputs, size)))
+      !(p.sums = tn_call_memory(call, TN_MAX(is_for_input ? 0 : patch * p.outputs, p.stride), size)) ||
+      !(p.product_scratch = tn_call_memory(call, tn_product_scratch_bytes(&p.product), 1)))
     return tn_call_status(call);
   for (size_t first = 0; first < all; first += chunk) {
     TN_TRY(tn_call_poll(call));
     p.count = TN_MIN(chunk, all - first);
-    for (size_t i = 0; i < p.count; i++) find_pixels(volume, first + i, pixels + i * p.taps);
-    for (size_t group = 0; group < groups; group++) {
-      size_t in_input = group * p.inputs * size, in_filter = group * p.outputs * size;
-      p.gradient = gradient + first * p.stride * size + in_filter;
-      if (is_for_input)
-        add_to_input(&p, other + in_filter, result + in_input);
-      else
-        add_to_filter(&p, other + in_input, result + in_filter);
-    }
+    p.gradient = gradient + first * p.stride * size;
+    for (size_t i = 0; i < p.count; i++) find_pixels(volume, first + i, p.pixels + i * p.taps);
+    add_chunk(&p, groups, is_for_input, other, result);
   }
   return TN_OK;
 }

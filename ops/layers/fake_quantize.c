@@ -1,5 +1,6 @@
 /* Fake quantisation: floats rounded to the values that a few bits can stand for. Each op works out a grid for each
- * channel, and then runs one elementwise program. The order of the arithmetic decides ties, and is TensorFlow's. */
+ * channel, and then runs one elementwise program. The order of the arithmetic decides ties, and is that of TensorFlow's
+ * builds for CPUs with fused multiply-add. */
 #include "ops/layers/fake_quantize.h"
 #include "ops/layers/ops.h"
 #include "ops/math/shared.h"
@@ -14,8 +15,23 @@ static size_t apply(tn_program *program, tn_operation operation, size_t x, size_
   return tn_program_apply(program, operation, (const size_t[]){x, y}, 0);
 }
 
+/* The ways from a clamped value to its level, before that is rounded. */
+static size_t scale(tn_program *program, size_t value) { return apply(program, TN_MULTIPLY, value, INVERSE_STEP); }
+
+static size_t shift_and_scale(tn_program *program, size_t value) {
+  const size_t operands[] = {apply(program, TN_SUBTRACT, value, SHIFT), INVERSE_STEP, ZERO};
+  return tn_program_append(program, *TN_SIMD_PICK(program->context, tn_multiply_subtract), TN_FLOAT32, 3, operands, 0);
+}
+
+static size_t shift_and_divide(tn_program *program, size_t value) {
+  value = apply(program, TN_DIVIDE_NO_NAN, apply(program, TN_SUBTRACT, value, SHIFT), STEP);
+  return apply(program, TN_SUBTRACT, value, ZERO);
+}
+
+typedef size_t (*level_steps)(tn_program *program, size_t value);
+
 /* Each channel along `axis` has its own grid; with a negative one, all share one. */
-static tn_status plan_rounding(tn_call *call, int axis, bool is_nudged, bool rounds_up) {
+static tn_status plan_rounding(tn_call *call, int axis, level_steps to_level, bool rounds_up) {
   const tn_tensor *x = call->inputs[0];
   TN_TRY(tn_call_set_shape(call, 0, x->shape));
   if (!tn_shape_is_known(x->shape)) return TN_OK;
@@ -30,9 +46,7 @@ static tn_status plan_rounding(tn_call *call, int axis, bool is_nudged, bool rou
     shapes[program->input_count] = (tn_shape){x->shape.rank, dims};
   }
   size_t value = tn_program_apply(program, TN_CLIP, (const size_t[]){tn_program_cast(program, X, dtype), LOW, HIGH}, 0);
-  if (is_nudged) value = apply(program, TN_SUBTRACT, value, SHIFT);
-  value = apply(program, TN_MULTIPLY, value, INVERSE_STEP);
-  if (is_nudged) value = apply(program, TN_SUBTRACT, value, ZERO);
+  value = to_level(program, value);
   if (rounds_up) value = apply(program, TN_ADD, value, HALF);
   value = apply(program, rounds_up ? TN_FLOOR : TN_ROUND, value, 0);
   tn_program_cast(program, apply(program, TN_MULTIPLY, value, STEP), x->dtype);
@@ -70,27 +84,27 @@ tn_grid tn_nudged_grid(float min, float max, int bits, bool is_narrow) {
   return (tn_grid){low, (last - zero_point) * step, low, inverse_step, floorf(-low * inverse_step + 0.5f), step};
 }
 
-static tn_status check_nudged(tn_call *call, int axis) {
+static tn_status check_nudged(tn_call *call, int axis, level_steps to_level) {
   int64_t bits = tn_call_int(call, "num_bits");
   TN_REQUIRE(call, bits >= 2 && bits <= 16, "num_bits is %" PRId64 ", but must be from 2 to 16", bits);
-  return plan_rounding(call, axis, true, true);
+  return plan_rounding(call, axis, to_level, true);
 }
 
 static tn_status check_args(tn_call *call) {
   TN_REQUIRE(call, tn_call_float(call, "min") < tn_call_float(call, "max"), "attr min must be less than max");
-  return check_nudged(call, -1);
+  return check_nudged(call, -1, shift_and_scale);
 }
 
 static tn_status check_vars(tn_call *call) {
   for (size_t i = 1; i <= 2; i++) TN_TRY(tn_require_single(call, i));
-  return check_nudged(call, -1);
+  return check_nudged(call, -1, shift_and_divide);
 }
 
 static tn_status check_per_channel(tn_call *call) {
   tn_shape shape = call->inputs[0]->shape;
   TN_TRY(tn_require_ranks(call, 0, 1, TN_MAX_RANK));
   for (size_t i = 1; i <= 2; i++) TN_TRY(tn_require_shape(call, i, TN_SHAPE(tn_shape_dim(shape, -1))));
-  return check_nudged(call, shape.rank - 1);
+  return check_nudged(call, shape.rank - 1, shift_and_scale);
 }
 
 /* A bound of a channel's range: from an input, or else from an attr. */
@@ -121,7 +135,7 @@ static tn_status check_symmetric(tn_call *call) {
   for (size_t i = 1; i <= 2 && i < call->input_count && tn_call_bool(call, "range_given"); i++)
     TN_TRY(axis < 0 ? tn_require_single(call, i) : tn_require_shape(call, i, TN_SHAPE(tn_shape_dim(shape, (int)axis))));
   if (call->input_count == 4) TN_TRY(tn_require_single(call, 3));
-  return plan_rounding(call, (int)axis, false, tn_call_is(call, "round_mode", "HALF_UP"));
+  return plan_rounding(call, (int)axis, scale, tn_call_is(call, "round_mode", "HALF_UP"));
 }
 
 /* Sets the low and the high of each grid to the range of its channel. */

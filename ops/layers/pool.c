@@ -69,12 +69,49 @@ typedef struct windows {
   const tn_volume *volume;
   size_t outputs, channels;
   size_t *starts, count; /* of the window at hand: the first element of each pixel that is inside the input */
-  size_t *places;        /* of its maximum, for each channel */
-  double *largest;
+  int32_t *which;        /* for each channel: the one of those pixels that has the maximum */
+  void *largest;
 } windows;
 
-static inline double number_at(const tn_tensor *x, size_t at) {
-  return x->dtype == TN_FLOAT32 ? ((const float *)x->data)[at] : tn_tensor_number(x, at);
+/* Maxima are the first of equals, and a NaN is one only where it comes first. As in TensorFlow, all that are near the
+ * maximum of a volume get its gradient. With no `x`, the gradient is that of the mean. */
+#define WINDOW_LOOPS(type)                                                                                             \
+  static void find_maxima_##type(const windows *w, const type *restrict x) {                                           \
+    type *restrict largest = w->largest;                                                                               \
+    int32_t *restrict which = w->which;                                                                                \
+    memcpy(largest, x + w->starts[0], w->channels * sizeof *x);                                                        \
+    memset(which, 0, w->channels * sizeof *which);                                                                     \
+    for (size_t i = 1, channels = w->channels; i < w->count; i++)                                                      \
+      for (size_t channel = 0, start = w->starts[i]; channel < channels; channel++) {                                  \
+        type value = x[start + channel], old = largest[channel];                                                       \
+        which[channel] += ((int32_t)i - which[channel]) & -(value > old);                                              \
+        largest[channel] = value > old ? value : old;                                                                  \
+      }                                                                                                                \
+  }                                                                                                                    \
+  static void share_out_##type(const windows *w, const type *x, const type *restrict dy, type *restrict sums) {        \
+    const type *largest = w->largest;                                                                                  \
+    if (x) find_maxima_##type(w, x);                                                                                   \
+    if (x && w->volume->rank == 4) {                                                                                   \
+      for (size_t channel = 0; channel < w->channels; channel++)                                                       \
+        sums[w->starts[w->which[channel]] + channel] += dy[channel];                                                   \
+      return;                                                                                                          \
+    }                                                                                                                  \
+    for (const size_t *start = w->starts; start < w->starts + w->count; start++)                                       \
+      if (x)                                                                                                           \
+        for (size_t channel = 0; channel < w->channels; channel++)                                                     \
+          sums[*start + channel] += fabs(x[*start + channel] - largest[channel]) < 1e-5 ? dy[channel] : 0;             \
+      else                                                                                                             \
+        for (size_t channel = 0; channel < w->channels; channel++)                                                     \
+          sums[*start + channel] += dy[channel] / (type)w->count;                                                      \
+  }
+
+WINDOW_LOOPS(float)
+WINDOW_LOOPS(double)
+
+/* An input as those loops take it. */
+static tn_tensor *window_input(tn_call *call, size_t input) {
+  tn_dtype dtype = tn_working_dtype(tn_call_output_dtype(call, 0)) == TN_FLOAT32 ? TN_FLOAT32 : TN_FLOAT64;
+  return tn_compose_cast(call, move_channels(call, call->inputs[input], true), dtype);
 }
 
 static tn_status open_windows(tn_call *call, windows *w) {
@@ -84,9 +121,10 @@ static tn_status open_windows(tn_call *call, windows *w) {
   w->outputs = (size_t)v->batch * tn_volume_outputs(v);
   int64_t most = TN_MIN(v->z.taps, v->z.input) * TN_MIN(v->y.taps, v->y.input) * TN_MIN(v->x.taps, v->x.input);
   TN_REQUIRE(call, most || !w->outputs, "a window lies wholly in the padding");
+  if (most > INT32_MAX) return tn_call_fail(call, TN_LIMIT_EXCEEDED, "a window is limited to %d pixels", INT32_MAX);
   if (!(w->starts = tn_call_memory(call, (size_t)most, sizeof *w->starts)) ||
-      !(w->places = tn_call_memory(call, w->channels, sizeof *w->places)) ||
-      !(w->largest = tn_call_memory(call, w->channels, sizeof *w->largest)))
+      !(w->which = tn_call_memory(call, w->channels, sizeof *w->which)) ||
+      !(w->largest = tn_call_memory(call, w->channels, sizeof(double))))
     return tn_call_status(call);
   return TN_OK;
 }
@@ -102,33 +140,24 @@ static tn_status move_to(tn_call *call, windows *w, size_t output) {
   return tn_call_poll(call);
 }
 
-/* Of equals, the first. A NaN is the maximum only where it comes first. */
-static void find_maxima(const windows *w, const tn_tensor *x) {
-  for (size_t channel = 0; channel < w->channels; channel++) {
-    size_t place = w->starts[0] + channel;
-    double largest = number_at(x, place);
-    for (size_t i = 1; i < w->count; i++) {
-      double value = number_at(x, w->starts[i] + channel);
-      place += (size_t)(value > largest) * (w->starts[i] + channel - place); /* a branch would be mispredicted */
-      largest = value > largest ? value : largest;
-    }
-    w->places[channel] = place;
-    w->largest[channel] = largest;
-  }
-}
-
 static tn_status run_argmax(tn_call *call) {
   const tn_tensor *x = call->inputs[0], *maxima = call->outputs[0], *places = call->outputs[1];
   size_t size = tn_dtype_sizes[x->dtype];
+  const tn_tensor *numbers = window_input(call, 0);
+  if (!numbers) return tn_call_status(call);
   windows w;
   TN_TRY(open_windows(call, &w));
   size_t period = tn_call_bool(call, "include_batch_in_index") ? x->count : tn_volume_inputs(w.volume) * w.channels;
   for (size_t output = 0, at = 0; output < w.outputs; output++) {
     TN_TRY(move_to(call, &w, output));
-    find_maxima(&w, x);
+    if (numbers->dtype == TN_FLOAT32)
+      find_maxima_float(&w, numbers->data);
+    else
+      find_maxima_double(&w, numbers->data);
     for (size_t channel = 0; channel < w.channels; channel++, at++) {
-      memcpy((char *)maxima->data + at * size, (const char *)x->data + w.places[channel] * size, size);
-      tn_store_integer(places->data, places->dtype, at, w.places[channel] % period);
+      size_t place = w.starts[w.which[channel]] + channel;
+      memcpy((char *)maxima->data + at * size, (const char *)x->data + place * size, size);
+      tn_store_integer(places->data, places->dtype, at, place % period);
     }
   }
   return TN_OK;
@@ -153,29 +182,12 @@ static tn_status check_gradient(tn_call *call, int rank) {
 static tn_status check_image_gradient(tn_call *call) { return check_gradient(call, 4); }
 static tn_status check_volume_gradient(tn_call *call) { return check_gradient(call, 5); }
 
-static void share_out(const windows *w, const tn_tensor *x, const tn_tensor *gradient, size_t first, double *sums) {
-  if (x) find_maxima(w, x);
-  for (size_t channel = 0; channel < w->channels; channel++) {
-    double share = number_at(gradient, first + channel);
-    if (!x) {
-      share /= (double)w->count;
-      for (size_t i = 0; i < w->count; i++) sums[w->starts[i] + channel] += share;
-    } else if (w->volume->rank == 4) {
-      sums[w->places[channel]] += share;
-    } else { /* As in TensorFlow, all that are near the maximum of a volume get its gradient. */
-      for (size_t i = 0; i < w->count; i++)
-        if (fabs(number_at(x, w->starts[i] + channel) - w->largest[channel]) < 1e-5)
-          sums[w->starts[i] + channel] += share;
-    }
-  }
-}
-
 static tn_status run_gradient(tn_call *call) {
   const tn_volume *v = call->params;
   tn_tensor *x = NULL, *gradient = NULL, *sums = NULL;
-  if ((call->input_count == 3 && !(x = move_channels(call, call->inputs[0], true))) ||
-      !(gradient = move_channels(call, call->inputs[call->input_count - 1], true)) ||
-      !(sums = tn_compose_new(call, TN_FLOAT64,
+  if ((call->input_count == 3 && !(x = window_input(call, 0))) ||
+      !(gradient = window_input(call, call->input_count - 1)) ||
+      !(sums = tn_compose_new(call, gradient->dtype,
                               v->rank == 4 ? TN_SHAPE(v->batch, v->y.input, v->x.input, v->channels)
                                            : TN_SHAPE(v->batch, v->z.input, v->y.input, v->x.input, v->channels))))
     return tn_call_status(call);
@@ -184,7 +196,11 @@ static tn_status run_gradient(tn_call *call) {
   TN_TRY(open_windows(call, &w));
   for (size_t output = 0; output < w.outputs; output++) {
     TN_TRY(move_to(call, &w, output));
-    share_out(&w, x, gradient, output * w.channels, sums->data);
+    const void *numbers = x ? x->data : NULL;
+    if (sums->dtype == TN_FLOAT32)
+      share_out_float(&w, numbers, (const float *)gradient->data + output * w.channels, sums->data);
+    else
+      share_out_double(&w, numbers, (const double *)gradient->data + output * w.channels, sums->data);
   }
   return give_images(call, sums);
 }
@@ -213,7 +229,7 @@ static const tn_op_def ops[] = {
     POOL_OP("MaxPoolV2", "input: T, ksize: int32, strides: int32",
             "T: {floats, signed, uint8, uint16} = float32, " IMAGE_ATTRS, tn_check_composed, with_window_inputs,
             .user = "MaxPool"),
-    TN_OP_ROW(TN_OP_BORROWS, "MaxPoolWithArgmax", "input: T", "output: T, argmax: Targmax",
+    TN_OP_ROW(0, "MaxPoolWithArgmax", "input: T", "output: T, argmax: Targmax",
               WINDOW_ATTRS "Targmax: {indices} = int64, " TN_PADDING_ATTR
                            ", include_batch_in_index: bool = false, T: {reals}",
               check_images, run_argmax),

@@ -155,7 +155,7 @@ void tn_window_gather(const tn_window *window, const char *images, size_t elemen
   }
 }
 
-void tn_add_elements(tn_dtype dtype, void *restrict to, const void *restrict from, size_t count) {
+static void add_elements(tn_dtype dtype, void *restrict to, const void *restrict from, size_t count) {
   if (dtype == TN_FLOAT32) {
     typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
     size_t i = 0;
@@ -176,7 +176,7 @@ void tn_window_scatter(const tn_window *window, tn_dtype dtype, const char *patc
     for (int64_t tap_y = 0; tap_y < window->y.taps; tap_y++)
       for (int64_t tap_x = 0; tap_x < window->x.taps; tap_x++, patches += bytes) {
         int64_t pixel = pixel_at(window, start, tap_y, tap_x);
-        if (pixel >= 0) tn_add_elements(dtype, images + (size_t)pixel * bytes, patches, channels);
+        if (pixel >= 0) add_elements(dtype, images + (size_t)pixel * bytes, patches, channels);
       }
   }
 }

@@ -57,10 +57,7 @@ tn_shape tn_window_shape(const tn_window *window, int64_t height, int64_t width,
 void tn_window_gather(const tn_window *window, const char *images, size_t element_size, size_t channels, size_t first,
                       size_t count, char *patches);
 
-/* Adds elements of float32, float64 or int32. */
-void tn_add_elements(tn_dtype dtype, void *restrict to, const void *restrict from, size_t count);
-
-/* The reverse of gathering, for all channels: adds such rows into images of those types. */
+/* The reverse, for all channels: adds such rows into images of float32, float64 or int32. */
 void tn_window_scatter(const tn_window *window, tn_dtype dtype, const char *patches, size_t first, size_t count,
                        char *images);
 
