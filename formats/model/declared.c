@@ -1,6 +1,7 @@
 /* What a file's nodes are, and the types that their attrs declare. */
 #include "formats/onnx/onnx.h"
 #include "ops/host/host.h"
+#include "ops/layers/grappler.h"
 #include "ops/packs.h"
 #include <string.h>
 
@@ -58,9 +59,9 @@ tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, 
   if (tn_source_is(node, "VarHandleOp") || tn_source_is(node, "VariableV2") || tn_source_is(node, "Variable"))
     return TN_NODE_VARIABLE;
   if (tn_source_resource_twin(node)) return TN_NODE_REFERENCE;
-  /* Ops whose names start with '_' are the library's own, and trust their attrs. */
+  /* Other ops whose names start with '_' than Grappler's are the library's own, and trust their attrs. */
   const char *op_type = tn_source_is_placeholder(node) ? "Placeholder" : node->op_type;
-  const tn_op *found = op_type[0] == '_' ? NULL : tn_pack_find_op(context, op_type);
+  const tn_op *found = op_type[0] == '_' && !tn_is_grappler_op(op_type) ? NULL : tn_pack_find_op(context, op_type);
   /* A custom node of ONNX's may be a plugin's op, but means nothing by TensorFlow's names. */
   if (node->onnx && (!found || found->is_builtin)) return TN_NODE_MISSING;
   if (op) *op = found;

@@ -3,6 +3,7 @@
 #include "formats/model/export.h"
 #include "executor/graph/rewrite.h"
 #include "ops/host/host.h"
+#include "ops/layers/grappler.h"
 #include <stdlib.h>
 #include <string.h>
 #include <tenon/engine.h>
@@ -316,7 +317,7 @@ static tn_status export_node(sheet_export *x, uint32_t number) {
   TN_TRY(convert_attrs(e, node, passed, &attrs));
   TN_TRY(reads_constant(x, node, &is_constant));
   const char *op_type = tn_host_of(node->use.attrs) ? node->use.op_type : node->use.op->def.name;
-  if (op_type[0] == '_' && !tn_host_of(node->use.attrs))
+  if (op_type[0] == '_' && !tn_is_grappler_op(op_type) && !tn_host_of(node->use.attrs))
     return tn_fail(e->s, TN_UNSUPPORTED, "an op whose name starts with '_' cannot be saved");
   TN_TRY(tn_export_table(e, node, &op_type, &attrs));
   tn_attr type = tn_attr_type("T", is_constant ? node->outputs[0]->dtype : TN_NO_DTYPE);

@@ -200,7 +200,16 @@ static tn_status run_choice(tn_call *call) {
          check_case)
 
 static const tn_op_def ops[] = {
-    CALL("PartitionedCall"), CALL("StatefulPartitionedCall"), IF("If"), IF("StatelessIf"), CASE("Case"),
-    CASE("StatelessCase")};
+    CALL("PartitionedCall"),
+    CALL("StatefulPartitionedCall"),
+    IF("If"),
+    IF("StatelessIf"),
+    CASE("Case"),
+    CASE("StatelessCase"),
+    /* A server's call that may be batched with others. Its other attrs say how. */
+    TN_OP_ROW(TN_OP_WITH_BODIES | TN_OP_ANY_ATTRS, "BatchFunction", "in_tensors: Tin, captured_tensors: Tcaptured",
+              "out_tensors: Tout", "f: graph, Tin: list(type), Tcaptured: list(type), Tout: list(type)", check_call,
+              run_choice, .prepare = prepare_choice),
+};
 
 tn_status tn_register_branch_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

@@ -1,4 +1,4 @@
-/* Connectionist temporal classification: the decoders. Scores are [steps, batch, classes]. */
+/* Connectionist temporal classification: the decoders and the loss. Scores are [steps, batch, classes]. */
 #include "ops/layers/ops.h"
 #include "ops/math/loops.h"
 #include "ops/math/special.h"
@@ -266,6 +266,121 @@ static tn_status run_beam_search(tn_call *call) {
   return TN_OK;
 }
 
+/* The loss sums over the paths through a row of states: an example's labels, with a blank around each. */
+
+typedef struct lattice {
+  size_t *states, count, blank;
+  bool merges;
+  double *forward, *backward; /* [steps, count], and one step's row */
+  double *row, *shares;       /* [classes] */
+} lattice;
+
+static bool may_stay(const lattice *l, size_t state) { return l->merges || l->states[state] == l->blank; }
+
+/* Whether a path may reach a state from two before it. */
+static bool may_skip(const lattice *l, size_t state) {
+  return state >= 2 && state < l->count && l->states[state] != l->blank &&
+         !(l->merges && l->states[state] == l->states[state - 2]);
+}
+
+/* Takes the labels of an example, which start at entry `*next`. One that is the blank or above ends them. */
+static tn_status read_labels(tn_call *call, size_t example, size_t *next, lattice *l) {
+  const int64_t *indices = call->inputs[1]->data;
+  const int32_t *labels = call->inputs[2]->data;
+  bool collapses = tn_call_bool(call, "preprocess_collapse_repeated"), has_ended = false;
+  l->states[0] = l->blank;
+  for (l->count = 1; *next < call->inputs[2]->count && indices[2 * *next] == (int64_t)example; ++*next) {
+    int32_t label = labels[*next];
+    TN_REQUIRE(call, label >= 0 && (!has_ended || (size_t)label >= l->blank),
+               "labels_values[%zu] is negative, or follows a blank", *next);
+    has_ended = (size_t)label >= l->blank;
+    if (has_ended || (collapses && l->count > 1 && l->states[l->count - 2] == (size_t)label)) continue;
+    l->states[l->count++] = (size_t)label;
+    l->states[l->count++] = l->blank;
+  }
+  return TN_OK;
+}
+
+static tn_status go_forward(tn_call *call, const scores *in, size_t example, const lattice *l) {
+  for (size_t step = 0; step < (size_t)in->lengths[example]; step++) {
+    TN_TRY(tn_call_poll(call));
+    normalize(in, step, example, l->row);
+    double *now = l->forward + step * l->count;
+    const double *before = step ? now - l->count : NULL;
+    for (size_t i = 0; i < l->count; i++) {
+      double sum = !before && i < 2 ? 0 : -INFINITY;
+      if (before && may_stay(l, i)) sum = before[i];
+      if (before && i) sum = tn_log_add(sum, before[i - 1]);
+      if (before && may_skip(l, i)) sum = tn_log_add(sum, before[i - 2]);
+      now[i] = sum + l->row[l->states[i]];
+    }
+  }
+  return TN_OK;
+}
+
+/* The gradient is each class's probability, less its share of the paths. */
+static tn_status go_backward(tn_call *call, const scores *in, size_t example, const lattice *l, double total) {
+  double *after = l->backward;
+  for (size_t i = 0; i < l->count; i++) after[i] = i + 2 >= l->count ? 0 : -INFINITY;
+  for (size_t step = (size_t)in->lengths[example]; step-- > 0;) {
+    TN_TRY(tn_call_poll(call));
+    normalize(in, step, example, l->row);
+    memset(l->shares, 0, in->classes * sizeof *l->shares);
+    for (size_t i = 0; i < l->count; i++) {
+      if (total != -INFINITY) l->shares[l->states[i]] += exp(l->forward[step * l->count + i] + after[i] - total);
+      after[i] += l->row[l->states[i]];
+    }
+    for (size_t i = 0; i < in->classes; i++)
+      store(call->outputs[1], (step * in->batch + example) * in->classes + i, exp(l->row[i]) - l->shares[i]);
+    for (size_t i = 0; i < l->count; i++) {
+      if (!may_stay(l, i)) after[i] = -INFINITY;
+      if (i + 1 < l->count) after[i] = tn_log_add(after[i], after[i + 1]);
+      if (may_skip(l, i + 2)) after[i] = tn_log_add(after[i], after[i + 2]);
+    }
+  }
+  return TN_OK;
+}
+
+static tn_status check_loss(tn_call *call) {
+  TN_TRY(check_scores(call));
+  TN_TRY(tn_require_rank(call, 2, 1));
+  TN_TRY(tn_require_shape(call, 1, TN_SHAPE(tn_shape_dim(call->inputs[2]->shape, 0), 2)));
+  TN_TRY(tn_call_set_shape(call, 0, TN_SHAPE(batch_of(call))));
+  return tn_call_set_shape(call, 1, call->inputs[0]->shape);
+}
+
+static tn_status run_loss(tn_call *call) {
+  scores in;
+  TN_TRY(read_scores(call, &in));
+  size_t labels = call->inputs[2]->count, steps = (size_t)in.tensor->shape.dims[0], next = 0;
+  lattice l = {.blank = in.classes - 1, .merges = tn_call_bool(call, "ctc_merge_repeated")};
+  if (!(l.states = tn_call_memory(call, 2 * labels + 1, sizeof *l.states)) ||
+      !(l.backward = tn_call_memory(call, 2 * labels + 1, sizeof *l.backward)) ||
+      !(l.row = tn_call_memory(call, 2 * in.classes, sizeof *l.row)))
+    return tn_call_status(call);
+  l.shares = l.row + in.classes;
+  for (size_t i = 0; i < 2; i++) memset(call->outputs[i]->data, 0, tn_tensor_bytes(call->outputs[i]));
+  for (size_t example = 0, room = 0; example < in.batch; example++) {
+    TN_TRY(read_labels(call, example, &next, &l));
+    size_t length = (size_t)in.lengths[example];
+    if (l.count / 2 > length && tn_call_bool(call, "ignore_longer_outputs_than_inputs")) continue;
+    TN_REQUIRE(call, l.count / 2 <= length, "example %zu has %zu labels, but only %zu steps", example, l.count / 2,
+               length);
+    if (!length) continue;
+    if (l.count > room) {
+      room = 2 * l.count;
+      if (!(l.forward = tn_call_memory(call, steps, room * sizeof *l.forward))) return tn_call_status(call);
+    }
+    TN_TRY(go_forward(call, &in, example, &l));
+    const double *end = l.forward + length * l.count;
+    double total = l.count > 1 ? tn_log_add(end[-1], end[-2]) : end[-1];
+    store(call->outputs[0], example, -total);
+    TN_TRY(go_backward(call, &in, example, &l, total));
+  }
+  TN_REQUIRE(call, next == labels, "labels_indices[%zu] is out of order, or outside the batch", next);
+  return TN_OK;
+}
+
 #define DECODER_INPUTS "inputs: T, sequence_length: int32"
 #define TYPE_ATTR "T: {float32, float64} = float32"
 
@@ -278,6 +393,11 @@ static const tn_op_def ops[] = {
               "decoded_shape: top_paths * int64, log_probability: T",
               "beam_width: int, top_paths: int, merge_repeated: bool = true, " TYPE_ATTR, check_beam_search,
               run_beam_search),
+    TN_OP_ROW(TN_OP_BORROWS, "CTCLoss",
+              "inputs: T, labels_indices: int64, labels_values: int32, sequence_length: int32", "loss: T, gradient: T",
+              "preprocess_collapse_repeated: bool = false, ctc_merge_repeated: bool = true, "
+              "ignore_longer_outputs_than_inputs: bool = false, " TYPE_ATTR,
+              check_loss, run_loss),
 };
 
 tn_status tn_register_ctc_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

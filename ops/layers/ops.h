@@ -9,6 +9,7 @@ tn_status tn_register_convolution_gradient_ops(tn_scope *s);
 tn_status tn_register_ctc_ops(tn_scope *s);
 tn_status tn_register_fake_quantize_ops(tn_scope *s);
 tn_status tn_register_gradient_ops(tn_scope *s);
+tn_status tn_register_grappler_ops(tn_scope *s);
 tn_status tn_register_layer_spelling_ops(tn_scope *s);
 tn_status tn_register_loss_ops(tn_scope *s);
 tn_status tn_register_recurrent_ops(tn_scope *s);

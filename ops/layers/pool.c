@@ -33,7 +33,7 @@ static tn_status read_pool(tn_call *call, tn_shape input, int rank, tn_dims *poo
 }
 
 static tn_status check_pool(tn_call *call, int rank) {
-  tn_dims pooled;
+  tn_dims pooled = {0};
   TN_TRY(read_pool(call, call->inputs[0]->shape, rank, &pooled));
   for (size_t i = 0; i < call->output_count; i++) TN_TRY(tn_call_set_shape(call, i, tn_dims_shape(&pooled)));
   return TN_OK;
@@ -99,7 +99,7 @@ typedef struct windows {
     for (const size_t *start = w->starts; start < w->starts + w->count; start++)                                       \
       if (x)                                                                                                           \
         for (size_t channel = 0; channel < w->channels; channel++)                                                     \
-          sums[*start + channel] += fabs(x[*start + channel] - largest[channel]) < 1e-5 ? dy[channel] : 0;             \
+          sums[*start + channel] += fabs((double)x[*start + channel] - largest[channel]) < 1e-5 ? dy[channel] : 0;     \
       else                                                                                                             \
         for (size_t channel = 0; channel < w->channels; channel++)                                                     \
           sums[*start + channel] += dy[channel] / (type)w->count;                                                      \
@@ -117,15 +117,15 @@ static tn_tensor *window_input(tn_call *call, size_t input) {
 static tn_status open_windows(tn_call *call, windows *w) {
   const tn_volume *v = call->params;
   *w = (windows){.volume = v, .channels = (size_t)v->channels};
-  if (!v->batch || !v->channels) return TN_OK;
-  w->outputs = (size_t)v->batch * tn_volume_outputs(v);
+  size_t outputs = v->channels ? (size_t)v->batch * tn_volume_outputs(v) : 0;
   int64_t most = TN_MIN(v->z.taps, v->z.input) * TN_MIN(v->y.taps, v->y.input) * TN_MIN(v->x.taps, v->x.input);
-  TN_REQUIRE(call, most || !w->outputs, "a window lies wholly in the padding");
+  TN_REQUIRE(call, most || !outputs, "a window lies wholly in the padding");
   if (most > INT32_MAX) return tn_call_fail(call, TN_LIMIT_EXCEEDED, "a window is limited to %d pixels", INT32_MAX);
   if (!(w->starts = tn_call_memory(call, (size_t)most, sizeof *w->starts)) ||
       !(w->which = tn_call_memory(call, w->channels, sizeof *w->which)) ||
       !(w->largest = tn_call_memory(call, w->channels, sizeof(double))))
     return tn_call_status(call);
+  w->outputs = outputs;
   return TN_OK;
 }
 
@@ -173,7 +173,7 @@ static tn_status check_gradient(tn_call *call, int rank) {
     shape = tn_integers_shape(&sizes);
   }
   TN_TRY(tn_call_set_shape(call, 0, shape));
-  tn_dims pooled;
+  tn_dims pooled = {0};
   TN_TRY(read_pool(call, shape, rank, &pooled));
   for (size_t i = 1; i < call->input_count; i++) TN_TRY(tn_require_shape(call, i, tn_dims_shape(&pooled)));
   return TN_OK;

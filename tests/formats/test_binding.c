@@ -1,3 +1,4 @@
+#include "ops/layers/grappler.h"
 #include "tests/formats/models.h"
 #include <stdio.h>
 
@@ -115,6 +116,7 @@ Test(binding, a_file_cannot_supply_what_is_the_library_s_own) {
   for (size_t i = 0; (op = tn_op_at(context, i)); i++) {
     char text[200];
     snprintf(text, sizeof text, NODE("y", "%s", ""), op->name);
-    if (op->name[0] == '_') assert_error(!tn_model_signature(s, parse(text), NULL), "missing op", op->name);
+    if (op->name[0] == '_' && !tn_is_grappler_op(op->name))
+      assert_error(!tn_model_signature(s, parse(text), NULL), "missing op", op->name);
   }
 }

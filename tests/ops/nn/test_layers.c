@@ -1,5 +1,6 @@
 /* What the tables of results cannot hold: plans with constant weights, fused chains, variants and variables. */
 #include "tests/ops/nn/common.h"
+#include <stdio.h>
 #include <tenon/kit.h>
 
 TENON_SUITE(layers);
@@ -74,4 +75,52 @@ Test(layers, the_next_float_is_one_step_away) {
   tn_list inputs = TN_LIST(tensor_of(TN_FLOAT32, TN_SHAPE(2), 1, 3), tensor_of(TN_FLOAT32, TN_SCALAR, 2));
   assert_same(tn_op_apply(s, "NextAfter", inputs, TN_NO_ATTRS),
               tensor_of(TN_FLOAT32, TN_SHAPE(2), 1 + 0x1p-23, 3 - 0x1p-22));
+}
+
+#define CONSTANT(name, shape, values)                                                                                  \
+  "node { name: '" name "' op: 'Const' attr { key: 'dtype' value { type: DT_FLOAT } } attr { key: 'value' value { "    \
+  "tensor { dtype: DT_FLOAT tensor_shape { " shape " } float_val: [" values "] } } } }"
+#define ONE "dim { size: 1 } "
+#define TWO "dim { size: 2 } "
+#define FUSED(op, inputs, steps, attrs)                                                                                \
+  "node { name: 'y' op: '" op "' input: ['x', 'w', " inputs "] attr { key: 'T' value { type: DT_FLOAT } } "            \
+  "attr { key: 'fused_ops' value { list { s: [" steps "] } } } " attrs " }"
+#define WINDOW "attr { key: 'strides' value { list { i: [1, 1, 1, 1] } } } attr { key: 'padding' value { s: 'SAME' } } "
+
+static tn_tensor *run_text(const char *nodes) {
+  char text[2000];
+  int length = snprintf(text, sizeof text, "%s %s %s", CONSTANT("b", TWO, "1, -30"), CONSTANT("v", TWO, "3, 3"), nodes);
+  return tn_graph_apply(s, tn_model_signature(s, tn_model_parse(s, text, (size_t)length), NULL), (tn_list){0});
+}
+
+Test(layers, a_file_may_hold_what_grappler_fused) {
+  assert_same(run_text(CONSTANT("x", ONE TWO, "1, 2") CONSTANT("w", TWO TWO, "1, 2, 3, 4")
+                           FUSED("_FusedMatMul", "'b', 'v'", "'BiasAdd', 'Add', 'LeakyRelu'",
+                                 "attr { key: 'leakyrelu_alpha' value { f: 0.5 } }")),
+              tensor_of(TN_FLOAT32, TN_SHAPE(1, 2), 11, -8.5));
+  assert_same(run_text(CONSTANT("x", ONE ONE ONE ONE, "2") CONSTANT("w", ONE ONE ONE TWO, "4, 5")
+                           FUSED("_FusedConv2D", "'v', 'b', 'b', 'v'", "'FusedBatchNorm'",
+                                 WINDOW "attr { key: 'epsilon' value { f: 1 } }")),
+              tensor_of(TN_FLOAT32, TN_SHAPE(1, 1, 1, 2), 11.5, 30));
+  assert_same(run_text(CONSTANT("x", ONE ONE ONE TWO, "2, 3") CONSTANT("w", ONE ONE TWO ONE, "4, 5")
+                           FUSED("_FusedDepthwiseConv2dNative", "'b', 'v'", "'BiasAdd', 'Add', 'Relu6'", WINDOW)),
+              tensor_of(TN_FLOAT32, TN_SHAPE(1, 1, 1, 2), 6, 0));
+  assert_error(!run_text(CONSTANT("x", TWO TWO, "1") CONSTANT("w", TWO TWO, "1")
+                             FUSED("_FusedMatMul", "'b'", "'BiasAdd', 'Mish'", "")),
+               "'Mish'");
+}
+
+static tn_status subtract(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
+  (void)user;
+  return tn_op_call(scope, "Sub", inputs, TN_NO_ATTRS, 1, outputs);
+}
+
+Test(layers, a_batched_function_is_called_with_its_captures) {
+  tn_tensor *x = tensor_of(TN_FLOAT32, TN_SHAPE(2), 5, 7), *capture = tensor_of(TN_FLOAT32, TN_SCALAR, 1);
+  tn_graph *f = tn_graph_trace(s, "f", subtract, NULL, TN_LIST(float_spec(TN_SHAPE(2)), float_spec(TN_SCALAR)), 1);
+  const tn_dtype one[] = {TN_FLOAT32};
+  tn_attrs attrs = TN_ATTRS(tn_attr_graph("f", f), tn_attr_list("Tin", TN_ATTR_TYPE, 1, one),
+                            tn_attr_list("Tcaptured", TN_ATTR_TYPE, 1, one), tn_attr_list("Tout", TN_ATTR_TYPE, 1, one),
+                            tn_attr_int("max_batch_size", 8));
+  assert_same(tn_op_apply(s, "BatchFunction", TN_LIST(x, capture), attrs), tensor_of(TN_FLOAT32, TN_SHAPE(2), 4, 6));
 }
