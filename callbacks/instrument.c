@@ -1,4 +1,5 @@
 /* The instrumenter: `traced` wraps the outputs of nodes in a recording host call, and `after` notes eager ops. */
+#include "executor/op/label.h"
 #include "executor/run/trace.h"
 #include <string.h>
 #include <tenon/host.h>
@@ -276,9 +277,21 @@ const tn_seen_op *tn_instrumenter_graph_op(const tn_instrumenter *self, size_t i
   return self && index < self->nodes.count ? &self->nodes.items[index]->op : NULL;
 }
 
-const tn_seen_value *tn_instrumenter_values(const tn_instrumenter *self, const char *name, size_t *count) {
+/* The series of that name, or else the only one whose name ends so. */
+static const series *series_named(const tn_instrumenter *self, const char *name) {
   uint32_t index;
-  const series *found = self && name && find_series(self, name, &index) ? &self->series.items[index] : NULL;
+  if (find_series(self, name, &index)) return &self->series.items[index];
+  const series *found = NULL;
+  for (size_t i = 0; i < self->series.count; i++) {
+    if (!tn_path_ends_with(self->series.items[i].name, name, strlen(name))) continue;
+    if (found) return NULL;
+    found = &self->series.items[i];
+  }
+  return found;
+}
+
+const tn_seen_value *tn_instrumenter_values(const tn_instrumenter *self, const char *name, size_t *count) {
+  const series *found = self && name ? series_named(self, name) : NULL;
   if (count) *count = found ? found->values.count : 0;
   return found ? found->values.items : NULL;
 }

@@ -38,14 +38,18 @@ static void print_entry(const tn_model_entry *entry) {
   print_values("output", entry->outputs, entry->output_count, width);
 }
 
-static void print_dtypes(const tn_dtype *dtypes, size_t count) {
+static void print_types(const tn_dtype *dtypes, const tn_shape *shapes, size_t count) {
   putchar('(');
-  for (size_t i = 0; i < count; i++) printf("%s%s", i ? ", " : "", dtypes[i] ? tn_dtype_name(dtypes[i]) : "?");
+  for (size_t i = 0; i < count; i++) {
+    char shape[96];
+    printf("%s%s", i ? ", " : "", dtypes[i] ? tn_dtype_name(dtypes[i]) : "?");
+    if (shapes[i].rank >= 0) printf(" %s", tn_shape_format(shapes[i], shape, sizeof shape));
+  }
   putchar(')');
 }
 
-/* As two lines of a bindings file. */
-static void print_site(const tn_model_site *site) {
+/* As two lines of a bindings file; the second is left out if the next site `repeats` it. */
+static void print_site(const tn_model_site *site, const tn_model_site_shapes *shapes, bool repeats) {
   printf(site->is_missing_op ? "# missing op " : "# host node ");
   print_padded(site->name, 0);
   printf(": ");
@@ -53,13 +57,14 @@ static void print_site(const tn_model_site *site) {
   if (*site->token) putchar(' ');
   print_padded(site->token, 0);
   putchar(' ');
-  print_dtypes(site->input_types, site->input_count);
+  print_types(site->input_types, shapes->inputs, site->input_count);
   printf(" -> ");
   if (site->is_missing_op && site->output_count > 1) /* whose order the file may not tell */
     printf("%zu outputs", site->output_count);
   else
-    print_dtypes(site->output_types, site->output_count);
+    print_types(site->output_types, shapes->outputs, site->output_count);
   putchar('\n');
+  if (repeats) return;
   print_padded(*site->binding ? site->binding : "# No prototype follows from the file.", 0);
   putchar('\n');
 }
@@ -75,7 +80,10 @@ static void print_for_people(const tn_model_info *info) {
     putchar('\n');
   }
   if (info->site_count) printf("\n# To bind: fill in these lines, for a --bindings file.\n");
-  for (size_t i = 0; i < info->site_count; i++) print_site(&info->sites[i]);
+  for (size_t i = 0; i < info->site_count; i++) {
+    const tn_model_site *site = &info->sites[i];
+    print_site(site, &info->site_shapes[i], i + 1 < info->site_count && !strcmp(site->binding, site[1].binding));
+  }
 }
 
 static void json_dtype(tn_dtype dtype) { printf(dtype ? "\"%s\"" : "null", tn_dtype_name(dtype)); }
@@ -85,18 +93,32 @@ static void json_field(const char *before, const char *key, const char *text) {
   print_json_text(text);
 }
 
+static void json_shape(tn_shape shape) {
+  printf(shape.rank < 0 ? "null" : "[");
+  for (int axis = 0; axis < shape.rank; axis++)
+    printf(shape.dims[axis] < 0 ? "%snull" : "%s%lld", axis ? ", " : "", (long long)shape.dims[axis]);
+  if (shape.rank >= 0) putchar(']');
+}
+
+static void json_shapes(const char *key, const tn_shape *shapes, size_t count) {
+  printf(", \"%s\": [", key);
+  for (size_t i = 0; i < count; i++) {
+    if (i) printf(", ");
+    json_shape(shapes[i]);
+  }
+  putchar(']');
+}
+
 static void json_values(const char *key, const tn_model_value *values, size_t count) {
   printf(", \"%s\": [", key);
   for (size_t i = 0; i < count; i++) {
-    tn_shape shape = values[i].shape;
     json_field(i ? ",\n      {" : "\n      {", "name", values[i].name);
     json_field(", ", "tensor", values[i].tensor);
     printf(", \"dtype\": ");
     json_dtype(values[i].dtype);
-    printf(shape.rank < 0 ? ", \"shape\": null" : ", \"shape\": [");
-    for (int axis = 0; axis < shape.rank; axis++)
-      printf(shape.dims[axis] < 0 ? "%snull" : "%s%lld", axis ? ", " : "", (long long)shape.dims[axis]);
-    printf(shape.rank < 0 ? "}" : "]}");
+    printf(", \"shape\": ");
+    json_shape(values[i].shape);
+    putchar('}');
   }
   putchar(']');
 }
@@ -122,6 +144,8 @@ static void json_sites(const char *key, const tn_model_info *info, bool of_missi
     json_field(", ", "prototype", site->prototype);
     json_dtypes("inputs", site->input_types, site->input_count);
     json_dtypes("outputs", site->output_types, site->output_count);
+    json_shapes("input_shapes", info->site_shapes[i].inputs, site->input_count);
+    json_shapes("output_shapes", info->site_shapes[i].outputs, site->output_count);
     json_field(", ", "binding", site->binding);
     putchar('}');
     before = ",\n    {";

@@ -36,3 +36,27 @@ const char *tn_body_path(tn_scope *s, tn_arena *arena, const char *name, const c
   if (tn_is_raised(own_name)) return tn_arena_text(s, arena, name, (size_t)(own_name - name));
   return tn_arena_printf(s, arena, "%s%s%s%s", name, *name ? "/" : "", label, *label ? "/" : "");
 }
+
+bool tn_path_ends_with(const char *path, const char *ending, size_t length) {
+  size_t whole = strlen(path);
+  if (!length || whole < length || memcmp(path + whole - length, ending, length) != 0) return false;
+  return whole == length || path[whole - length - 1] == '/';
+}
+
+enum { MOST_PATHS_LISTED = 12 };
+
+bool tn_ending_offer(tn_ending *ending, const char *path) {
+  if (!tn_path_ends_with(path, ending->name, ending->length)) return false;
+  if (ending->count == 1 && !strcmp(tn_text_string(&ending->paths), path)) return true;
+  if (ending->count++ < MOST_PATHS_LISTED)
+    tn_text_printf(&ending->paths, "%s%s", ending->count > 1 ? "', '" : "", path);
+  return true;
+}
+
+tn_status tn_ending_require_unique(tn_scope *s, tn_ending *ending) {
+  TN_TRY(tn_text_status(s, &ending->paths));
+  if (ending->count < 2) return TN_OK;
+  return tn_fail(s, TN_INVALID_ARGUMENT, "'%.*s' ends %zu names; give more of the one that is meant: '%s'%s",
+                 (int)ending->length, ending->name, ending->count, tn_text_string(&ending->paths),
+                 ending->count > MOST_PATHS_LISTED ? ", ..." : "");
+}

@@ -2,6 +2,7 @@
 #ifndef TENON_EXECUTOR_OP_LABEL_H
 #define TENON_EXECUTOR_OP_LABEL_H
 
+#include "executor/base/text.h"
 #include "executor/op/registry.h"
 
 /* What tells one body of an op from its others, by the op's declarations:
@@ -19,5 +20,22 @@ bool tn_is_raised(const char *name);
 /* What goes before the names in a body of the node `name`: "name/label/", or "name/" if the label is NULL or empty. In
  * `arena`; NULL on failure. */
 const char *tn_body_path(tn_scope *s, tn_arena *arena, const char *name, const char *label);
+
+/* Whether the first `length` bytes of `ending` are the last parts of `path`, or all of it. */
+bool tn_path_ends_with(const char *path, const char *ending, size_t length);
+
+/* Finds the one path that ends with a name. Start with {name, strlen(name), .paths.context = context}. */
+typedef struct tn_ending {
+  const char *name;
+  size_t length;
+  size_t count;
+  tn_text paths; /* the path, while there is one; the caller frees it */
+} tn_ending;
+
+/* Whether `path` ends so. */
+bool tn_ending_offer(tn_ending *ending, const char *path);
+
+/* Fails, listing them, if several do. */
+tn_status tn_ending_require_unique(tn_scope *s, tn_ending *ending);
 
 #endif

@@ -48,14 +48,17 @@ tn_flow_op tn_source_flow_op(const tn_source_node *node) {
   return strcmp(node->op_type, "_SwitchN") ? TN_FLOW_NONE : TN_FLOW_SWITCH;
 }
 
+bool tn_source_is_host(const tn_source_node *node) {
+  return tn_source_is_py_func(node) || tn_source_is(node, TN_HOST_OP) || tn_source_is(node, "HostKernel") ||
+         tn_source_attr(node, TN_ATTR_PROTOTYPE);
+}
+
 tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, const tn_source_node *node,
                             const tn_op **op) {
   if (op) *op = NULL;
   if (!node->proto) return TN_NODE_ARGUMENT;
   if (node->onnx && node->onnx->row) return TN_NODE_TRANSLATED;
-  if (tn_source_is_py_func(node) || tn_source_is(node, TN_HOST_OP) || tn_source_is(node, "HostKernel") ||
-      tn_source_attr(node, TN_ATTR_PROTOTYPE))
-    return TN_NODE_HOST;
+  if (tn_source_is_host(node)) return TN_NODE_HOST;
   if (tn_source_is(node, "VarHandleOp") || tn_source_is(node, "VariableV2") || tn_source_is(node, "Variable"))
     return TN_NODE_VARIABLE;
   if (tn_source_resource_twin(node)) return TN_NODE_REFERENCE;

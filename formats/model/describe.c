@@ -43,6 +43,7 @@ typedef struct description {
   TN_VECTOR(tn_model_op) ops;
   tn_table op_types;
   TN_VECTOR(tn_model_site) sites;
+  TN_VECTOR(tn_model_site_shapes) shapes;
   TN_VECTOR(tn_model_value) values; /* of a model with no signature: the inputs, then the outputs */
   tn_model_entry entry;
 } description;
@@ -52,6 +53,7 @@ static void free_description(void *user) {
   tn_free(d->context, d->ops.items);
   tn_table_free(d->context, &d->op_types);
   tn_free(d->context, d->sites.items);
+  tn_free(d->context, d->shapes.items);
   tn_free(d->context, d->values.items);
   tn_arena_free(d->context, &d->arena);
   tn_free(d->context, d);
@@ -77,6 +79,9 @@ static tn_status describe_node(const tn_visit *visit, void *user) {
     tn_model_site site;
     TN_TRY(tn_describe_site(visit, &d->arena, &site));
     TN_TRY(TN_PUSH(s, &d->sites, site));
+    tn_model_site_shapes shapes;
+    TN_TRY(tn_note_site_shapes(visit, &d->arena, &site, &shapes));
+    TN_TRY(TN_PUSH(s, &d->shapes, shapes));
   }
   if (visit->is_repeat || visit->kind == TN_NODE_ARGUMENT) return TN_OK;
   d->info.node_count++;
@@ -84,13 +89,18 @@ static tn_status describe_node(const tn_visit *visit, void *user) {
   return count_op(s, d, node->op_type);
 }
 
-static tn_status describe_value(const tn_reading *reading, description *d, tn_tap tap) {
-  const tn_source_node *node = &reading->sheet->nodes[tap.node];
-  tn_model_value value = {tap.name, tap.name, tn_source_output_type(reading, tap.node, tap.output), TN_ANY_SHAPE};
-  TN_TRY(tn_source_shape(reading->s, reading->source, node, &d->arena, &value.shape));
+tn_status tn_noted_shape(const tn_reading *reading, uint32_t number, uint32_t output, tn_arena *arena,
+                         tn_shape *shape) {
+  const tn_source_node *node = &reading->sheet->nodes[number];
+  TN_TRY(tn_source_shape(reading->s, reading->source, node, arena, shape));
   const TnPb__AttrValue *shapes = TN_SOURCE_ATTR(node, "_output_shapes", LIST);
-  if (value.shape.rank < 0 && shapes && tap.output < shapes->list->n_shape)
-    TN_TRY(tn_shape_from_proto(reading->s, &d->arena, shapes->list->shape[tap.output], &value.shape));
+  if (shape->rank >= 0 || !shapes || output >= shapes->list->n_shape) return TN_OK;
+  return tn_shape_from_proto(reading->s, arena, shapes->list->shape[output], shape);
+}
+
+static tn_status describe_value(const tn_reading *reading, description *d, tn_tap tap) {
+  tn_model_value value = {tap.name, tap.name, tn_source_output_type(reading, tap.node, tap.output), TN_ANY_SHAPE};
+  TN_TRY(tn_noted_shape(reading, tap.node, tap.output, &d->arena, &value.shape));
   return TN_PUSH(reading->s, &d->values, value);
 }
 
@@ -118,6 +128,7 @@ static int compare_ops(const void *a, const void *b) {
 static tn_status fill_description(tn_scope *s, tn_model *model, description *d) {
   TN_TRY(survey_described(s, model, describe_node, d));
   TN_TRY(tn_group_sites(s, d->sites.items, d->sites.count, NULL));
+  TN_TRY(tn_refine_sites(s, model, &d->arena, d->sites.items, d->shapes.items, d->sites.count));
   if (!model->signatures.count) TN_TRY(describe_ends(s, model, d));
   if (d->ops.count) qsort(d->ops.items, d->ops.count, sizeof *d->ops.items, compare_ops);
   d->info.format = model->format;
@@ -127,6 +138,7 @@ static tn_status fill_description(tn_scope *s, tn_model *model, description *d) 
   d->info.ops = d->ops.items;
   d->info.site_count = d->sites.count;
   d->info.sites = d->sites.items;
+  d->info.site_shapes = d->shapes.items;
   return TN_OK;
 }
 

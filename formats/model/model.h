@@ -2,6 +2,7 @@
 #ifndef TENON_FORMATS_MODEL_MODEL_H
 #define TENON_FORMATS_MODEL_MODEL_H
 
+#include "executor/op/label.h"
 #include "formats/model/source.h"
 #include "formats/tensorflow/saved_model.pb-c.h"
 #include <tenon/model.h>
@@ -19,6 +20,7 @@ typedef struct tn_binding {
   const char *target;
   const tn_host *host;
   const struct tn_binding *older;
+  bool is_ending; /* it takes the host nodes whose paths end with the target; "" takes none, and reaches everywhere */
 } tn_binding;
 
 typedef struct tn_model_variable {
@@ -168,6 +170,9 @@ typedef tn_status (*tn_visitor)(const tn_visit *visit, void *user);
 tn_status tn_survey(const tn_reading *graph, const tn_binding *bindings, const tn_order *order, tn_visitor visitor,
                     void *user);
 
+/* Offers the path of each of the nodes, and of those that they call. A NULL `order` is the whole graph. */
+tn_status tn_offer_paths(tn_scope *s, tn_model *model, const tn_order *order, tn_ending *ending);
+
 /* A visitor that ends the survey at a host node or a missing op. */
 tn_status tn_stop_at_site(const tn_visit *visit, void *user);
 
@@ -176,6 +181,26 @@ tn_status tn_describe_site(const tn_visit *visit, tn_arena *arena, tn_model_site
 
 /* The binding of a site that has all else, in `arena`: "" if none is known to be right; NULL on failure. */
 const char *tn_suggest_binding(const tn_visit *visit, tn_arena *arena, const tn_model_site *site);
+
+/* Fills a table, by which the number of the site with a name is then found; or TN_NO_NODE. */
+tn_status tn_index_sites(tn_scope *s, const tn_model_site *sites, size_t count, tn_table *names);
+uint32_t tn_find_site(const tn_model_site *sites, const tn_table *names, const char *name);
+
+/* The shape that the file declares or notes for an output, in `arena`. */
+tn_status tn_noted_shape(const tn_reading *reading, uint32_t node, uint32_t output, tn_arena *arena, tn_shape *shape);
+
+/* The shapes that the file notes for a site's inputs and outputs, in `arena`. */
+tn_status tn_note_site_shapes(const tn_visit *visit, tn_arena *arena, const tn_model_site *site,
+                              tn_model_site_shapes *shapes);
+
+/* Adds to those what follows from the model's inputs. Then gives the binding of each host node those extents, and the
+ * shortest name that is enough. */
+tn_status tn_refine_sites(tn_scope *s, tn_model *model, tn_arena *arena, tn_model_site *sites,
+                          tn_model_site_shapes *shapes, size_t count);
+
+/* A host node's binding by that target, for a function of whole arrays where their extents are known; in `arena`. */
+const char *tn_suggest_host_binding(tn_scope *s, tn_arena *arena, const char *target, const tn_model_site *site,
+                                    const tn_model_site_shapes *shapes);
 
 /* The name by which a missing op's output is read, with ":INDEX" unless that is 0; "" if it is read by its number; NULL
  * on failure. */
@@ -186,7 +211,8 @@ const char *tn_output_label(const tn_visit *visit, tn_arena *arena, size_t outpu
 tn_status tn_group_sites(tn_scope *s, tn_model_site *sites, size_t count, size_t *node_counts);
 
 /* Fails with TN_FAILED_PRECONDITION if any of the nodes needs a binding, listing them all. */
-tn_status tn_refuse_unbound(const tn_reading *graph, const tn_binding *bindings, const tn_order *order);
+tn_status tn_refuse_unbound(const tn_reading *graph, tn_model *model, const tn_binding *bindings,
+                            const tn_order *order);
 
 /* A graph, which the caller owns, of the nodes that a walk of the cut gave. */
 tn_graph *tn_import(tn_scope *s, tn_model *model, const tn_binding *bindings, const tn_cut *cut, const tn_order *order);

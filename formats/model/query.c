@@ -7,11 +7,14 @@
 
 enum { MOST_NAMES_LISTED = 24 };
 
+typedef enum role { INPUT, OUTPUT, TARGET, ROLE_COUNT } role;
+
 typedef struct request {
   tn_scope *s;
   tn_model *model;
   const tn_model_entry *signature; /* NULL if there is none */
   tn_reading reading;
+  const char **paths[ROLE_COUNT]; /* for each name of the query, what it means in the graph; NULL for a key */
 } request;
 
 static void append_listed(tn_text *text, size_t *count, const char *name) {
@@ -66,8 +69,6 @@ tn_status tn_model_ends(tn_scope *s, tn_model *model, tn_arena *arena, tn_taps *
   return tn_flow_drop_inner_ends(&reading, ends);
 }
 
-typedef enum role { INPUT, OUTPUT, TARGET } role;
-
 static const tn_model_value *values_for(const request *r, role role, size_t *count) {
   *count = 0;
   if (r->signature && role != TARGET) *count = role == INPUT ? r->signature->input_count : r->signature->output_count;
@@ -113,18 +114,22 @@ static tn_status tap_value(const request *r, const tn_model_value *value, tn_tap
                  value->name, r->signature->key, value->tensor);
 }
 
-static tn_status tap_name(const request *r, role role, const char *name, tn_tap *tap) {
-  if (!name) return tn_fail_null(r->s, "a name in the query");
+static const tn_model_value *find_key(const request *r, role role, const char *name) {
   size_t count;
   const tn_model_value *values = values_for(r, role, &count);
   for (size_t i = 0; i < count; i++)
-    if (!strcmp(values[i].name, name)) return tap_value(r, &values[i], tap);
+    if (!strcmp(values[i].name, name)) return &values[i];
+  return NULL;
+}
+
+static tn_status tap_name(const request *r, role role, const char *name, const char *path, tn_tap *tap) {
+  if (!name) return tn_fail_null(r->s, "a name in the query");
+  if (!path) return tap_value(r, find_key(r, role, name), tap);
   *tap = (tn_tap){.name = name};
-  tap->node = tn_sheet_find_tensor(r->reading.sheet, name + (role == TARGET && *name == '^'), &tap->output);
+  tap->node = tn_sheet_find_tensor(r->reading.sheet, path, &tap->output);
   /* An input of the signature can be fetched by its key too. */
-  values = values_for(r, role == OUTPUT ? INPUT : TARGET, &count);
-  for (size_t i = 0; tap->node == TN_NO_NODE && i < count; i++)
-    if (!strcmp(values[i].name, name)) return tap_value(r, &values[i], tap);
+  if (tap->node == TN_NO_NODE && role == OUTPUT && find_key(r, INPUT, name))
+    return tap_value(r, find_key(r, INPUT, name), tap);
   if (tap->node == TN_NO_NODE) return refuse_name(r, role, name);
 
   const tn_source_node *node = &r->reading.sheet->nodes[tap->node];
@@ -138,7 +143,8 @@ static tn_status tap_name(const request *r, role role, const char *name, tn_tap 
 static tn_status tap_names(const request *r, role role, tn_names names, tn_taps *taps) {
   if (names.count && !names.items) return tn_fail_null(r->s, "a list of names in the query");
   TN_TRY(TN_MAKE_ROOM(r->s, taps, names.count));
-  for (size_t i = 0; i < names.count; i++) TN_TRY(tap_name(r, role, names.items[i], &taps->items[taps->count++]));
+  for (size_t i = 0; i < names.count; i++)
+    TN_TRY(tap_name(r, role, names.items[i], r->paths[role][i], &taps->items[taps->count++]));
   return TN_OK;
 }
 
@@ -212,17 +218,9 @@ static const tn_tap *earlier_feed(const tn_cut *cut, size_t count, tn_tap feed) 
   return found == TN_NO_NODE ? NULL : &cut->feeds.items[found];
 }
 
-static bool is_input_key(const request *r, const char *name) {
-  size_t count;
-  const tn_model_value *keys = values_for(r, INPUT, &count);
-  for (size_t i = 0; i < count; i++)
-    if (!strcmp(keys[i].name, name)) return true;
-  return false;
-}
-
 /* Whoever fills in a signature gives every key, also two that name one tensor. As in TensorFlow, the last counts. */
 static tn_status check_fed_twice(const request *r, const char *first, const char *second) {
-  if (!strcmp(first, second) || !is_input_key(r, first) || !is_input_key(r, second))
+  if (!strcmp(first, second) || !find_key(r, INPUT, first) || !find_key(r, INPUT, second))
     return tn_fail(r->s, TN_INVALID_ARGUMENT, "one tensor is fed twice, as '%s' and as '%s'", first, second);
   tn_warn(r->s, "the keys '%s' and '%s' name one tensor, which takes the value of '%s'", first, second, second);
   return TN_OK;
@@ -257,19 +255,67 @@ static tn_status tap_inputs(const request *r, const tn_model_query *query, tn_cu
   return TN_OK;
 }
 
-static tn_status open_calls(request *r, tn_arena *arena, role role, tn_names names) {
-  size_t key_count;
-  const tn_model_value *keys = values_for(r, role, &key_count);
-  for (size_t i = 0; names.items && i < names.count; i++) {
-    size_t key = 0;
-    while (names.items[i] && key < key_count && strcmp(keys[key].name, names.items[i]) != 0) key++;
-    if (names.items[i] && key == key_count) TN_TRY(tn_open_calls_towards(&r->reading, arena, names.items[i]));
+/* A SavedModel has a copy of most nodes for each signature, so those of the chosen one come first. */
+static tn_status offer_nodes(const request *r, tn_ending *ending) {
+  tn_scope *s = r->s;
+  request whole = {s, r->model, r->signature, *TN_MODEL_READING(s, r->model), {0}};
+  tn_cut cut = {0};
+  tn_order order = {0};
+  tn_status status = tap_signature(&whole, OUTPUT, &cut.fetches);
+  if (status == TN_OK) status = tn_walk(&whole.reading, &cut, &order);
+  if (status == TN_OK) status = tn_offer_paths(s, r->model, &order, ending);
+  tn_cut_free(s->context, &cut);
+  tn_free(s->context, order.items);
+  return status == TN_OK && !ending->count ? tn_offer_paths(s, r->model, NULL, ending) : status;
+}
+
+/* Puts for `*path` the one tensor or node whose name ends with it, if there is one. */
+static tn_status complete_path(const request *r, tn_arena *arena, const char **path) {
+  tn_scope *s = r->s;
+  const tn_sheet *graph = &r->model->source.graph;
+  tn_ending ending = {*path, strlen(*path), .paths.context = s->context};
+  for (size_t i = 0; i < graph->tensor_names.count; i++) tn_ending_offer(&ending, graph->tensors[i].text);
+  tn_status status = TN_OK;
+  if (!ending.count) {
+    uint32_t output;
+    tn_split_index(*path, &ending.length, &output);
+    status = offer_nodes(r, &ending);
   }
+  /* What is wrong with other parts of the file is of no use to one who has mistyped a name. */
+  if (status != TN_OK && status != TN_OUT_OF_MEMORY && !ending.count) status = TN_OK;
+  if (status == TN_OK) status = tn_ending_require_unique(s, &ending);
+  if (status == TN_OK && ending.count)
+    *path = tn_arena_printf(s, arena, "%s%s", tn_text_string(&ending.paths), *path + ending.length);
+  tn_text_free(&ending.paths);
+  return *path ? status : tn_failure(s);
+}
+
+/* Finds what a name means, and opens the calls that lead there. */
+static tn_status open_name(request *r, tn_arena *arena, role role, const char *name, const char **path) {
+  if (!name || find_key(r, role, name)) return TN_OK;
+  *path = name + (role == TARGET && *name == '^');
+  tn_sheet *unopened = r->reading.sheet;
+  uint32_t output;
+  TN_TRY(tn_open_calls_towards(&r->reading, arena, *path));
+  if (tn_sheet_find_tensor(r->reading.sheet, *path, &output) != TN_NO_NODE) return TN_OK;
+  if (role == OUTPUT && find_key(r, INPUT, name)) return TN_OK;
+  const char *given = *path;
+  TN_TRY(complete_path(r, arena, path));
+  if (*path == given) return TN_OK;
+  r->reading.sheet = unopened;
+  return tn_open_calls_towards(&r->reading, arena, *path);
+}
+
+static tn_status open_calls(request *r, tn_arena *arena, role role, tn_names names) {
+  if (!names.count || !names.items) return TN_OK;
+  r->paths[role] = tn_arena_zeroed(r->s, arena, names.count, sizeof *r->paths[role]);
+  if (!r->paths[role]) return tn_failure(r->s);
+  for (size_t i = 0; i < names.count; i++) TN_TRY(open_name(r, arena, role, names.items[i], &r->paths[role][i]));
   return TN_OK;
 }
 
 tn_status tn_model_cut(tn_scope *s, tn_model *model, const tn_model_query *query, tn_arena *arena, tn_cut *cut) {
-  request r = {s, model, NULL, {s, &model->source, &model->source.graph}};
+  request r = {s, model, .reading = {s, &model->source, &model->source.graph}};
   TN_TRY(choose_signature(&r, query));
   cut->name = r.signature ? r.signature->key : model->source.graph.name;
   TN_TRY(open_calls(&r, arena, INPUT, query->inputs));
@@ -324,7 +370,7 @@ static tn_status require_bindings(const tn_reading *reading, tn_model *model, co
   for (size_t i = 0; i < count; i++) runs[order->items[i]] = true;
   for (size_t i = 0; i < blocked->count; i++)
     TN_TRY(add_step_if_needed(reading, model, &blocked->items[i], runs, order));
-  TN_TRY(tn_refuse_unbound(reading, bindings, order));
+  TN_TRY(tn_refuse_unbound(reading, model, bindings, order));
   order->count = count;
   return TN_OK;
 }

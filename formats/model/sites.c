@@ -28,6 +28,19 @@ tn_status tn_describe_site(const tn_visit *visit, tn_arena *arena, tn_model_site
   return site->binding ? TN_OK : tn_failure(s);
 }
 
+tn_status tn_index_sites(tn_scope *s, const tn_model_site *sites, size_t count, tn_table *names) {
+  for (uint32_t i = 0; i < count; i++) TN_TRY(tn_table_add(s, names, tn_hash_text(sites[i].name), i));
+  return TN_OK;
+}
+
+uint32_t tn_find_site(const tn_model_site *sites, const tn_table *names, const char *name) {
+  uint64_t hash = tn_hash_text(name);
+  uint32_t index;
+  for (size_t cursor = 0; tn_table_next(names, hash, &cursor, &index);)
+    if (!strcmp(sites[index].name, name)) return index;
+  return TN_NO_NODE;
+}
+
 /* The first site of a missing op, which `number` becomes if there is none; or NULL. */
 static tn_model_site *first_of_type(tn_scope *s, tn_table *types, tn_model_site *sites, size_t number) {
   uint64_t hash = tn_hash_text(sites[number].op_type);
@@ -130,11 +143,32 @@ static void append_site(tn_text *text, const tn_model_site *site, const char *co
   if (*site->binding) append_shell_word(text, site->binding);
 }
 
-tn_status tn_refuse_unbound(const tn_reading *graph, const tn_binding *bindings, const tn_order *order) {
+/* The description knows the other nodes and the shapes. Where the rest of the file allows none, the plain binding does.
+ */
+static tn_status take_described_bindings(tn_scope *s, tn_model *model, unbound_list *list) {
+  bool has_hosts = false;
+  for (size_t i = 0; i < list->sites.count; i++) has_hosts |= !list->sites.items[i].is_missing_op;
+  if (!has_hosts) return TN_OK;
+  const tn_model_info *info = tn_model_describe(s, model);
+  if (!info) return tn_error_code(s) == TN_OUT_OF_MEMORY ? TN_OUT_OF_MEMORY : TN_OK;
+  tn_table names = {0};
+  tn_status status = tn_index_sites(s, info->sites, info->site_count, &names);
+  for (size_t i = 0; status == TN_OK && i < list->sites.count; i++) {
+    tn_model_site *site = &list->sites.items[i];
+    uint32_t number = tn_find_site(info->sites, &names, site->name);
+    if (number != TN_NO_NODE && !site->is_missing_op) site->binding = info->sites[number].binding;
+  }
+  tn_table_free(s->context, &names);
+  return status;
+}
+
+tn_status tn_refuse_unbound(const tn_reading *graph, tn_model *model, const tn_binding *bindings,
+                            const tn_order *order) {
   tn_scope *s = graph->s;
   unbound_list list = {0};
   tn_text text = {.context = s->context};
   tn_status status = tn_survey(graph, bindings, order, note_unbound, &list);
+  if (status == TN_OK) status = take_described_bindings(s, model, &list);
   size_t *node_counts = NULL;
   if (status == TN_OK && list.sites.count) {
     node_counts = tn_arena_zeroed(s, &list.arena, list.sites.count, sizeof *node_counts);

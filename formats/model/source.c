@@ -47,8 +47,7 @@ uint32_t tn_sheet_find(const tn_sheet *sheet, const char *name, size_t length) {
   return find_among(sheet, name, length, false);
 }
 
-/* Cuts a final ":NUMBER" off `*length`. */
-static bool split_index(const char *text, size_t *length, uint32_t *index) {
+bool tn_split_index(const char *text, size_t *length, uint32_t *index) {
   size_t first = *length;
   while (first > 0 && text[first - 1] >= '0' && text[first - 1] <= '9') first--;
   *index = 0;
@@ -73,7 +72,7 @@ uint32_t tn_sheet_find_tensor(const tn_sheet *sheet, const char *name, uint32_t 
     return named->node;
   }
   size_t length = strlen(name);
-  split_index(name, &length, output);
+  tn_split_index(name, &length, output);
   return tn_sheet_find(sheet, name, length);
 }
 
@@ -81,7 +80,7 @@ static tn_status resolve(tn_scope *s, tn_arena *arena, tn_sheet *sheet, tn_link 
   const char *text = link->text + (link->text[0] == '^');
   link->is_control |= text != link->text;
   size_t length = strlen(text);
-  bool has_index = !link->is_control && split_index(text, &length, &link->index);
+  bool has_index = !link->is_control && tn_split_index(text, &length, &link->index);
   const char *colon = sheet->signature && has_index ? memrchr(text, ':', length) : NULL;
   if (colon) {
     link->arg = tn_arena_text(s, arena, colon + 1, (size_t)(text + length - colon - 1));

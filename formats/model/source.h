@@ -111,6 +111,9 @@ uint32_t tn_sheet_find(const tn_sheet *sheet, const char *name, size_t length);
 /* The same for "node", "node:1" or the name of an ONNX tensor, in the graph itself. */
 uint32_t tn_sheet_find_tensor(const tn_sheet *sheet, const char *name, uint32_t *output);
 
+/* Cuts a final ":NUMBER" off `*length`, if there is one. */
+bool tn_split_index(const char *text, size_t *length, uint32_t *index);
+
 /* The ONNX tensor of that name, or NULL. */
 const tn_link *tn_sheet_named_tensor(const tn_sheet *sheet, const char *name);
 
@@ -155,6 +158,7 @@ tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, 
                             const tn_op **op);
 
 bool tn_source_is_py_func(const tn_source_node *node);
+bool tn_source_is_host(const tn_source_node *node);
 bool tn_source_is_placeholder(const tn_source_node *node);
 
 typedef enum tn_flow_op {

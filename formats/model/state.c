@@ -87,7 +87,7 @@ static tn_status run_step(tn_scope *s, tn_model *model, tn_tap *step, bool *is_b
   tn_cut cut = {.name = "init", .targets = {step, 1, 1}};
   tn_order order = {0};
   tn_status status = tn_walk(TN_MODEL_READING(s, model), &cut, &order);
-  if (status == TN_OK) status = tn_refuse_unbound(TN_MODEL_READING(s, model), bindings, &order);
+  if (status == TN_OK) status = tn_refuse_unbound(TN_MODEL_READING(s, model), model, bindings, &order);
   tn_graph *graph = status == TN_OK ? tn_import(s, model, bindings, &cut, &order) : NULL;
   tn_free(s->context, order.items);
   /* A step that cannot even be imported is left to the graphs that need it, as one that is unbound is. */

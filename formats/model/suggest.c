@@ -1,6 +1,7 @@
-/* The binding that is suggested for a node: a function of single elements, which Tenon would batch. A file tells little
- * of a missing op, so that gets one only where nothing speaks against it. */
+/* The binding that is suggested for a node: a function of one position, which Tenon would batch. A file tells little
+ * of a missing op, so that gets one of single elements, and only where nothing speaks against it. */
 #include "formats/onnx/onnx.h"
+#include <stdio.h>
 #include <string.h>
 #include <tenon/host.h>
 
@@ -39,8 +40,57 @@ const char *tn_output_label(const tn_visit *visit, tn_arena *arena, size_t outpu
   return tn_arena_text(s, arena, name.bytes, name.length);
 }
 
+static int leading_unknowns(tn_shape shape) {
+  int count = 0;
+  while (count < shape.rank && shape.dims[count] < 0) count++;
+  return count;
+}
+
+/* The leading dimensions that are unknown in an input, and in every output whose rank is known, are a batch. */
+static int batch_rank(const tn_model_site *site, const tn_model_site_shapes *shapes) {
+  int rank = 0;
+  for (size_t i = 0; i < site->input_count; i++) rank = TN_MAX(rank, leading_unknowns(shapes->inputs[i]));
+  for (size_t i = 0; i < site->output_count; i++)
+    if (shapes->outputs[i].rank >= 0) rank = TN_MIN(rank, leading_unknowns(shapes->outputs[i]));
+  return rank;
+}
+
+/* The shape of one position. Strings are taken one at a time. */
+static tn_shape extents_of(tn_dtype dtype, tn_shape shape, int batch) {
+  int skipped = TN_MIN(batch, leading_unknowns(shape));
+  if (dtype == TN_STRING || shape.rank <= skipped) return TN_SCALAR;
+  return (tn_shape){shape.rank - skipped, shape.dims + skipped};
+}
+
+/* Returns whether it has extents. One that is unknown gets a parameter of its own. */
+static bool append_input(tn_text *text, size_t number, tn_dtype dtype, tn_shape extents) {
+  for (int axis = 0; axis < extents.rank; axis++)
+    if (extents.dims[axis] < 0) tn_text_printf(text, "size_t n%zu_%d, ", number, axis);
+  tn_text_printf(text, "%s%sx%zu", extents.rank ? "const " : "", c_type(dtype), number);
+  for (int axis = 0; axis < extents.rank; axis++) {
+    if (extents.dims[axis] < 0)
+      tn_text_printf(text, "[n%zu_%d]", number, axis);
+    else
+      tn_text_printf(text, "[%lld]", (long long)extents.dims[axis]);
+  }
+  return extents.rank > 0;
+}
+
+static void append_output(tn_text *text, const char *name, size_t number, tn_dtype dtype, tn_shape extents) {
+  if (dtype == TN_STRING)
+    tn_text_printf(text, "char %s[n%zu <= 4096], size_t &n%zu", name, number, number);
+  else
+    tn_text_printf(text, "%s%s%s", c_type(dtype), extents.rank ? "" : "&", name);
+  for (int axis = 0; axis < extents.rank; axis++) {
+    if (extents.dims[axis] < 0)
+      tn_text_printf(text, "[EXTENT]");
+    else
+      tn_text_printf(text, "[%lld]", (long long)extents.dims[axis]);
+  }
+}
+
 /* All the attributes of a custom node are its own, so those of one value become parameters. */
-static void append_attributes(const tn_onnx_node *node, const char **separator, tn_text *text) {
+static void append_attributes(const tn_onnx_node *node, tn_text *list) {
   static const char *const types[] = {[TN_ATTR_INT] = "int64_t ",
                                       [TN_ATTR_FLOAT] = "float ",
                                       [TN_ATTR_STRING] = "const char *",
@@ -48,37 +98,44 @@ static void append_attributes(const tn_onnx_node *node, const char **separator, 
   for (size_t i = 0; i < node->attrs.count; i++) {
     const tn_attr *attr = &node->attrs.items[i];
     if (attr->is_list || !types[attr->kind]) continue;
-    tn_text_printf(text, "%s%s%s = @%s", *separator, types[attr->kind], attr->name, attr->name);
-    *separator = ", ";
+    tn_text_printf(list, "%s%s%s = @%s", list->length ? ", " : "", types[attr->kind], attr->name, attr->name);
   }
 }
 
-static tn_status append_prototype(const tn_visit *visit, tn_arena *arena, const tn_model_site *site, tn_text *text) {
-  tn_scope *s = visit->reading.s;
-  const char *first = site->is_missing_op ? tn_output_label(visit, arena, 0) : "";
-  if (!first) return tn_failure(s);
-  bool returns = site->output_count == 1 && !*first;
-  tn_text_printf(text, "%sFUNCTION(", returns ? c_type(site->output_types[0]) : "void ");
-  const char *separator = "";
-  for (size_t i = 0; i < site->input_count; i++, separator = ", ")
-    tn_text_printf(text, "%s%sx%zu", separator, c_type(site->input_types[i]), i);
-  const tn_onnx_node *onnx = visit->reading.sheet->nodes[visit->node].onnx;
-  if (onnx) append_attributes(onnx, &separator, text);
-  for (size_t i = 0; !returns && i < site->output_count; i++, separator = ", ") {
-    const char *name = *first ? tn_output_label(visit, arena, i) : tn_arena_printf(s, arena, "y%zu", i);
-    if (!name) return tn_failure(s);
-    if (site->output_types[i] == TN_STRING)
-      tn_text_printf(text, "%schar %s[n%zu <= 4096], size_t &n%zu", separator, name, i, i);
-    else
-      tn_text_printf(text, "%s%s&%s", separator, c_type(site->output_types[i]), name);
+/* `onnx` may be NULL; `labels` names the outputs, unless it is NULL; `shapes` is NULL for a function of single
+ * elements. */
+static tn_status append_prototype(tn_scope *s, const tn_model_site *site, const tn_onnx_node *onnx,
+                                  const char *const *labels, const tn_model_site_shapes *shapes, tn_text *text) {
+  static const int64_t unknown = -1;
+  int batch = shapes ? batch_rank(site, shapes) : 0;
+  tn_text list = {.context = s->context};
+  bool takes_arrays = false, returns = false;
+  for (size_t i = 0; i < site->input_count; i++) {
+    tn_dtype dtype = site->input_types[i];
+    tn_text_printf(&list, "%s", i ? ", " : "");
+    takes_arrays |= append_input(&list, i, dtype, shapes ? extents_of(dtype, shapes->inputs[i], batch) : TN_SCALAR);
   }
-  tn_text_printf(text, "%s)", *separator ? "" : "void");
-  return tn_text_status(s, text);
+  if (onnx) append_attributes(onnx, &list);
+  for (size_t i = 0; i < site->output_count; i++) {
+    tn_shape shape = shapes ? shapes->outputs[i] : TN_SCALAR;
+    tn_shape extents = extents_of(site->output_types[i], shape, batch);
+    if (shape.rank < 0 && takes_arrays && site->output_types[i] != TN_STRING) extents = (tn_shape){1, &unknown};
+    returns = site->output_count == 1 && !labels && !extents.rank;
+    if (returns) break;
+    char name[32];
+    snprintf(name, sizeof name, "y%zu", i);
+    tn_text_printf(&list, "%s", list.length ? ", " : "");
+    append_output(&list, labels ? labels[i] : name, i, site->output_types[i], extents);
+  }
+  tn_text_printf(text, "%sFUNCTION(%s)", returns ? c_type(site->output_types[0]) : "void ",
+                 list.length ? tn_text_string(&list) : "void");
+  tn_status status = tn_text_status(s, &list);
+  tn_text_free(&list);
+  return status == TN_OK ? tn_text_status(s, text) : status;
 }
 
 /* The rank that the exporter noted for an output; -1 if it noted none. */
 static int noted_rank(const tn_source_node *node, size_t output) {
-  if (node->onnx) return output < node->onnx->output_count ? node->onnx->outputs[output].shape.rank : -1;
   const TnPb__AttrValue *shapes = TN_SOURCE_ATTR(node, "_output_shapes", LIST);
   if (!shapes || output >= shapes->list->n_shape || shapes->list->shape[output]->unknown_rank) return -1;
   return (int)shapes->list->shape[output]->n_dim;
@@ -122,18 +179,34 @@ static tn_status try_parsing(tn_scope *s, const char *prototype, bool *parses) {
   return lacks_memory ? tn_fail(s, TN_OUT_OF_MEMORY, "out of memory") : TN_OK;
 }
 
-const char *tn_suggest_binding(const tn_visit *visit, tn_arena *arena, const tn_model_site *site) {
-  tn_scope *s = visit->reading.s;
-  bool is_right = !site->is_missing_op || may_be_function(&visit->reading, &visit->reading.sheet->nodes[visit->node]);
-  if (!is_right) return "";
-  const char *target = *site->token ? site->token : site->name;
-  if (site->is_missing_op) target = site->op_type;
+const char *tn_suggest_host_binding(tn_scope *s, tn_arena *arena, const char *target, const tn_model_site *site,
+                                    const tn_model_site_shapes *shapes) {
   if (*site->prototype) return tn_arena_printf(s, arena, "%s=LIBRARY:%s", target, site->prototype);
   tn_text prototype = {.context = s->context};
-  tn_status status = append_prototype(visit, arena, site, &prototype);
-  if (status == TN_OK && site->is_missing_op) status = try_parsing(s, prototype.bytes, &is_right);
+  tn_status status = append_prototype(s, site, NULL, NULL, shapes, &prototype);
+  const char *binding = status == TN_OK ? tn_arena_printf(s, arena, "%s=LIBRARY:%s", target, prototype.bytes) : NULL;
+  tn_text_free(&prototype);
+  return binding;
+}
+
+const char *tn_suggest_binding(const tn_visit *visit, tn_arena *arena, const tn_model_site *site) {
+  tn_scope *s = visit->reading.s;
+  if (!site->is_missing_op)
+    return tn_suggest_host_binding(s, arena, *site->token ? site->token : site->name, site, NULL);
+  const tn_source_node *node = &visit->reading.sheet->nodes[visit->node];
+  if (!may_be_function(&visit->reading, node)) return "";
+  const char **labels = tn_arena_allocate(s, arena, site->output_count, sizeof *labels);
+  if (!labels) return NULL;
+  for (size_t i = 0; i < site->output_count; i++)
+    if (!(labels[i] = tn_output_label(visit, arena, i))) return NULL;
+  tn_text prototype = {.context = s->context};
+  tn_status status =
+      append_prototype(s, site, node->onnx, site->output_count && *labels[0] ? labels : NULL, NULL, &prototype);
+  bool parses = false;
+  if (status == TN_OK) status = try_parsing(s, prototype.bytes, &parses);
   const char *binding = NULL;
-  if (status == TN_OK) binding = is_right ? tn_arena_printf(s, arena, "%s=LIBRARY:%s", target, prototype.bytes) : "";
+  if (status == TN_OK)
+    binding = parses ? tn_arena_printf(s, arena, "%s=LIBRARY:%s", site->op_type, prototype.bytes) : "";
   tn_text_free(&prototype);
   return binding;
 }

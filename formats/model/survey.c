@@ -1,11 +1,13 @@
 /* Bindings, and the visit of every node under the name that they know it by. */
-#include "executor/op/label.h"
 #include "formats/model/flow.h"
 #include <string.h>
 
 /* Higher is more specific; 0 is no match. */
-static int match_of(const char *target, const tn_source_node *node, const char *path) {
-  if (!strcmp(target, path)) return 5;
+static size_t match_of(const tn_binding *binding, const tn_source_node *node, const char *path) {
+  const char *target = binding->target;
+  if (binding->is_ending)
+    return tn_path_ends_with(path, target, strlen(target)) && tn_source_is_host(node) ? 4 + strlen(target) : 0;
+  if (!strcmp(target, path)) return SIZE_MAX;
   bool is_py_func = tn_source_is_py_func(node);
   if (is_py_func && tn_string_is(tn_source_string(node, "token"), target)) return 4;
   if (tn_string_is(tn_source_string(node, TN_ATTR_HOST_NAME), target)) return 3;
@@ -16,8 +18,8 @@ static int match_of(const char *target, const tn_source_node *node, const char *
 const tn_binding *tn_binding_for(const tn_binding *bindings, const tn_source_node *node, const char *path) {
   if (!bindings || !node->proto || tn_source_is_placeholder(node)) return NULL;
   const tn_binding *best = NULL;
-  for (int best_match = 0; bindings; bindings = bindings->older) {
-    int match = match_of(bindings->target, node, path);
+  for (size_t best_match = 0; bindings; bindings = bindings->older) {
+    size_t match = match_of(bindings, node, path);
     if (match <= best_match) continue;
     best = bindings;
     best_match = match;
@@ -25,9 +27,17 @@ const tn_binding *tn_binding_for(const tn_binding *bindings, const tn_source_nod
   return best;
 }
 
+static bool reaches_into(const tn_binding *binding, const char *prefix) {
+  const char *target = binding->target;
+  if (!binding->is_ending) return !strncmp(target, prefix, strlen(prefix));
+  for (const char *slash = target; (slash = strchr(slash, '/')); slash++)
+    if (tn_path_ends_with(prefix, target, (size_t)(slash + 1 - target))) return true;
+  return !*target;
+}
+
 bool tn_bindings_reach_into(const tn_binding *bindings, const char *prefix) {
   for (; bindings; bindings = bindings->older)
-    if (!strncmp(bindings->target, prefix, strlen(prefix))) return true;
+    if (reaches_into(bindings, prefix)) return true;
   return false;
 }
 
@@ -284,23 +294,52 @@ const char *tn_model_node_type(tn_scope *s, tn_model *model, const char *name) {
   return found.op_type;
 }
 
-/* Fills `renamed` if the target matches only as a name of release 0.1. */
-static tn_status require_match(tn_scope *s, tn_model *model, const char *target, tn_text *renamed) {
-  tn_order all = {0};
-  TN_TRY(TN_MAKE_ROOM(s, &all, model->source.graph.node_count));
-  for (uint32_t i = 0; i < model->source.graph.node_count; i++) all.items[all.count++] = i;
-  lookup found = {.name = target, .renamed = renamed};
-  tn_status status = tn_survey(TN_MODEL_READING(s, model), &(tn_binding){.target = target}, &all, stop_at_match, NULL);
-  if (status == TN_OK) status = look_up(s, model, &found);
-  if (status == TN_OK) status = found.op_type ? tn_text_status(s, renamed) : refuse_target(s, model, target, &all);
-  tn_free(s->context, all.items);
-  return status == TN_CANCELLED ? TN_OK : status; /* that is how the visitor stops at a match */
+static tn_status list_all(tn_scope *s, const tn_model *model, tn_order *all) {
+  TN_TRY(TN_MAKE_ROOM(s, all, model->source.graph.node_count));
+  for (uint32_t i = 0; i < model->source.graph.node_count; i++) all->items[all->count++] = i;
+  return TN_OK;
 }
 
-static tn_status add_binding(tn_scope *s, tn_model *model, const char *target, const tn_host *host) {
-  tn_binding binding = {tn_arena_text(s, &model->arena, target, strlen(target)), host, model->bindings};
+static tn_status offer_path(const tn_visit *visit, void *ending) {
+  tn_ending_offer(ending, visit->path);
+  return TN_OK;
+}
+
+tn_status tn_offer_paths(tn_scope *s, tn_model *model, const tn_order *order, tn_ending *ending) {
+  tn_order all = {0};
+  if (!order) TN_TRY(list_all(s, model, &all));
+  tn_binding guide = {.target = "", .is_ending = true};
+  tn_status status = tn_survey(TN_MODEL_READING(s, model), &guide, order ? order : &all, offer_path, ending);
+  tn_free(s->context, all.items);
+  return status;
+}
+
+/* Ends with TN_CANCELLED at the first way in which the target matches. `renamed` gets the name of the node, if that is
+ * not the target. */
+static tn_status find_match(tn_scope *s, tn_model *model, const tn_order *all, tn_binding *binding, tn_text *renamed) {
+  const char *target = binding->target;
+  TN_TRY(tn_survey(TN_MODEL_READING(s, model), binding, all, stop_at_match, NULL));
+  lookup found = {.name = target, .renamed = renamed};
+  TN_TRY(look_up(s, model, &found));
+  TN_TRY(tn_text_status(s, renamed));
+  if (found.op_type) return TN_CANCELLED;
+
+  binding->is_ending = true;
+  TN_TRY(tn_survey(TN_MODEL_READING(s, model), binding, all, stop_at_match, NULL));
+  binding->is_ending = false;
+  tn_ending ending = {target, strlen(target), .paths = *renamed};
+  tn_status status = tn_offer_paths(s, model, all, &ending);
+  if (status == TN_OK) status = tn_ending_require_unique(s, &ending);
+  *renamed = ending.paths;
+  TN_TRY(status);
+  return ending.count ? TN_CANCELLED : refuse_target(s, model, target, all);
+}
+
+static tn_status add_binding(tn_scope *s, tn_model *model, tn_binding binding) {
+  binding.target = tn_arena_text(s, &model->arena, binding.target, strlen(binding.target));
+  binding.older = model->bindings;
   const tn_binding *kept = binding.target ? tn_arena_copy(s, &model->arena, &binding, 1, sizeof binding) : NULL;
-  TN_TRY(kept ? tn_arena_hold(s, &model->arena, host) : tn_failure(s));
+  TN_TRY(kept ? tn_arena_hold(s, &model->arena, binding.host) : tn_failure(s));
   model->bindings = kept;
   return TN_OK;
 }
@@ -309,14 +348,20 @@ tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target, const 
   TN_TRY(tn_model_require(s, model));
   if (!target || !host) return tn_fail_null(s, target ? "the host" : "the target");
   if (!*target) return tn_fail(s, TN_INVALID_ARGUMENT, "the binding's target is empty");
+  tn_order all = {0};
+  TN_TRY(list_all(s, model, &all));
+  tn_binding binding = {.target = target, .host = host};
   tn_text renamed = {.context = s->context};
-  tn_status status = require_match(s, model, target, &renamed);
+  tn_status status = find_match(s, model, &all, &binding, &renamed);
+  if (renamed.length) binding.target = tn_text_string(&renamed);
   pthread_mutex_lock(&model->lock);
-  if (status == TN_OK) status = add_binding(s, model, renamed.length ? tn_text_string(&renamed) : target, host);
+  if (status == TN_CANCELLED) status = add_binding(s, model, binding);
   pthread_mutex_unlock(&model->lock);
   tn_text_free(&renamed);
+  tn_free(s->context, all.items);
   return status;
 }
+
 static bool sheet_may_have_op(const tn_sheet *sheet, const char *op_type) {
   if (sheet->encoded) return memmem(sheet->encoded, sheet->encoded_length, op_type, strlen(op_type));
   for (size_t i = 0; i < sheet->node_count; i++)

@@ -31,7 +31,8 @@ typedef struct tn_batch_limit {
   int64_t max_batch;
 } tn_batch_limit;
 
-/* A field left at zero takes its default. Inside a call, a node's name is "calling_node/node". */
+/* A field left at zero takes its default. Inside a call, a node's name is "calling_node/node"; its end is
+ * enough if no other ends so. */
 typedef struct tn_convert_options {
   size_t size;
   tn_precision precision;

@@ -43,8 +43,8 @@ typedef struct tn_seen_value {
   tn_tensor *tensor;
 } tn_seen_value;
 
-/* The values of the nodes of that name, in the order that they were made, and their count. They last until the
- * instrumenter sees another op or is cleared; retain a tensor to keep it. */
+/* The values of the nodes of that name, or of the only name that ends so, in the order that they were made, and their
+ * count. They last until the instrumenter sees another op or is cleared; retain a tensor to keep it. */
 TN_API const tn_seen_value *tn_instrumenter_values(const tn_instrumenter *instrumenter, const char *name,
                                                    size_t *count);
 

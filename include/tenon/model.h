@@ -24,8 +24,9 @@ TN_API tn_model *tn_model_parse(tn_scope *s, const void *bytes, size_t length);
 /* Has `host` run in place of the nodes that `target` matches, in the graphs that are asked for from now on. A target is
  * a node's name ("calling_node/node" inside a function), a token such as "pyfunc_0", the name of a saved host call, or
  * an op type, built in or not; a node takes its most specific match, in that order. The type "PyFunc" also stands for
- * "PyFuncStateless" and "EagerPyFunc". A target that matches nothing is refused with TN_NOT_FOUND; one that was bound
- * before is bound anew. The model retains the host. */
+ * "PyFuncStateless" and "EagerPyFunc". A target that is none of those may be the end of a name, from after a slash: it
+ * takes every host node that ends so, ahead of a token; else the one other node that does. A target that matches
+ * nothing is refused with TN_NOT_FOUND; one that was bound before is bound anew. The model retains the host. */
 TN_API tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target, const tn_host *host);
 
 /* The graph of a signature. Its inputs and outputs are sorted by their keys, which are the names of its ports; a graph
@@ -35,7 +36,8 @@ TN_API tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target,
 TN_API tn_graph *tn_model_signature(tn_scope *s, tn_model *model, const char *key);
 
 /* A part of a model. A name is a key of the signature, or a tensor of the graph, as "node" or "node:1"; inside a called
- * function, as "calling_node/node". */
+ * function, as "calling_node/node". Where nothing has the name, it may be the end of one, from after a slash; the
+ * signature's own nodes come first, and the error lists them if several end so. */
 typedef struct tn_model_query {
   size_t size;
   const char *signature; /* NULL as for tn_model_signature; then none is needed if outputs or targets are named */
@@ -89,14 +91,20 @@ typedef struct tn_model_site {
   const tn_dtype *input_types, *output_types;
 } tn_model_site;
 
+/* What the file notes, or what follows from the model's inputs: one for each type of the site. */
+typedef struct tn_model_site_shapes {
+  const tn_shape *inputs, *outputs;
+} tn_model_site_shapes;
+
 /* It only grows at the end. */
 typedef struct tn_model_info {
   const char *format; /* "GraphDef", "text GraphDef" or "SavedModel" */
   size_t node_count, variable_count;
   size_t entry_count, op_count, site_count;
-  const tn_model_entry *entries; /* at least one, sorted by key */
-  const tn_model_op *ops;        /* sorted by type; a function's nodes count once */
-  const tn_model_site *sites;    /* bound or not */
+  const tn_model_entry *entries;           /* at least one, sorted by key */
+  const tn_model_op *ops;                  /* sorted by type; a function's nodes count once */
+  const tn_model_site *sites;              /* bound or not */
+  const tn_model_site_shapes *site_shapes; /* one for each site */
 } tn_model_info;
 
 /* Describes all of a GraphDef, or what the signatures of a SavedModel need, without running anything. The answer lasts

@@ -1,4 +1,5 @@
 /* Which nodes engines can take, and why not the others. */
+#include "executor/op/label.h"
 #include "ops/engine/convert.h"
 #include "ops/host/host.h"
 #include <inttypes.h>
@@ -16,7 +17,15 @@ tn_status tn_converter_find(tn_converter *c, const char *option, const char *nam
   }
   for (size_t cursor = 0; tn_table_next(&c->flat->names, tn_hash_text(name), &cursor, index);)
     if (!strcmp(tn_flat_node(c, *index)->use.name, name)) return TN_OK;
-  for (uint32_t i = 0; i < c->flat->nodes.count; i++) tn_near_offer(&near, tn_flat_node(c, i)->use.name);
+  tn_ending ending = {name, strlen(name), .paths.context = c->s->context};
+  for (uint32_t i = 0; i < c->flat->nodes.count; i++) {
+    tn_near_offer(&near, tn_flat_node(c, i)->use.name);
+    if (tn_ending_offer(&ending, tn_flat_node(c, i)->use.name)) *index = i;
+  }
+  tn_status status = tn_ending_require_unique(c->s, &ending);
+  tn_text_free(&ending.paths);
+  if (status != TN_OK) return tn_fail_within(c->s, "%s", option);
+  if (ending.count) return TN_OK;
   return tn_fail(c->s, TN_NOT_FOUND, "%s: the graph has no node '%s'%s", option, name, tn_near_text(&near));
 }
 

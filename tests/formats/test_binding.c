@@ -14,7 +14,7 @@ static tn_status bind_times(tn_model *model, const char *target, intptr_t factor
 
 Test(binding, an_unbound_node_is_named_with_its_token_and_runs_once_bound) {
   tn_model *model = parse(FLOAT_INPUT("x") PY_FUNC("filter", "x", "pyfunc_0"));
-  assert_error(!apply_default(model, 2), "'filter'", "PyFunc", "--bind 'pyfunc_0=LIBRARY:float FUNCTION(float x0)'");
+  assert_error(!apply_default(model, 2), "'filter'", "PyFunc", "--bind 'filter=LIBRARY:float FUNCTION(float x0)'");
   assert_ok(bind_times(model, "pyfunc_0", 3));
   assert_same(apply_default(model, 2), scalar(6));
   cr_assert_str_eq(tn_node_op_type(tn_graph_find(tn_model_signature(s, model, NULL), "filter")), "PyFunc");
@@ -24,7 +24,7 @@ Test(binding, one_error_lists_all_that_is_missing_and_needed) {
   tn_model *model = parse(FLOAT_INPUT("x") NODE("a", "First", IN("x")) NODE("b", "Second", IN("a")) PY_FUNC(
       "c", "b", "t") NODE("d", "Third", IN("c")) NODE("e", "Third", IN("d")) NODE("unused", "Fourth", IN("x")));
   assert_error(!graph_between(model, NO_NAMES, TN_NAMES("e")), "missing op First", "missing op Second",
-               "--bind 't=", "Third, in node 'd' and 1 more");
+               "--bind 'c=", "Third, in node 'd' and 1 more");
   cr_assert_null(strstr(tn_error_message(s), "Fourth"));
 }
 

@@ -232,7 +232,7 @@ Test(graph_def, is_described_without_being_bound) {
   cr_assert(!strcmp(info->ops[0].op_type, "Neg") && info->ops[0].count == 2);
   cr_assert_str_eq(info->entries[0].inputs[0].name, "x");
   cr_assert(!strcmp(info->entries[0].outputs[0].name, "y") && info->entries[0].outputs[0].dtype == TN_FLOAT32);
-  cr_assert_str_eq(info->sites[0].binding, "pyfunc_7=LIBRARY:float FUNCTION(float x0)");
+  cr_assert_str_eq(info->sites[0].binding, "call=LIBRARY:float FUNCTION(float x0)");
   cr_assert(info->sites[1].is_missing_op && info->sites[1].output_types[0] == TN_FLOAT32);
   cr_assert_eq(tn_model_describe(s, model), info);
 }
