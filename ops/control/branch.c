@@ -199,6 +199,18 @@ static tn_status run_choice(tn_call *call) {
   CHOICE(op_name, "branch_index: int32, input: Tin", "branches: list(graph), output_shapes: list(shape) = []",         \
          check_case)
 
+/* How a server would batch the call with others. Here each runs alone. */
+#define BATCHING_ATTRS                                                                                                 \
+  "num_batch_threads: int, max_batch_size: int, batch_timeout_micros: int, max_enqueued_batches: int = 10, "           \
+  "allowed_batch_sizes: list(int) = [], container: string = '', shared_name: string = '', "                            \
+  "batching_queue: string = '', low_priority_max_batch_size: int = 0, low_priority_batch_timeout_micros: int = 0, "    \
+  "low_priority_allowed_batch_sizes: list(int) = [], low_priority_max_enqueued_batches: int = 0, "                     \
+  "mixed_priority_policy: {'low_priority_padding_with_max_batch_size', "                                               \
+  "'low_priority_padding_with_next_allowed_batch_size', 'priority_isolation', 'priority_merge'} = "                    \
+  "'low_priority_padding_with_max_batch_size', "                                                                       \
+  "batch_padding_policy: {'PAD_UP', 'BATCH_DOWN', 'MINIMIZE_TPU_COST_PER_REQUEST'} = 'PAD_UP', "                       \
+  "enable_large_batch_splitting: bool = false"
+
 static const tn_op_def ops[] = {
     CALL("PartitionedCall"),
     CALL("StatefulPartitionedCall"),
@@ -206,9 +218,8 @@ static const tn_op_def ops[] = {
     IF("StatelessIf"),
     CASE("Case"),
     CASE("StatelessCase"),
-    /* A server's call that may be batched with others. Its other attrs say how. */
-    TN_OP_ROW(TN_OP_WITH_BODIES | TN_OP_ANY_ATTRS, "BatchFunction", "in_tensors: Tin, captured_tensors: Tcaptured",
-              "out_tensors: Tout", "f: graph, Tin: list(type), Tcaptured: list(type), Tout: list(type)", check_call,
+    TN_OP_ROW(TN_OP_WITH_BODIES, "BatchFunction", "in_tensors: Tin, captured_tensors: Tcaptured", "out_tensors: Tout",
+              "f: graph, Tin: list(type), Tcaptured: list(type), Tout: list(type), " BATCHING_ATTRS, check_call,
               run_choice, .prepare = prepare_choice),
 };
 

@@ -121,6 +121,7 @@ Test(layers, a_batched_function_is_called_with_its_captures) {
   const tn_dtype one[] = {TN_FLOAT32};
   tn_attrs attrs = TN_ATTRS(tn_attr_graph("f", f), tn_attr_list("Tin", TN_ATTR_TYPE, 1, one),
                             tn_attr_list("Tcaptured", TN_ATTR_TYPE, 1, one), tn_attr_list("Tout", TN_ATTR_TYPE, 1, one),
-                            tn_attr_int("max_batch_size", 8));
+                            tn_attr_int("max_batch_size", 8), tn_attr_int("num_batch_threads", 1),
+                            tn_attr_int("batch_timeout_micros", 0));
   assert_same(tn_op_apply(s, "BatchFunction", TN_LIST(x, capture), attrs), tensor_of(TN_FLOAT32, TN_SHAPE(2), 4, 6));
 }
