@@ -15,10 +15,17 @@ static tn_tensor *split(tn_onnx *b) {
   tn_string delimiter = text_attr(b, "delimiter").as.string;
   tn_onnx_op_all(b, "StringSplitV2", TN_LIST(flat, tn_tensor_copy(b->s, TN_STRING, TN_SCALAR, &delimiter)),
                  TN_ATTRS(tn_attr_int("maxsplit", tn_onnx_int(b, "maxsplit", -1))), 3, pieces);
-  b->out[1] = FORMULA(b, "Reshape(UnsortedSegmentSum(OnesLike($1), $1, Size($0)), Shape($0))", x,
-                      FORMULA(b, "GatherV2($0, #0, #1)", pieces[0]));
-  return FORMULA(b, "Reshape(SparseToDense($0, $2, $1, $3), ConcatV2(Shape($4), GatherV2($2, [1], #0), #0))", pieces[0],
-                 pieces[1], pieces[2], empty, x);
+  /* Our op gives an empty rest after the last split at blanks, which ONNX does not. */
+  if (!delimiter.length) {
+    tn_tensor *kept = FORMULA(b, "Where(NotEqual($0, $1))", pieces[1], empty);
+    for (int i = 0; i < 2; i++) pieces[i] = OP(b, "GatherNd", pieces[i], kept);
+  }
+  tn_tensor *counts =
+      FORMULA(b, "UnsortedSegmentSum(OnesLike($1), $1, Size($0))", x, FORMULA(b, "GatherV2($0, #0, #1)", pieces[0]));
+  tn_tensor *most = FORMULA(b, "Relu(Max($0, #0))", counts);
+  b->out[1] = FORMULA(b, "Reshape($0, Shape($1))", counts, x);
+  return FORMULA(b, "Reshape(SparseToDense($0, Pack(Size($4), $2), $1, $3), ConcatV2(Shape($4), Pack($2), #0))",
+                 pieces[0], pieces[1], most, empty, x);
 }
 
 static tn_tensor *in_case(tn_onnx *b, const char *op, tn_tensor *x) {
