@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -55,9 +54,10 @@ static tn_status take_contents(tn_scope *s, const char *path, int descriptor, tn
   if ((uint64_t)facts.st_size > s->context->options.max_bytes) return refuse_size(s, path);
 
   size_t length = (size_t)facts.st_size;
-  void *bytes = length < LEAST_MAPPED ? MAP_FAILED : mmap(NULL, length, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (bytes == MAP_FAILED) return read_to_end(s, path, descriptor, length, file);
-  *file = (tn_file){bytes, length, true};
+  if (length >= LEAST_MAPPED) TN_TRY(tn_mapping_open(s, path, descriptor, &facts, &file->mapping));
+  if (!file->mapping) return read_to_end(s, path, descriptor, length, file);
+  file->bytes = file->mapping->bytes;
+  file->length = length;
   return TN_OK;
 }
 
@@ -72,19 +72,16 @@ tn_status tn_file_open(tn_scope *s, const char *path, tn_file *file) {
 }
 
 void tn_file_close(const tn_context *context, tn_file *file) {
-  if (file->is_mapped)
-    munmap((void *)file->bytes, file->length);
+  if (file->mapping)
+    tn_release(file->mapping);
   else
     tn_free(context, file->bytes);
   *file = (tn_file){0};
 }
 
 void tn_file_done_with(const tn_file *file, const void *begin, const void *end) {
-  if (!file->is_mapped) return;
-  size_t page = (size_t)sysconf(_SC_PAGESIZE);
-  size_t first = (size_t)((const uint8_t *)begin - file->bytes) / page * page;
-  size_t last = (size_t)((const uint8_t *)end - file->bytes) / page * page;
-  if (last >= first + LEAST_MAPPED) madvise((void *)(file->bytes + first), last - first, MADV_DONTNEED);
+  if (file->mapping && (const char *)end - (const char *)begin >= LEAST_MAPPED)
+    tn_mapping_give_back(file->mapping, begin, end);
 }
 
 bool tn_stays_inside(const char *path) {

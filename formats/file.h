@@ -2,13 +2,13 @@
 #ifndef TENON_FORMATS_FILE_H
 #define TENON_FORMATS_FILE_H
 
-#include "executor/base/scope.h"
+#include "executor/tensor/mapping.h"
 
 /* A file's bytes: mapped if it is a large regular file, else read. Keep it open no longer than it takes to decode. */
 typedef struct tn_file {
   const uint8_t *bytes; /* never NULL once open; not NUL-terminated */
   size_t length;
-  bool is_mapped;
+  tn_mapping *mapping; /* or NULL; tensors that lie in it keep it once the file is closed */
 } tn_file;
 
 /* Errors name the path. A file that is not there gives TN_NOT_FOUND; one past max_bytes, TN_LIMIT_EXCEEDED. */

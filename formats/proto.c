@@ -102,6 +102,28 @@ void *tn_proto_unpack(tn_scope *s, tn_arena *arena, const ProtobufCMessageDescri
   return message;
 }
 
+/* Rewrites the length that stands before a field's contents, in as many bytes as it had. */
+static void set_length(uint8_t *contents, size_t length) {
+  uint8_t *at = contents - 1;
+  while (at[-1] >= 128) at--; /* the tag's last byte stops this */
+  for (; at < contents; at++, length >>= 7) *at = (uint8_t)(length & 127) | (at + 1 < contents ? 128 : 0);
+}
+
+void *tn_proto_unpack_without(tn_scope *s, tn_arena *arena, const ProtobufCMessageDescriptor *type, tn_bytes bytes,
+                              const tn_bytes *path, size_t depth) {
+  tn_bytes cut = path[depth - 1];
+  size_t before = (size_t)(cut.at - bytes.at), after = (size_t)(bytes.end - cut.end);
+  uint8_t *copy = tn_allocate(s, before + after, 1);
+  if (!copy) return NULL;
+  memcpy(copy, bytes.at, before);
+  memcpy(copy + before, cut.end, after);
+  for (size_t i = 0; i < depth; i++)
+    set_length(copy + (path[i].at - bytes.at), tn_bytes_left(path[i]) - tn_bytes_left(cut));
+  void *message = tn_proto_unpack(s, arena, type, (tn_bytes){copy, copy + before + after});
+  tn_free(s->context, copy);
+  return message;
+}
+
 void *tn_proto_new(tn_scope *s, tn_arena *arena, const ProtobufCMessageDescriptor *type) {
   void *message = tn_arena_allocate(s, arena, 1, type->sizeof_message);
   if (message) protobuf_c_message_init(type, message);

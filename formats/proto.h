@@ -40,6 +40,11 @@ void tn_put_fixed(tn_text *text, size_t length, uint64_t value);
  * strings never are. */
 void *tn_proto_unpack(tn_scope *s, tn_arena *arena, const ProtobufCMessageDescriptor *type, tn_bytes bytes);
 
+/* The same without copying one field of bytes, which comes out empty. `path` has the contents of the fields that it
+ * lies in, from the outermost on, and last its own. */
+void *tn_proto_unpack_without(tn_scope *s, tn_arena *arena, const ProtobufCMessageDescriptor *type, tn_bytes bytes,
+                              const tn_bytes *path, size_t depth);
+
 /* An empty message in `arena`; and an array of pointers to `count` of them. TN_PROTO_NEW(s, arena, tensor). */
 void *tn_proto_new(tn_scope *s, tn_arena *arena, const ProtobufCMessageDescriptor *type);
 void *tn_proto_new_list(tn_scope *s, tn_arena *arena, const ProtobufCMessageDescriptor *type, size_t count);

@@ -1,6 +1,7 @@
 #include "executor/graph/fold.h"
 #include "executor/graph/lowering.h"
 #include "executor/graph/shared.h"
+#include "executor/tensor/mapping.h"
 
 enum { FREELY_FOLDED_BYTES = 1 << 20, MOST_GROWTH = 4 };
 
@@ -47,11 +48,29 @@ static void replace_outputs(tn_scope *s, const tn_node *node, tn_tensor *const *
   }
 }
 
+/* As tn_evaluate, for inputs that may be mapped. */
+static tn_status evaluate_use(tn_scope *s, const tn_op_use *use, tn_list inputs, size_t count, tn_tensor **values) {
+  tn_arena *temporary = &s->work->temporary;
+  char *mark = temporary->next;
+  tn_tensor **aligned = tn_arena_copy(s, temporary, inputs.items, inputs.count, sizeof *aligned);
+  tn_status status = aligned ? TN_OK : tn_failure(s);
+  for (size_t i = 0; !status && i < inputs.count; i++) {
+    if (!tn_mapping_of(aligned[i])) continue;
+    if ((uintptr_t)aligned[i]->data % tn_dtype_sizes[aligned[i]->dtype])
+      aligned[i] = tn_arena_adopt(s, temporary, tn_mapped_copy(s, aligned[i]));
+    status = aligned[i] ? tn_mapped_verify(s, aligned[i]) : tn_failure(s);
+  }
+  if (!status) status = tn_evaluate(s, use, (tn_list){inputs.count, aligned}, count, values);
+  for (size_t i = 0; i < inputs.count; i++) tn_mapped_give_back(inputs.items[i]);
+  tn_arena_rewind(s->context, temporary, mark);
+  return status;
+}
+
 static tn_status evaluate(tn_scope *s, const tn_graph *graph, const tn_node *node) {
   tn_tensor **inputs = tn_graph_values(s, graph, node->inputs, node->input_count);
   tn_tensor **values = tn_arena_allocate(s, &s->work->temporary, node->output_count, sizeof *values);
   if (!inputs || !values) return tn_failure(s);
-  tn_status status = tn_evaluate(s, &node->use, (tn_list){node->input_count, inputs}, node->output_count, values);
+  tn_status status = evaluate_use(s, &node->use, (tn_list){node->input_count, inputs}, node->output_count, values);
   /* The node may be in a branch that is never taken, so its failure is the run's to report. */
   if (status) return tn_stops_lowering(status) ? status : TN_OK;
   replace_outputs(s, node, values);
@@ -82,7 +101,7 @@ tn_status tn_fold_value(tn_scope *s, tn_graph *graph, const tn_op_use *use, tn_l
   if (!shared) return tn_failure(s);
   *value = tn_shared_load(shared);
   if (*value) return TN_OK;
-  TN_TRY(tn_evaluate(s, use, inputs, 1, value));
+  TN_TRY(evaluate_use(s, use, inputs, 1, value));
   tn_shared_identify(shared, *value);
   tn_shared_store(shared, value);
   return TN_OK;

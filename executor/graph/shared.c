@@ -1,5 +1,6 @@
 #include "executor/graph/shared.h"
 #include "executor/tensor/attr.h"
+#include "executor/tensor/mapping.h"
 #include <string.h>
 
 enum { LEAST_KEY_ROOM = 256, LEAST_BUCKETS = 64 };
@@ -191,4 +192,19 @@ tn_tensor *tn_shared_make(const tn_key *key, tn_arena *holder, tn_shared_maker m
   tn_tensor *value = shared->value;
   pthread_mutex_unlock(&shared->lock);
   return value;
+}
+
+static tn_tensor *copy_mapped(tn_scope *s, const void *mapped) { return tn_mapped_copy(s, mapped); }
+
+tn_status tn_shared_unmap(tn_scope *s, tn_arena *holder, tn_tensor **constant) {
+  if (!tn_mapping_of(*constant)) return TN_OK;
+  char *mark = s->work->temporary.next;
+  tn_key key = {.s = s};
+  tn_key_add_tensor(&key, *constant);
+  const tn_tensor *copy = tn_shared_make(&key, holder, copy_mapped, *constant);
+  tn_arena_rewind(s->context, &s->work->temporary, mark);
+  if (!copy) return tn_failure(s);
+  tn_release(*constant);
+  *constant = tn_retain(copy);
+  return TN_OK;
 }

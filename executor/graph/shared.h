@@ -63,4 +63,7 @@ typedef tn_tensor *(*tn_shared_maker)(tn_scope *s, const void *user);
 /* The value under a key, which lasts as long as `holder`; or NULL. Other threads wait while one makes it. */
 tn_tensor *tn_shared_make(const tn_key *key, tn_arena *holder, tn_shared_maker make, const void *user);
 
+/* Replaces a mapped constant, which the caller owns, by its one copy in memory (executor/tensor/mapping.h). */
+tn_status tn_shared_unmap(tn_scope *s, tn_arena *holder, tn_tensor **constant);
+
 #endif

@@ -5,12 +5,14 @@
 #include "executor/graph/freeze.h"
 #include "executor/graph/lowering.h"
 #include "executor/graph/shared.h"
+#include "executor/tensor/mapping.h"
 
 typedef struct specializer {
   tn_scope *s;
   const tn_lowering_options *options;
   tn_graph *target;
-  tn_table seen; /* the nodes that a later one may be merged with */
+  tn_table seen;              /* the nodes that a later one may be merged with */
+  const tn_mapping *verified; /* the last one */
 } specializer;
 
 static bool is_constant(const specializer *z, const tn_node *node) {
@@ -109,6 +111,23 @@ static tn_status freeze(const specializer *z, tn_node *node) {
   return replace_output(z->s, node, 0, value);
 }
 
+/* Checks and passes may read any constant. One that a callback wants is given by its node on each run. */
+static tn_status admit_constant(specializer *z, tn_node *node) {
+  const tn_mapping *mapping = tn_mapping_of(node->outputs[0]);
+  if (!mapping) return TN_OK;
+  if (mapping != z->verified) TN_TRY(tn_mapping_verify(z->s, mapping));
+  z->verified = mapping;
+  if (!node->wanted_by) return TN_OK;
+  tn_arena *arena = &z->target->arena;
+  TN_TRY(tn_shared_unmap(z->s, arena, &node->outputs[0]));
+  tn_attr *attrs = tn_arena_copy(z->s, arena, node->use.attrs.items, node->use.attrs.count, sizeof *attrs);
+  if (!attrs) return tn_failure(z->s);
+  for (size_t i = 0; i < node->use.attrs.count; i++)
+    if (attrs[i].kind == TN_ATTR_TENSOR && !attrs[i].is_list) attrs[i].as.tensor = node->outputs[0];
+  node->use.attrs.items = attrs;
+  return TN_OK;
+}
+
 /* An input that waits to be folded is a spec, which is all that most checks need. */
 static tn_status infer(const specializer *z, tn_node *node, tn_findings *findings) {
   tn_findings given = *findings;
@@ -146,6 +165,7 @@ static tn_status simplify(const tn_copier *copier, tn_node *node, const tn_node 
     TN_TRY(freeze(z, node));
   else if (is_free)
     TN_TRY(tn_fold_last(s, z->target));
+  if (node->use.op == s->context->roles[TN_ROLE_CONSTANT] && !node->is_faulty) TN_TRY(admit_constant(z, node));
   if (!is_constant(z, node) || node->is_faulty) TN_TRY(describe_outputs(s, node, source));
   if (is_free && !node->is_stateful && node->output_count) TN_TRY(merge(z, &index));
   for (uint32_t i = 0; i < source->output_count; i++) outputs[i] = (tn_edge){index, i};

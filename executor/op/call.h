@@ -70,7 +70,9 @@ typedef struct tn_recipe {
 const void *tn_call_shared(tn_call *call, const tn_recipe *recipe);
 
 /* For `prepare`: promises that the kernel will not read the elements of a constant input, so that the plan may let
- * them go. The input keeps its type and shape, and a `data` that is not NULL. */
+ * them go. The input keeps its type and shape, and a `data` that is not NULL. The `check` and `prepare` of a
+ * built-in op with TN_OP_BORROWS may meet mapped inputs (executor/tensor/mapping.h), and so must keep no pointer into
+ * one, nor count on its alignment. */
 void tn_call_spare_input(tn_call *call, size_t input);
 
 /* Runs an op on concrete inputs, unseen by callbacks and traces. The caller owns the first `output_count` outputs. */

@@ -81,7 +81,8 @@ static tn_status fix_step(tn_call *call, tn_step *step) {
   return TN_OK;
 }
 
-static tn_status check_ahead(tn_scope *s, tn_lowering *lowering, tn_plan *plan, tn_step *step) {
+static tn_status check_ahead(tn_scope *s, tn_lowering *lowering, tn_plan *plan, tn_step *step,
+                             uint32_t *spared_inputs) {
   if (step->node->is_feed) {
     step->kind = TN_STEP_VIEW;
     return TN_OK;
@@ -100,7 +101,8 @@ static tn_status check_ahead(tn_scope *s, tn_lowering *lowering, tn_plan *plan, 
   }
   tn_infer_end(&call);
   tn_arena_rewind(s->context, &s->work->temporary, mark);
-  return status || !findings.spared_inputs ? status : tn_plan_note_reading(s, plan, step, findings.spared_inputs);
+  *spared_inputs = findings.spared_inputs;
+  return status;
 }
 
 static tn_status add_step(tn_scope *s, tn_lowering *lowering, tn_plan *plan, const uint32_t *first_slots,
@@ -122,7 +124,10 @@ static tn_status add_step(tn_scope *s, tn_lowering *lowering, tn_plan *plan, con
   step->watched_by |= watching(s, lowering, &node->use, node->first_watcher, true);
   if (step->watched_by) step->node_id = tn_context_new_ids(s->context, 1);
   plan->most_inputs = TN_MAX(plan->most_inputs, (size_t)node->input_count);
-  return check_ahead(s, lowering, plan, step);
+  uint32_t spared_inputs = 0;
+  TN_TRY(tn_plan_before_step(s, plan, step));
+  TN_TRY(check_ahead(s, lowering, plan, step, &spared_inputs));
+  return tn_plan_after_step(s, plan, step, spared_inputs);
 }
 
 static bool is_step(const tn_scope *s, const tn_graph *graph, size_t index) {

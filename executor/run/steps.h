@@ -80,9 +80,10 @@ struct tn_frame {
  * borrows from the graph. */
 tn_plan *tn_plan_new(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watchers *watchers, uint64_t mask);
 
-/* Before the steps are made; and after each, with the inputs that its `prepare` has spared. */
+/* See to the constants: before any step is made, before each is checked, and once its `prepare` has spared inputs. */
 tn_status tn_plan_start_constants(tn_scope *s, tn_plan *plan);
-tn_status tn_plan_note_reading(tn_scope *s, const tn_plan *plan, const tn_step *step, uint32_t spared_inputs);
+tn_status tn_plan_before_step(tn_scope *s, tn_plan *plan, const tn_step *step);
+tn_status tn_plan_after_step(tn_scope *s, tn_plan *plan, const tn_step *step, uint32_t spared_inputs);
 
 /* Gives the plan's steps, which are otherwise complete, their places and releases. */
 tn_status tn_plan_arrange(tn_scope *s, tn_plan *plan);

@@ -1,4 +1,5 @@
 #include "executor/tensor/variable.h"
+#include "executor/tensor/mapping.h"
 #include <string.h>
 
 /* Each assignment to a frozen variable costs new plans, which pays for weights that are reloaded but not for state. */
@@ -39,6 +40,26 @@ tn_tensor *tn_variable_declare(tn_scope *s, tn_dtype dtype, tn_shape shape, cons
 tn_tensor *tn_variable_load(tn_variable *variable) {
   pthread_mutex_lock(&variable->lock);
   tn_tensor *value = tn_retain(variable->value);
+  pthread_mutex_unlock(&variable->lock);
+  return value;
+}
+
+/* Under the lock. A value that lies in a checkpoint is copied when it is first used as anything but a constant. */
+static tn_status require_own_value(tn_scope *s, tn_variable *variable) {
+  if (TN_UNLIKELY(!variable->value))
+    return tn_fail(s, TN_FAILED_PRECONDITION, "variable '%s' has no value yet; run its initializer first",
+                   tn_tensor_name(variable->resource.content));
+  if (TN_LIKELY(!tn_mapping_of(variable->value))) return TN_OK;
+  tn_tensor *copy = tn_mapped_copy(s, variable->value);
+  if (!copy) return tn_failure(s);
+  tn_release(variable->value);
+  variable->value = copy;
+  return TN_OK;
+}
+
+tn_tensor *tn_variable_fetch(tn_scope *s, tn_variable *variable) {
+  pthread_mutex_lock(&variable->lock);
+  tn_tensor *value = require_own_value(s, variable) ? NULL : tn_retain(variable->value);
   pthread_mutex_unlock(&variable->lock);
   return value;
 }
@@ -91,9 +112,7 @@ static tn_status edit_in_place(tn_variable *variable, tn_editor edit, tn_call *c
 }
 
 static tn_status edit_locked(tn_scope *s, tn_variable *variable, tn_editor edit, tn_call *call, tn_tensor **dropped) {
-  if (!variable->value)
-    return tn_fail(s, TN_FAILED_PRECONDITION, "variable '%s' has no value yet; run its initializer first",
-                   tn_tensor_name(variable->resource.content));
+  TN_TRY(require_own_value(s, variable));
   if (tn_tensor_is_private(variable->value, 1)) return edit_in_place(variable, edit, call);
   tn_tensor *copy = tn_tensor_duplicate(s, variable->value);
   if (!copy) return tn_failure(s);

@@ -16,8 +16,11 @@ static inline tn_variable *tn_variable_of(const tn_tensor *handle) {
   return tn_tensor_unbox(handle, &tn_variable_class);
 }
 
-/* The value, which the caller owns; NULL, with no error, if there is none yet. */
+/* The value, which the caller owns; NULL, with no error, if there is none yet. It may be mapped (mapping.h). */
 tn_tensor *tn_variable_load(tn_variable *variable);
+
+/* The same for a kernel: never mapped; NULL with an error. */
+tn_tensor *tn_variable_fetch(tn_scope *s, tn_variable *variable);
 
 /* Refuses a value that does not fit the variable's type and shape. */
 tn_status tn_variable_store(tn_scope *s, tn_variable *variable, const tn_tensor *value);

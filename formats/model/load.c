@@ -77,7 +77,7 @@ static tn_status read_text(tn_scope *s, tn_model *model, const tn_file *file, co
   if (status == TN_OK) status = parse_text(s, (tn_string){text.length, tn_text_string(&text)}, &binary);
   tn_text_free(&text);
   if (status == TN_OK)
-    status = read_binary(s, model, &(tn_file){(const uint8_t *)tn_text_string(&binary), binary.length, false}, folder);
+    status = read_binary(s, model, &(tn_file){(const uint8_t *)tn_text_string(&binary), binary.length, NULL}, folder);
   tn_text_free(&binary);
   return status;
 }
@@ -121,7 +121,7 @@ tn_model *tn_model_parse(tn_scope *s, const void *bytes, size_t length) {
     tn_fail(s, TN_LIMIT_EXCEEDED, "%zu bytes are past the limit of %zu (max_bytes)", length,
             s->context->options.max_bytes);
   else
-    model = new_model(s, &(tn_file){length ? bytes : "", length, false}, "", NULL);
+    model = new_model(s, &(tn_file){length ? bytes : "", length, NULL}, "", NULL);
   if (!model) tn_fail_within(s, "cannot load the model");
   return model;
 }

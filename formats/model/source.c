@@ -180,18 +180,42 @@ static tn_status read_library(tn_scope *s, tn_source *source, const tn_file *fil
   return TN_OK;
 }
 
+/* The elements of a large constant stay in the mapped file. */
+static const TnPb__Node *unpack_node(tn_scope *s, tn_source *source, const tn_file *file, tn_bytes bytes) {
+  enum { NODE_ATTR = 5, ATTR_VALUE = 2, VALUE_TENSOR = 8, TENSOR_CONTENT = 4 };
+  tn_arena *arena = &source->store->arena;
+  tn_bytes rest = tn_mapping_keeps(file->mapping, bytes.at, tn_bytes_left(bytes)) ? bytes : (tn_bytes){0};
+  size_t attr = 0;
+  for (tn_field field; tn_take_field(&rest, &field); attr += field.number == NODE_ATTR) {
+    tn_bytes value = tn_proto_find(field.bytes, ATTR_VALUE), tensor = tn_proto_find(value, VALUE_TENSOR);
+    tn_bytes content = tn_proto_find(tensor, TENSOR_CONTENT), path[] = {field.bytes, value, tensor, content};
+    if (field.number != NODE_ATTR || !tn_mapping_keeps(file->mapping, content.at, tn_bytes_left(content))) continue;
+    if (!source->mapping && tn_arena_hold(s, arena, file->mapping)) return NULL;
+    source->mapping = file->mapping;
+    const TnPb__Node *node =
+        tn_proto_unpack_without(s, arena, &tn_pb__node__descriptor, bytes, path, TN_COUNT_OF(path));
+    const TnPb__AttrValue *unpacked = node ? node->attr[attr]->value : NULL;
+    if (unpacked && unpacked->value_case == TN_PB__ATTR_VALUE__VALUE_TENSOR)
+      unpacked->tensor->tensor_content = (ProtobufCBinaryData){tn_bytes_left(content), (uint8_t *)content.at};
+    return node;
+  }
+  return tn_proto_unpack(s, arena, &tn_pb__node__descriptor, bytes);
+}
+
 tn_status tn_source_read(tn_scope *s, tn_source *source, const tn_file *file, tn_bytes bytes) {
   tn_arena *arena = &source->store->arena;
   size_t count = 0;
   tn_field field;
-  for (tn_bytes rest = bytes; rest.at < rest.end; count += field.number == GRAPH_NODE)
+  for (tn_bytes rest = bytes; rest.at < rest.end; count += field.number == GRAPH_NODE) {
     if (!tn_take_field(&rest, &field)) return refuse_damage(s, "GraphDef");
+    tn_file_done_with(file, field.bytes.at, field.bytes.end);
+  }
   if (count == 0) return tn_fail(s, TN_DATA_LOSS, "there are no nodes; this is not a GraphDef or a SavedModel");
   TN_TRY(make_room_for_nodes(s, arena, &source->graph, count));
 
   while (tn_take_field(&bytes, &field)) {
     if (field.number == GRAPH_NODE && source->graph.node_count < count) {
-      const TnPb__Node *node = tn_proto_unpack(s, arena, &tn_pb__node__descriptor, field.bytes);
+      const TnPb__Node *node = unpack_node(s, source, file, field.bytes);
       TN_TRY(node ? append_node(s, &source->graph, node->name, node) : tn_failure(s));
       tn_file_done_with(file, field.bytes.at, field.bytes.end);
     } else if (field.number == GRAPH_LIBRARY) {
@@ -311,7 +335,9 @@ tn_status tn_source_check_room(tn_scope *s, tn_source *source, const tn_source_n
 tn_tensor *tn_source_tensor(tn_scope *s, tn_source *source, const TnPb__Tensor *proto) {
   size_t claimed = claimed_bytes(proto);
   if (require_room(s, source, 0, claimed) != TN_OK) return NULL;
-  tn_tensor *tensor = tn_tensor_from_proto(s, proto, source->store);
+  bool is_mapped = proto && tn_mapping_keeps(source->mapping, proto->tensor_content.data, proto->tensor_content.len);
+  if (is_mapped && tn_mapping_verify(s, source->mapping) != TN_OK) return NULL;
+  tn_tensor *tensor = tn_tensor_from_proto(s, proto, is_mapped ? (const void *)source->mapping : source->store);
   if (tensor) atomic_fetch_add(&source->constant_bytes, claimed);
   return tensor;
 }

@@ -79,6 +79,7 @@ typedef struct tn_source {
   tn_sheet graph;
   TN_VECTOR(tn_sheet) functions;
   tn_table function_names;
+  const tn_mapping *mapping; /* NULL unless the content of a constant lies in it; the store holds it */
   int producer;
   atomic_size_t constant_bytes; /* made so far, beyond what the file holds */
 } tn_source;

@@ -54,11 +54,11 @@ tn_status tn_onnx_read_value(tn_onnx_reader *r, tn_bytes bytes, tn_model_value *
   return TN_OK;
 }
 
-/* It stays mapped for as long as a tensor lies in it. */
+/* Open while the model is read. */
 typedef struct tn_onnx_data_file {
   tn_object object;
   tn_file file;
-  const char *location; /* only while the model is read */
+  const char *location;
 } data_file;
 
 static void finish_data_file(tn_object *object) { tn_file_close(object->context, &((data_file *)object)->file); }
@@ -91,7 +91,7 @@ static const data_file *find_data_file(tn_onnx_reader *r, const char *location) 
   data_file *made = tn_arena_adopt(r->s, &r->lasting, tn_object_new(r->s, &data_file_class, sizeof *made));
   if (made) made->location = tn_arena_text(r->s, &r->lasting, location, strlen(location));
   if (!made || !made->location || open_data_file(r, location, &made->file) ||
-      tn_onnx_charge(r, made->file.is_mapped ? 0 : made->file.length) || TN_PUSH(r->s, &r->data_files, made) ||
+      tn_onnx_charge(r, made->file.mapping ? 0 : made->file.length) || TN_PUSH(r->s, &r->data_files, made) ||
       tn_table_add(r->s, &r->data_file_names, hash, (uint32_t)r->data_files.count - 1))
     return NULL;
   return made;
@@ -115,7 +115,7 @@ static tn_status external_number(tn_scope *s, const TnPb__OnnxTensor *proto, con
 typedef struct elements {
   const void *items;
   size_t bytes, item_size;
-  const data_file *owner;
+  const tn_file *file; /* NULL if they are listed in the message */
 } elements;
 
 static tn_status find_external(tn_onnx_reader *r, const TnPb__OnnxTensor *proto, size_t needed, elements *found) {
@@ -123,13 +123,15 @@ static tn_status find_external(tn_onnx_reader *r, const TnPb__OnnxTensor *proto,
   uint64_t offset = 0, length = needed;
   TN_TRY(external_number(r->s, proto, "offset", &offset));
   TN_TRY(external_number(r->s, proto, "length", &length));
-  if (!(found->owner = find_data_file(r, location))) return tn_failure(r->s);
-  size_t size = found->owner->file.length;
+  const data_file *data = find_data_file(r, location);
+  if (!data) return tn_failure(r->s);
+  found->file = &data->file;
+  size_t size = data->file.length;
   if (offset > size || length > size - offset)
     return tn_fail(r->s, TN_DATA_LOSS,
                    "its external data '%s' is too short: it has %zu bytes, and %llu from %llu on are needed", location,
                    size, (unsigned long long)length, (unsigned long long)offset);
-  found->items = found->owner->file.bytes + offset;
+  found->items = data->file.bytes + offset;
   found->bytes = length;
   return TN_OK;
 }
@@ -176,16 +178,17 @@ static tn_status make_tensor(tn_onnx_reader *r, const TnPb__OnnxTensor *proto, t
 
   elements from = listed_elements(proto, dtype);
   if (dtype != TN_STRING && (raw.at < raw.end || proto->is_external)) {
-    from = (elements){raw.at, tn_bytes_left(raw), size, NULL};
+    from = (elements){raw.at, tn_bytes_left(raw), size, r->file};
     if (proto->is_external) TN_TRY(find_external(r, proto, bytes, &from));
   }
   if (from.bytes % from.item_size || from.bytes / from.item_size != bytes / size)
     return tn_fail(s, TN_DATA_LOSS,
                    "its data does not match its shape: %s%s has %zu elements, and there are %zu (%zu bytes)",
                    tn_dtype_name(dtype), TN_SHAPE_TEXT(shape), bytes / size, from.bytes / from.item_size, from.bytes);
-  bool is_shared = from.owner && dtype != TN_BOOL && (uintptr_t)from.items % size == 0;
+  bool is_shared = from.file && dtype != TN_BOOL && tn_mapping_keeps(from.file->mapping, from.items, bytes);
   if (!is_shared) TN_TRY(tn_onnx_charge(r, bytes));
-  *tensor = is_shared ? tn_tensor_over(s, dtype, shape, from.items, from.owner) : tn_tensor_new(s, dtype, shape);
+  *tensor =
+      is_shared ? tn_tensor_over(s, dtype, shape, from.items, from.file->mapping) : tn_tensor_new(s, dtype, shape);
   if (!tn_arena_adopt(s, r->kept, *tensor)) return tn_failure(s);
   if (!is_shared) copy_elements(from, *tensor);
   return tn_tensor_seal(s, *tensor);

@@ -26,12 +26,14 @@ struct tn_checkpoint {
   /* The shard that is open: */
   int shard, descriptor;
   uint64_t shard_size;
+  tn_mapping *mapping; /* NULL unless it is large */
   tn_text shard_path;
 };
 
 void tn_checkpoint_close(tn_checkpoint *c) {
   if (!c) return;
   if (c->descriptor >= 0) close(c->descriptor);
+  tn_release(c->mapping);
   tn_text_free(&c->shard_path);
   tn_free(c->context, c->rows.items);
   tn_arena_free(c->context, &c->arena);
@@ -85,6 +87,8 @@ tn_checkpoint *tn_checkpoint_open(tn_scope *s, const char *prefix) {
 static tn_status open_shard(tn_scope *s, tn_checkpoint *c, int shard) {
   if (c->descriptor >= 0 && c->shard == shard) return TN_OK;
   if (c->descriptor >= 0) close(c->descriptor);
+  tn_release(c->mapping);
+  c->mapping = NULL;
   c->descriptor = -1;
   c->shard = shard;
   c->shard_path.length = 0;
@@ -92,7 +96,12 @@ static tn_status open_shard(tn_scope *s, tn_checkpoint *c, int shard) {
   TN_TRY(tn_text_status(s, &c->shard_path));
   TN_TRY(require_regular_file(s, c->shard_path.bytes, &c->shard_size));
   c->descriptor = open(c->shard_path.bytes, O_RDONLY | O_CLOEXEC);
-  return c->descriptor >= 0 ? TN_OK : tn_file_fail(s, "read the checkpoint file", c->shard_path.bytes);
+  struct stat facts;
+  if (c->descriptor < 0 || fstat(c->descriptor, &facts) != 0)
+    return tn_file_fail(s, "read the checkpoint file", c->shard_path.bytes);
+  c->shard_size = (uint64_t)facts.st_size;
+  if (c->shard_size < TN_LEAST_KEPT_FILE) return TN_OK;
+  return tn_mapping_open(s, c->shard_path.bytes, c->descriptor, &facts, &c->mapping);
 }
 
 static tn_status refuse_shard(tn_scope *s, const tn_checkpoint *c, const char *fault) {
@@ -183,10 +192,26 @@ static tn_status locate_entry(tn_scope *s, tn_checkpoint *c, const TnPb__BundleE
   return (uint64_t)entry->offset + size <= c->shard_size ? TN_OK : refuse_shard(s, c, "cut short");
 }
 
+static tn_status verify_mapped(tn_scope *s, const tn_checkpoint *c, const TnPb__BundleEntry *entry) {
+  enum { STEP = 4 << 20 };
+  uint32_t crc = 0;
+  for (int64_t done = 0; done < entry->size; done += STEP) {
+    const uint8_t *bytes = c->mapping->bytes + entry->offset + done;
+    size_t length = (size_t)TN_MIN(entry->size - done, (int64_t)STEP);
+    crc = tn_crc32c(crc, bytes, length);
+    tn_mapping_give_back(c->mapping, bytes, bytes + length);
+  }
+  return tn_crc32c_mask(crc) == entry->crc32c ? TN_OK : refuse_shard(s, c, "damaged: a checksum is wrong");
+}
+
 static tn_tensor *read_stored(tn_scope *s, tn_checkpoint *c, const TnPb__BundleEntry *entry) {
   tn_shape shape = TN_SCALAR;
   if (locate_entry(s, c, entry, &shape) != TN_OK) return NULL;
-  tn_tensor *tensor = tn_tensor_new(s, tn_dtype_from_proto((int)entry->dtype), shape);
+  tn_dtype dtype = tn_dtype_from_proto((int)entry->dtype);
+  const uint8_t *mapped = c->mapping && tn_dtype_in(dtype, TN_NUMBERS) ? c->mapping->bytes + entry->offset : NULL;
+  if (mapped && tn_mapping_keeps(c->mapping, mapped, (size_t)entry->size))
+    return verify_mapped(s, c, entry) == TN_OK ? tn_tensor_over(s, dtype, shape, mapped, c->mapping) : NULL;
+  tn_tensor *tensor = tn_tensor_new(s, dtype, shape);
   if (!tensor || fill_tensor(s, c, entry, tensor) == TN_OK) return tensor;
   tn_release(tensor);
   return NULL;
@@ -405,6 +430,7 @@ static tn_status write_values(tn_scope *s, tn_arena *arena, tn_file_writer *shar
     if (value->dtype == TN_STRING) {
       TN_TRY(write_strings(s, shard, value, &entry));
     } else {
+      TN_TRY(tn_mapped_verify(s, value));
       entry.size = (int64_t)tn_tensor_bytes(value);
       entry.crc32c = tn_crc32c_mask(tn_crc32c(0, value->data, tn_tensor_bytes(value)));
       TN_TRY(tn_file_append(s, shard, value->data, tn_tensor_bytes(value)));

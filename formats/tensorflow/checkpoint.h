@@ -12,8 +12,8 @@ tn_checkpoint *tn_checkpoint_open(tn_scope *s, const char *prefix);
 /* NULL is ignored. */
 void tn_checkpoint_close(tn_checkpoint *checkpoint);
 
-/* An entry with its checksum verified, which the caller owns. `slice` is "" for all of it, or as in RestoreV2: the
- * whole shape, then "START,LENGTH" or "-" for each dimension, as in "10 4 0,5:-". */
+/* An entry with its checksum verified, which the caller owns; a large one may be mapped. `slice` is "" for all of it,
+ * or as in RestoreV2: the whole shape, then "START,LENGTH" or "-" for each dimension, as in "10 4 0,5:-". */
 tn_tensor *tn_checkpoint_read(tn_scope *s, tn_checkpoint *checkpoint, tn_string key, const char *slice);
 
 /* Verifies the entries that have not been read, so that no damage to a shard goes unnoticed. */

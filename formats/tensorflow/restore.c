@@ -177,6 +177,8 @@ static tn_status restore_table(restorer *r, tn_arena *arena, const frame *f, con
     tn_string key = {0};
     TN_TRY(listed_string(r, parts[i], 1, &key));
     entries[i] = tn_arena_adopt(r->s, arena, tn_checkpoint_read(r->s, r->checkpoint, key, ""));
+    if (entries[i] && tn_mapping_of(entries[i]))
+      entries[i] = tn_arena_adopt(r->s, arena, tn_mapped_copy(r->s, entries[i]));
     if (!entries[i]) return tn_failure(r->s);
   }
   tn_lookup *table = tn_lookup_of(r->s, handle);

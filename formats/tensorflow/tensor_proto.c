@@ -1,4 +1,5 @@
 #include "formats/tensorflow/tensor_proto.h"
+#include "executor/tensor/mapping.h"
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files hold elements in little-endian order");
@@ -93,10 +94,16 @@ static tn_tensor *plain_tensor(tn_scope *s, const TnPb__Tensor *proto, tn_dtype 
     return NULL;
   }
   value_list list = length ? (value_list){proto->tensor_content.data, count, size} : list_for(proto, dtype);
-  if (owner && dtype != TN_BOOL && list.item_size == size && list.count == count &&
-      count * size >= LEAST_SHARED_BYTES && (uintptr_t)list.items % TN_ALIGNMENT == 0)
+  bool may_share = tn_object_as(owner, &tn_mapping_class) ||
+                   (owner && count * size >= LEAST_SHARED_BYTES && (uintptr_t)list.items % TN_ALIGNMENT == 0);
+  if (may_share && dtype != TN_BOOL && list.item_size == size && list.count == count)
     return tn_tensor_over(s, dtype, shape, list.items, owner);
-  tn_tensor *tensor = tn_tensor_new(s, dtype, shape);
+  tn_tensor *tensor = NULL;
+  if (owner && dtype != TN_BOOL && list.count <= 1 &&
+      tn_tensor_repeating(s, dtype, shape, count, list.count ? list.items : (char[16]){0}, &tensor))
+    return NULL;
+  if (tensor) return tensor;
+  tensor = tn_tensor_new(s, dtype, shape);
   if (tensor) spread(list, tensor);
   return tensor;
 }
@@ -161,7 +168,7 @@ tn_tensor *tn_tensor_from_proto(tn_scope *s, const TnPb__Tensor *proto, const vo
 }
 
 TnPb__Tensor *tn_tensor_to_proto(tn_scope *s, tn_arena *arena, const tn_tensor *tensor) {
-  TnPb__Tensor *proto = TN_PROTO_NEW(s, arena, tensor);
+  TnPb__Tensor *proto = tn_mapped_verify(s, tensor) ? NULL : TN_PROTO_NEW(s, arena, tensor);
   if (!proto) return NULL;
   proto->dtype = (TnPb__DataType)tensor->dtype;
   proto->tensor_shape = tn_shape_to_proto(s, arena, tensor->shape);

@@ -13,7 +13,8 @@ tn_status tn_shape_from_proto(tn_scope *s, tn_arena *arena, const TnPb__Shape *p
 TnPb__Shape *tn_shape_to_proto(tn_scope *s, tn_arena *arena, tn_shape shape);
 
 /* A tensor that the caller owns. If `owner` is not NULL, it is a counted object that keeps the message alive, and the
- * tensor may share the message's memory. */
+ * tensor may share the message's memory; or it is the mapping in which the message's content lies. With an owner, the
+ * tensor may be a mapped one (executor/tensor/mapping.h). */
 tn_tensor *tn_tensor_from_proto(tn_scope *s, const TnPb__Tensor *proto, const void *owner);
 
 /* A message in `arena`, which borrows the elements of a concrete tensor. An opaque one gives its type and shape. */

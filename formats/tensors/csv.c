@@ -235,7 +235,7 @@ tn_tensor *tn_csv_decode(tn_scope *s, const tn_file *file, const tn_tensor *spec
 }
 
 tn_tensor *tn_csv_parse(tn_scope *s, const void *bytes, size_t length, const tn_tensor *spec) {
-  if (s && (bytes || !length)) return tn_csv_decode(s, &(tn_file){length ? bytes : "", length, false}, spec);
+  if (s && (bytes || !length)) return tn_csv_decode(s, &(tn_file){length ? bytes : "", length, NULL}, spec);
   tn_fail_null(s, "the CSV text");
   return NULL;
 }

@@ -162,10 +162,8 @@ static tn_status check_variable_with(tn_call *call, gather_rule rule) {
 static tn_status run_variable_with(tn_call *call, gather_rule rule) {
   tn_variable *variable = tn_variable_of(call->inputs[0]);
   TN_REQUIRE(call, variable, "resource is not a variable");
-  tn_tensor *value = tn_variable_load(variable);
-  if (!value)
-    return tn_call_fail(call, TN_FAILED_PRECONDITION, "variable '%s' has no value yet",
-                        tn_tensor_name(call->inputs[0]));
+  tn_tensor *value = tn_variable_fetch(call->scope, variable);
+  if (!value) return tn_call_status(call);
   TN_TRY(tn_call_defer(call, value, tn_release_object)); /* strings in the output borrow from it until the op is done */
   TN_TRY(require_variable_dtype(call, value->dtype));
   gathering geometry = {0};

@@ -31,11 +31,7 @@ static tn_variable *variable_of(tn_call *call) {
 
 static tn_tensor *load(tn_call *call) {
   tn_variable *variable = variable_of(call);
-  tn_tensor *value = variable ? tn_variable_load(variable) : NULL;
-  if (variable && !value)
-    tn_call_fail(call, TN_FAILED_PRECONDITION, "variable '%s' has no value yet; run its initializer first",
-                 tn_tensor_name(call->inputs[0]));
-  return value;
+  return variable ? tn_variable_fetch(call->scope, variable) : NULL;
 }
 
 static tn_status check_read(tn_call *call) {

@@ -2,6 +2,7 @@
 #include "ops/engine/layers.h"
 #include "executor/graph/lowering.h"
 #include "executor/graph/rewrite.h"
+#include "executor/graph/shared.h"
 #include "ops/builtin.h"
 #include <math.h>
 
@@ -323,6 +324,11 @@ tn_status tn_network_make(tn_scope *s, tn_arena *arena, const tn_engine *engine,
   tn_graph *graph = specs.items ? tn_arena_adopt(s, arena, tn_graph_specialize(s, engine->fallback, specs)) : NULL;
   *special = graph;
   if (!graph) return tn_failure(s);
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    const tn_node *node = graph->nodes.items[i];
+    for (size_t j = 0; !node->is_dead && j < node->output_count; j++)
+      TN_TRY(tn_shared_unmap(s, &graph->arena, &node->outputs[j]));
+  }
   TN_TRY(tn_fuse_products_for_engines(s, graph));
   tn_prune(graph);
   tn_layering l = {.s = s, .arena = arena, .engine = engine, .guard = guard, .graph = graph};

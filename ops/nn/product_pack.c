@@ -1,8 +1,12 @@
 /* Lays weights out in the order that the kernels read them. */
+#include "executor/tensor/mapping.h"
 #include "ops/nn/product.h"
 
+/* Weights in a mapped file may lie at any address. */
+typedef float loose_float __attribute__((aligned(1)));
+
 /* Run by run and step by step, each step `width` channels of `terms` terms. What lies past the weights is zero. */
-static void pack_block(const tn_product *product, const float *weights, size_t count, size_t width, size_t terms,
+static void pack_block(const tn_product *product, const loose_float *weights, size_t count, size_t width, size_t terms,
                        float *packed) {
   size_t term_step = product->is_transposed ? 1 : product->outputs;
   size_t channel_step = product->is_transposed ? product->depth : 1, length = product->runs.length;
@@ -14,7 +18,7 @@ static void pack_block(const tn_product *product, const float *weights, size_t c
 }
 
 /* The plain panel of a transposed matrix. */
-static void pack_columns(const float *weights, size_t depth, size_t count, size_t width, float *packed) {
+static void pack_columns(const loose_float *weights, size_t depth, size_t count, size_t width, float *packed) {
   for (size_t k = 0; k < depth; k++, packed += width) {
     for (size_t channel = 0; channel < count; channel++) packed[channel] = weights[channel * depth + k];
     for (size_t channel = count; channel < width; channel++) packed[channel] = 0;
@@ -47,10 +51,12 @@ void tn_product_pack(const tn_product *product, const float *weights, float *pac
 
 /* A copy with aligned rows halves the time of a product of a few rows, unless the weights come from beyond the second
  * cache. The sums are the same either way. */
-static size_t aligned_rows_size(const tn_product *product, const void *weights) {
+static size_t aligned_rows_size(const tn_product *product, const tn_tensor *weights) {
   enum { NEAR_FLOATS = 256 * 1024 };
   size_t lanes = product->kernels->lanes, size = product->depth * tn_round_up(product->outputs, lanes);
-  bool is_aligned = product->outputs % lanes == 0 && (uintptr_t)weights % (lanes * sizeof(float)) == 0;
+  bool is_aligned =
+      product->outputs % lanes == 0 &&
+      (tn_mapping_of(weights) || (uintptr_t)weights->data % (lanes * sizeof(float)) == 0); /* its copy will be */
   return is_aligned || size > NEAR_FLOATS || product->outputs < lanes / 2 ? 0 : size;
 }
 
@@ -85,7 +91,7 @@ tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights)
     if (!is_finite) return tn_call_status(call);
     product->skips_zeros = *is_finite;
   }
-  size_t size = has_rows ? aligned_rows_size(product, of.weights->data) : product->packed_size;
+  size_t size = has_rows ? aligned_rows_size(product, of.weights) : product->packed_size;
   if (!size) return TN_OK;
   const size_t layout[] = {product->method,      product->groups,        product->outputs, product->depth,
                            product->runs.length, product->is_transposed, product->blocks};
