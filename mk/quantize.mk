@@ -1,3 +1,2 @@
 # These loops are written for the compiler to vectorise.
 $(BUILD)/obj/ops/quantize/linear_loops.%.o: EXTRA_FLAGS += $(if $(SANITIZE),,-O3 -fno-trapping-math)
-$(BUILD)/obj/ops/onnx/sample.o: EXTRA_FLAGS += $(if $(SANITIZE),,-O3)

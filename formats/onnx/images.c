@@ -2,10 +2,6 @@
 #include "formats/onnx/rows.h"
 #include <math.h>
 
-static tn_tensor *given_or_empty(tn_onnx *b, tn_tensor *x, tn_dtype dtype) {
-  return x ? tn_onnx_cast(b, x, dtype) : tn_tensor_copy(b->s, dtype, TN_SHAPE(0), NULL);
-}
-
 static tn_attr string_attr(tn_onnx *b, const char *name, const char *otherwise) {
   return tn_attr_string(name, tn_onnx_string(b, name, otherwise));
 }
@@ -18,17 +14,19 @@ static tn_attr mode_attr(tn_onnx *b, const char *otherwise) {
   return tn_attr_string("mode", strncmp(mode, "bi", 2) ? mode : mode + 2);
 }
 
-static tn_tensor *resize_by(tn_onnx *b, tn_tensor *roi, tn_tensor *scales, tn_tensor *sizes, const char *placing,
-                            const char *rounding) {
-  tn_tensor *x = b->in[0], *axes = tn_onnx_input_or_ints(b, 4, "axes");
+static tn_tensor *resize_by(tn_onnx *b, tn_tensor *amounts, const char *placing, const char *rounding) {
+  tn_tensor *x = b->in[0], *axes = tn_onnx_input_or_ints(b, 4, "axes"), *bounds[2];
   tn_attr mode = mode_attr(b, "nearest"), transformation = string_attr(b, "coordinate_transformation_mode", placing);
-  bool only_picks =
-      !strcmp(mode.as.string.bytes, "nearest") && strcmp(transformation.as.string.bytes, "tf_crop_and_resize") != 0;
+  bool crops = !strcmp(transformation.as.string.bytes, "tf_crop_and_resize");
+  bool only_picks = !crops && !strcmp(mode.as.string.bytes, "nearest");
+  bounds[0] = bounds[1] = tn_tensor_scalar(b->s, TN_FLOAT32, 0);
+  if (crops)
+    tn_onnx_op_all(b, "Unpack", TN_LIST(FORMULA(b, "Reshape(Like($0, $1), [2, -1])", b->in[1], bounds[0])),
+                   TN_ATTRS(tn_attr_int("num", 2)), 2, bounds);
   tn_tensor *y =
       tn_onnx_op(b, "OnnxResize",
                  TN_LIST(only_picks ? x : tn_onnx_as_float32(b, x),
-                         axes ? axes : FORMULA(b, "Range(#0, Rank($0), #1)", x), given_or_empty(b, roi, TN_FLOAT32),
-                         given_or_empty(b, scales, TN_FLOAT32), given_or_empty(b, sizes, TN_INT64)),
+                         axes ? axes : FORMULA(b, "Range(#0, Rank($0), #1)", x), amounts, bounds[0], bounds[1]),
                  TN_ATTRS(mode, transformation, string_attr(b, "nearest_mode", rounding),
                           string_attr(b, "keep_aspect_ratio_policy", "stretch"), flag_attr(b, "antialias"),
                           flag_attr(b, "exclude_outside"), tn_attr_bool("fractional_lengths", b->opset >= 19),
@@ -39,15 +37,21 @@ static tn_tensor *resize_by(tn_onnx *b, tn_tensor *roi, tn_tensor *scales, tn_te
   return FORMULA(b, x->dtype == TN_INT8 ? "Like(ClipByValue(Round($0), -128, 127), $1)" : "Like(Round($0), $1)", y, x);
 }
 
+/* Older opsets leave an input out by making it empty. */
+static bool may_hold_some(const tn_tensor *x) { return x && (x->count || !tn_shape_is_known(x->shape)); }
+
 static tn_tensor *resize(tn_onnx *b) {
-  return resize_by(b, b->in[1], b->in[2], b->in[3], "half_pixel", "round_prefer_floor");
+  bool has_sizes = may_hold_some(b->in[3]);
+  if (has_sizes ? b->in[2] && b->in[2]->count : !may_hold_some(b->in[2]))
+    return tn_onnx_invalid(b, "it must have either scales or sizes");
+  return resize_by(b, b->in[has_sizes ? 3 : 2], "half_pixel", "round_prefer_floor");
 }
 
 static tn_tensor *upsample(tn_onnx *b) {
   const tn_attr *listed = tn_onnx_attr(b, "scales", TN_ATTR_FLOAT, true);
   tn_tensor *scales =
       listed ? tn_tensor_copy(b->s, TN_FLOAT64, TN_SHAPE((int64_t)listed->count), listed->as.reals) : b->in[1];
-  return scales ? resize_by(b, NULL, scales, NULL, "asymmetric", "by_scale")
+  return scales ? resize_by(b, tn_onnx_cast(b, scales, TN_FLOAT32), "asymmetric", "by_scale")
                 : tn_onnx_invalid(b, "its scales are missing");
 }
 

@@ -1,11 +1,11 @@
-/* OnnxResize: ONNX's Resize along any `axes`, by `scales` or to `sizes`, of which the other is empty. It only places
- * the resampler's taps. Positions are worked out in float32, to round as ONNX Runtime's do. */
+/* OnnxResize: ONNX's Resize along any `axes`. The `amounts` are scales if they are floats, else sizes; only a crop
+ * reads `starts` and `ends`. It places the resampler's taps, working in float32 to round as ONNX Runtime does. */
 #include "ops/onnx/ops.h"
 #include "ops/resample/resampler.h"
 #include <math.h>
 #include <string.h>
 
-enum { X, AXES, ROI, SCALES, SIZES };
+enum { X, AXES, AMOUNTS, STARTS, ENDS };
 
 /* In the order of the attrs' choices. */
 enum { NEAREST, LINEAR, CUBIC };
@@ -185,19 +185,19 @@ static tn_status read_stretches(tn_call *call, resize_params *params, const tn_i
     named[i] = &params->axes[axis];
     named[i]->outputs = TN_UNKNOWN;
   }
-  const tn_tensor *scales = tn_call_value(call, SCALES), *sizes = tn_call_value(call, SIZES);
-  if (params->placing == CROP) TN_TRY(tn_require_shape(call, ROI, TN_SHAPE(2 * (int64_t)axes->count)));
-  const tn_tensor *roi = params->placing == CROP ? tn_call_value(call, ROI) : NULL;
-  if (!scales || !sizes) return TN_OK;
-  TN_REQUIRE(call, !scales->count || !sizes->count, "only one of scales and sizes may be given");
-  TN_TRY(tn_require_shape(call, sizes->count ? SIZES : SCALES, TN_SHAPE(axes->count)));
-  TN_TRY(sizes->count ? apply_sizes(call, named, sizes) : apply_scales(call, named, scales));
+  bool crops = params->placing == CROP, has_scales = call->inputs[AMOUNTS]->dtype == TN_FLOAT32;
+  for (size_t i = AMOUNTS; i <= (crops ? ENDS : AMOUNTS); i++) TN_TRY(tn_require_shape(call, i, TN_SHAPE(axes->count)));
+  const tn_tensor *amounts = tn_call_value(call, AMOUNTS);
+  const tn_tensor *starts = crops ? tn_call_value(call, STARTS) : NULL,
+                  *ends = crops ? tn_call_value(call, ENDS) : NULL;
+  if (!amounts) return TN_OK;
+  TN_TRY(has_scales ? apply_scales(call, named, amounts) : apply_sizes(call, named, amounts));
   for (int i = 0; i < axes->count; i++) {
     stretch *axis = named[i];
-    bool is_fractional = scales->count && tn_call_bool(call, "fractional_lengths");
+    bool is_fractional = has_scales && tn_call_bool(call, "fractional_lengths");
     axis->length = is_fractional ? axis->scale * (float)axis->inputs : (float)axis->outputs;
-    axis->start = roi ? ((const float *)roi->data)[i] : 0;
-    axis->end = roi ? ((const float *)roi->data)[axes->count + i] : 1;
+    axis->start = starts ? ((const float *)starts->data)[i] : 0;
+    axis->end = ends ? ((const float *)ends->data)[i] : 1;
   }
   return TN_OK;
 }
@@ -226,8 +226,8 @@ static tn_status check_resize(tn_call *call) {
 
 tn_status tn_register_onnx_resize_op(tn_scope *s) {
   static const tn_op_def op = TN_OP_ROW(
-      TN_OP_BORROWS, "OnnxResize", "x: T, axes: int64, roi: float32, scales: float32, sizes: int64", "y: T",
-      "T: {numbers, bool}, mode: {'nearest', 'linear', 'cubic'} = 'nearest', "
+      TN_OP_BORROWS, "OnnxResize", "x: T, axes: int64, amounts: Tamounts, starts: float32, ends: float32", "y: T",
+      "T: {numbers, bool}, Tamounts: {float32, int64}, mode: {'nearest', 'linear', 'cubic'} = 'nearest', "
       "coordinate_transformation_mode: {'half_pixel', 'half_pixel_symmetric', 'pytorch_half_pixel', 'align_corners', "
       "'asymmetric', 'tf_half_pixel_for_nn', 'tf_crop_and_resize'} = 'half_pixel', "
       "nearest_mode: {'round_prefer_floor', 'round_prefer_ceil', 'floor', 'ceil', 'by_scale'} = 'round_prefer_floor', "

@@ -50,11 +50,11 @@ static float bring_inside(const grid_job *job, float at, float length) {
   float low = job->aligns_corners ? 0 : -.5f, span = job->aligns_corners ? length - 1 : length;
   if (job->padding == REFLECTION && (at < low || at > low + span))
     at = low + span - fabsf(fmodf(fabsf(at - low), 2 * span) - span);
-  return fminf(fmaxf(at, 0), length - 1);
+  return at > 0 ? TN_MIN(at, length - 1) : 0;
 }
 
-static void place_on_grid(const grid_job *job, float coordinate, size_t size, size_t step, tap_list *list) {
-  float length = (float)size;
+static inline void place_on_grid(const grid_job *job, float coordinate, size_t size, size_t step, tap_list *list) {
+  float length = (float)(int64_t)size;
   float position = job->aligns_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
   if (job->mode != CUBIC) position = bring_inside(job, position, length);
   float first = job->mode == NEAREST ? rintf(position) : floorf(position) - (float)(job->mode == CUBIC);
@@ -63,7 +63,8 @@ static void place_on_grid(const grid_job *job, float coordinate, size_t size, si
     float weight = job->mode == CUBIC ? tn_cubic_weight(distance, -.75) : 1 - distance;
     if (job->mode == CUBIC) at = bring_inside(job, at, length);
     if (at >= 0 && at < length && size)
-      list->taps[list->count++] = (tn_tap){TN_MIN((size_t)at, size - 1) * step, job->mode == NEAREST ? 1 : weight};
+      list->taps[list->count++] =
+          (tn_tap){TN_MIN((size_t)(int64_t)at, size - 1) * step, job->mode == NEAREST ? 1 : weight};
   }
 }
 

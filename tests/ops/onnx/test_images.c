@@ -2,8 +2,9 @@
 
 TENON_SUITE(images);
 
-#define BY(x, axes, scales) TN_LIST(x, INT64S(axes), FLOAT32S("[]"), FLOAT32S(scales), INT64S("[]"))
-#define TO(x, axes, roi, sizes) TN_LIST(x, INT64S(axes), FLOAT32S(roi), FLOAT32S("[]"), INT64S(sizes))
+#define RESIZED(x, axes, amounts) TN_LIST(x, axes, amounts, FLOAT32S("[0.25]"), FLOAT32S("[1.25]"))
+#define BY(x, axes, scales) RESIZED(x, INT64S(axes), FLOAT32S(scales))
+#define TO(x, axes, sizes) RESIZED(x, INT64S(axes), INT64S(sizes))
 #define MODE(name) tn_attr_string("mode", name)
 #define PLACING(name) tn_attr_string("coordinate_transformation_mode", name)
 
@@ -14,11 +15,10 @@ SweptTest(images, resize_places_its_outputs_as_told) {
         FLOAT32S("[0, 4, 8, 12, 16, 16]"));
   GIVES("OnnxResize", BY(ramp, "[0]", "[0.5]"), TN_ATTRS(MODE("linear"), PLACING("half_pixel_symmetric")),
         FLOAT32S("[8]"));
-  GIVES("OnnxResize", TO(ramp, "[0]", "[]", "[1]"), TN_ATTRS(MODE("linear"), PLACING("pytorch_half_pixel")),
-        FLOAT32S("[0]"));
-  GIVES("OnnxResize", TO(ramp, "[0]", "[]", "[5]"), TN_ATTRS(MODE("cubic"), PLACING("align_corners")),
+  GIVES("OnnxResize", TO(ramp, "[0]", "[1]"), TN_ATTRS(MODE("linear"), PLACING("pytorch_half_pixel")), FLOAT32S("[0]"));
+  GIVES("OnnxResize", TO(ramp, "[0]", "[5]"), TN_ATTRS(MODE("cubic"), PLACING("align_corners")),
         FLOAT32S("[0, 3.25, 8, 12.75, 16]"));
-  GIVES("OnnxResize", TO(ramp, "[0]", "[0.25, 1.25]", "[3]"),
+  GIVES("OnnxResize", TO(ramp, "[0]", "[3]"),
         TN_ATTRS(MODE("linear"), PLACING("tf_crop_and_resize"), tn_attr_float("extrapolation_value", -1)),
         FLOAT32S("[4, 12, -1]"));
   GIVES("OnnxResize", BY(FLOAT32S("[8, 0, 0, 16]"), "[0]", "[0.5]"),
@@ -30,7 +30,7 @@ SweptTest(images, resize_places_its_outputs_as_told) {
   for (size_t i = 0; i < TN_COUNT_OF(roundings); i++)
     GIVES("OnnxResize", BY(INT64S("[1, 2]"), "[0]", "[2]"),
           TN_ATTRS(PLACING("asymmetric"), tn_attr_string("nearest_mode", roundings[i][0])), INT64S(roundings[i][1]));
-  GIVES("OnnxResize", TO(INT32S("[[1, 2]]"), "[0, 1]", "[]", "[2, 9]"),
+  GIVES("OnnxResize", TO(INT32S("[[1, 2]]"), "[0, 1]", "[2, 9]"),
         TN_ATTRS(tn_attr_string("keep_aspect_ratio_policy", "not_larger")), INT32S("[[1, 1, 2, 2], [1, 1, 2, 2]]"));
   return TN_OK;
 }
@@ -39,15 +39,14 @@ Test(images, resizing_several_axes_is_resizing_each_in_turn) {
   static const char *const modes[] = {"nearest", "linear", "cubic"};
   for (int round = 0; round < 60; round++) {
     tn_attrs attrs = TN_ATTRS(MODE(modes[round % 3]), tn_attr_bool("antialias", round % 2));
-    tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(2, 3, 3, 3), -1, 1), *expected = x, *none = FLOAT32S("[]");
+    tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(2, 3, 3, 3), -1, 1), *expected = x;
     tn_tensor *sizes = random_tensor(TN_INT64, TN_SHAPE(4), 1, 6);
     for (size_t i = 0; i < 4; i++)
       expected = tn_op_apply(s, "OnnxResize",
-                             TN_LIST(expected, tensor_of(TN_INT64, TN_SHAPE(1), (double)i), none, none,
+                             RESIZED(expected, tensor_of(TN_INT64, TN_SHAPE(1), (double)i),
                                      tensor_of(TN_INT64, TN_SHAPE(1), tn_tensor_number(sizes, i))),
                              attrs);
-    assert_close(tn_op_apply(s, "OnnxResize", TN_LIST(x, INT64S("[0, 1, 2, 3]"), none, none, sizes), attrs), expected,
-                 1e-5);
+    assert_close(tn_op_apply(s, "OnnxResize", RESIZED(x, INT64S("[0, 1, 2, 3]"), sizes), attrs), expected, 1e-5);
   }
 }
 
@@ -104,8 +103,8 @@ Test(images, bad_inputs_are_named) {
   assert_error(!tn_op_apply(s, "OnnxResize", BY(x, "[0]", "[0]"), TN_NO_ATTRS), "must be positive");
   assert_error(!tn_op_apply(s, "OnnxResize", BY(x, "[0]", "[inf]"), TN_NO_ATTRS), "makes no size");
   assert_error(!tn_op_apply(s, "OnnxResize", BY(x, "[0, -4]", "[2, 2]"), TN_NO_ATTRS), "twice");
-  assert_error(!tn_op_apply(s, "OnnxResize", BY(x, "[0, 1]", "[2]"), TN_NO_ATTRS), "scales", "[2]");
-  assert_error(!tn_op_apply(s, "OnnxResize", TO(FLOAT32S("[]"), "[0]", "[]", "[2]"), TN_NO_ATTRS), "empty axis");
+  assert_error(!tn_op_apply(s, "OnnxResize", BY(x, "[0, 1]", "[2]"), TN_NO_ATTRS), "amounts", "[2]");
+  assert_error(!tn_op_apply(s, "OnnxResize", TO(FLOAT32S("[]"), "[0]", "[2]"), TN_NO_ATTRS), "empty axis");
   assert_error(!tn_op_apply(s, "OnnxGridSample", TN_LIST(x, x), TN_NO_ATTRS), "does not fit");
   assert_error(!tn_op_apply(s, "OnnxRoiAlign", TN_LIST(x, FLOAT32S("[[0, 0, 1, 1]]"), INT64S("[1]")), TN_NO_ATTRS),
                "batch_indices holds 1");
