@@ -54,6 +54,13 @@ static double einsum_terms(tn_string equation, tn_list inputs, double outputs) {
   return outputs;
 }
 
+/* The views of the queries, the keys and the values each have a start, and eight pairs of a count and a step. */
+static double attention_terms(const int64_t *views, double outputs) {
+  enum { FIELDS = 17, ROWS = 1, COLUMNS = 3 };
+  const int64_t *keys = views + FIELDS, *values = keys + FIELDS;
+  return outputs * (double)keys[COLUMNS] * (1 + (double)keys[ROWS] / (double)values[COLUMNS]);
+}
+
 /* The multiply-adds of a product as it is written, whatever its kernel saves; 0 for any other step. */
 static double multiply_adds(const char *op, tn_attrs attrs, tn_list inputs, tn_list outputs) {
   if (inputs.count < 2 || !outputs.count || !tn_tensor_count(outputs.items[0])) return 0;
@@ -64,6 +71,8 @@ static double multiply_adds(const char *op, tn_attrs attrs, tn_list inputs, tn_l
     for (int axis = 0; axis + 1 < filter->as.shape.rank; axis++) made *= (double)filter->as.shape.dims[axis];
     return made;
   }
+  const tn_attr *views = tn_attrs_find(attrs, "views");
+  if (strcmp(op, "_Attention") == 0 && views) return attention_terms(views->as.integers, made);
   if (equation && equation->kind == TN_ATTR_STRING && !equation->is_list)
     return einsum_terms(equation->as.string, inputs, made);
   if (strcmp(op, "MatMul") == 0 || strncmp(op, "BatchMatMul", strlen("BatchMatMul")) == 0)

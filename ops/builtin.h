@@ -25,7 +25,10 @@ tn_status tn_register_builtins(tn_scope *s);
 bool tn_op_keeps_name(const char *name);
 
 /* Passes, in the order that they run. */
+tn_status tn_fuse_attention(tn_scope *s, tn_graph *graph);
 tn_status tn_move_transposes(tn_scope *s, tn_graph *graph);
+tn_status tn_fuse_norms(tn_scope *s, tn_graph *graph);
+tn_status tn_fuse_gates(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_products(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_elementwise(tn_scope *s, tn_graph *graph);
 

@@ -1,6 +1,7 @@
 #include "executor/graph/match.h"
 #include "executor/base/invariant.h"
 #include "executor/base/text.h"
+#include "executor/graph/lowering.h"
 
 typedef enum term_kind { ANY, CONSTANT, NUMBER, NODE, RUN } term_kind;
 
@@ -323,4 +324,16 @@ tn_status tn_rewrite_matches(tn_scope *s, tn_graph *graph, const tn_rule *rules,
   tn_arena_free(s->context, &arena);
   tn_free(s->context, matcher.readers);
   return status;
+}
+
+tn_status tn_rewrite_around(tn_scope *s, tn_graph *graph, const char *op_name, const tn_rule *rules, size_t count) {
+  const tn_op *op = tn_registry_literal(s, op_name);
+  if (!op) return tn_failure(s);
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    if (graph->nodes.items[i]->use.op != op || !tn_node_is_free(graph->nodes.items[i])) continue;
+    TN_TRY(tn_rewrite_matches(s, graph, rules, count, NULL));
+    if (graph->is_rewritten) tn_prune(graph);
+    break;
+  }
+  return TN_OK;
 }

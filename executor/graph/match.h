@@ -55,6 +55,11 @@ tn_status tn_matcher_apply(const tn_matcher *matcher, uint32_t root);
 /* A whole pass: does that for each node from the last, so that a pattern is found before those that are parts of it. */
 tn_status tn_rewrite_matches(tn_scope *s, tn_graph *graph, const tn_rule *rules, size_t count, void *user);
 
+/* The same for a table of rules that all involve the op of that literal name, so that a graph without it pays little.
+ * The graph is pruned afterwards, so one table may build on what another has made. */
+#define TN_REWRITE_AROUND(s, graph, op_name, rules) tn_rewrite_around(s, graph, op_name, rules, TN_COUNT_OF(rules))
+tn_status tn_rewrite_around(tn_scope *s, tn_graph *graph, const char *op_name, const tn_rule *rules, size_t count);
+
 /* What a name of the pattern stands for; TN_MATCH_ROOT names the root. */
 #define TN_MATCH_ROOT '\0'
 tn_edge tn_match_edge(const tn_match *match, char name);

@@ -192,7 +192,9 @@ static tn_status place_nodes(tn_layout *l, size_t count, const bool *is_live) {
 static bool has_work(const tn_graph *graph) {
   for (size_t i = 0; i < graph->nodes.count; i++) {
     const tn_node *node = graph->nodes.items[i];
-    if (tn_node_is_free(node) && (tn_node_is(node, "Transpose") || tn_layout_has_channels_first(node))) return true;
+    if (tn_node_is_free(node) &&
+        (tn_node_is(node, "Transpose") || tn_node_is(node, "Einsum") || tn_layout_has_channels_first(node)))
+      return true;
   }
   return false;
 }

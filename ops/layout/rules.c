@@ -1,5 +1,6 @@
 /* How each kind of op works on elements that are in another order than it was written for. */
 #include "ops/layout/layout.h"
+#include "ops/nn/equation.h"
 
 /* The node being placed, as it is made again on its inputs' bases. */
 typedef struct remake {
@@ -293,6 +294,31 @@ static tn_status put_off_transpose(tn_layout *l) {
   return TN_OK;
 }
 
+/* The transpose from one order of labels to another. */
+static tn_order order_between(const tn_term *from, const tn_term *to) {
+  tn_order order = {.rank = to->count};
+  for (int i = 0; i < to->count; i++) order.axes[i] = (uint8_t)tn_term_axis(from, to->labels[i]);
+  return order;
+}
+
+/* The transposes and the product that an Einsum would run become nodes, so constants are turned and packed just once,
+ * and the product takes in its neighbours. */
+static tn_status expand_einsum(tn_layout *l, const tn_equation *equation) {
+  tn_as_matrices m;
+  tn_equation_as_matrices(equation, tn_layout_known(l, 0)->shape, tn_layout_known(l, 1)->shape, &m);
+  tn_edge factors[2], product;
+  for (size_t i = 0; i < 2; i++) {
+    tn_pending arranged = tn_pending_then(tn_layout_input(l, i), order_between(&equation->terms[i], &m.terms[i]));
+    TN_TRY(tn_layout_settle(l, arranged, &factors[i]));
+    TN_TRY(tn_layout_reshape(l, factors[i], (tn_shape){m.ranks[i], m.dims[i]}, &factors[i]));
+  }
+  TN_TRY(tn_layout_add(l, (tn_op_use){.op = tn_registry_literal(l->s, "BatchMatMulV2")}, factors, 2, &product));
+  TN_TRY(tn_layout_reshape(l, product, (tn_shape){m.ranks[TN_RESULT], m.dims[TN_RESULT]}, &product));
+  l->values[l->at][0] =
+      tn_pending_then((tn_pending){.base = product}, order_between(&m.terms[TN_RESULT], &equation->terms[TN_RESULT]));
+  return TN_OK;
+}
+
 tn_status tn_layout_apply_rules(tn_layout *l, bool *did) {
   const tn_node *node = tn_layout_node(l);
   int rank = node->outputs[0]->shape.rank;
@@ -303,6 +329,10 @@ tn_status tn_layout_apply_rules(tn_layout *l, bool *did) {
     *did = rank > 2 && (first->shape.rank > 1 || first->data);
     return *did ? turn_channels_last(l, rank) : TN_OK;
   }
+  tn_equation equation;
+  if (tn_node_is(node, "Einsum") && node->input_count == 2 &&
+      tn_equation_of(l->s, node, tn_layout_known(l, 0), tn_layout_known(l, 1), &equation))
+    return expand_einsum(l, &equation);
   if (tn_op_has(node->use.op, TN_OP_RESHAPES) && tn_layout_input(l, 0).order.rank) return turn_reshape(l);
   tn_order order = tn_op_has(node->use.op, TN_OP_ELEMENTWISE) ? leading_order(l, 0, node->input_count) : (tn_order){0};
   if (order.rank) return turn_elementwise(l, order);

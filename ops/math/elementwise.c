@@ -158,14 +158,14 @@ static tn_status check_binary(tn_call *call) {
   return check_broadcast(call);
 }
 
-static tn_status check_leaky_relu(tn_call *call) {
+static tn_status check_with_alpha(tn_call *call) {
   return check_broadcast_with(call, (float)tn_call_float(call, "alpha"));
 }
 
 /* Gradients do not broadcast. */
 static tn_status check_gradient(tn_call *call) {
   TN_TRY(tn_require_shape(call, 1, call->inputs[0]->shape));
-  return operation_of(call) == TN_LEAKY_RELU_GRAD ? check_leaky_relu(call) : check_binary(call);
+  return operation_of(call) == TN_LEAKY_RELU_GRAD ? check_with_alpha(call) : check_binary(call);
 }
 
 static tn_status check_shift(tn_call *call) {
@@ -371,6 +371,8 @@ tn_operation tn_elementwise_operation(const tn_op_use *use) {
   OP(name, operation, "y: T, dy: T", "z: T", TYPES("floats, complexes"), SAME_TYPE, check_gradient)
 #define BACKPROP(name, operation, at, types)                                                                           \
   OP(name, operation, "gradients: T, " at ": T", "backprops: T", TYPES(types), SAME_TYPE, check_gradient)
+#define GATED(name, operation)                                                                                         \
+  OP(name, operation, "x: float32", "y: float32", "alpha: float", SAME_TYPE, check_with_alpha)
 #define SELECT(name, flags, check)                                                                                     \
   OP(name, TN_SELECT, "condition: bool, t: T, e: T", "output: T", "T: type", flags, check)
 
@@ -415,7 +417,7 @@ static const tn_op_def ops[] = {
     ACTIVATION("Softplus", TN_SOFTPLUS, "floats"),
     ACTIVATION("Softsign", TN_SOFTSIGN, "floats"),
     OP("LeakyRelu", TN_LEAKY_RELU, "features: T", "activations: T", "alpha: float = 0.2, T: {floats} = float32",
-       SAME_TYPE, check_leaky_relu),
+       SAME_TYPE, check_with_alpha),
     PREDICATE("IsFinite", TN_IS_FINITE),
     PREDICATE("IsInf", TN_IS_INF),
     PREDICATE("IsNan", TN_IS_NAN),
@@ -483,6 +485,12 @@ static const tn_op_def ops[] = {
     LOGICAL("LogicalAnd", TN_AND),
     LOGICAL("LogicalOr", TN_OR),
     OP("LogicalNot", TN_NOT, "x: bool", "y: bool", NULL, SAME_TYPE, check_unary),
+
+    GATED("_GeluErf", TN_GELU_ERF),
+    GATED("_GeluErfc", TN_GELU_ERFC),
+    GATED("_GeluTanh", TN_GELU_TANH),
+    GATED("_HardSwish", TN_HARD_SWISH),
+    GATED("_Swish", TN_SWISH),
 
     SELECT("Select", TN_OP_BORROWS | TN_OP_IN_PLACE, check_select),
     SELECT("SelectV2", SAME_TYPE, check_broadcast),

@@ -191,6 +191,36 @@ TN_INLINE tn_floats vector_erfc(tn_floats x) {
   return tn_blend(a < 0.5f, 1 - small_erf(x), tn_blend(x < 0, 2 - tail, tail));
 }
 
+/* 2^x, for x from -120 to 0. */
+TN_INLINE tn_floats bounded_exp2(tn_floats x) {
+  tn_floats n = (x + ROUNDER) - ROUNDER;
+  tn_floats near_one = POLYNOMIAL(x - n, 0.00132647266f, 0.00967151254f, 0.0555073374f, 0.240222421f, 0.693146978f, 1);
+#if TN_LANES == 16
+  return scale(near_one, n);
+#else
+  return near_one * power_of_two(n);
+#endif
+}
+
+/* 1 + erf(x / sqrt(2)), which is rounded on the way as that sum is. */
+TN_INLINE tn_floats erf_gate(tn_floats x) {
+  tn_floats a = tn_lower(tn_splat(6), magnitude(x));
+  /* log2(erfc(a / sqrt(2))) / a, weighted by that erfc */
+  tn_floats slope = POLYNOMIAL(a, 4.66224053e-06f, -2.28744387e-05f, -0.000515253652f, 0.00752125969f, -0.0527776468f,
+                               -0.459130402f, -1.15111208f);
+  return 1 + with_sign_of(1 - bounded_exp2(slope * a), x);
+}
+
+/* erfc(-x / sqrt(2)), to about the error that rounding its argument makes. */
+TN_INLINE tn_floats erfc_gate(tn_floats x) {
+  tn_floats a = tn_lower(tn_splat(5.5f), magnitude(x));
+  /* log2(erfc(a / sqrt(2))) / a */
+  tn_floats slope = POLYNOMIAL(a, 1.37239907e-07f, -3.41190146e-06f, 3.34994475e-05f, -0.000135590259f, -0.00029006273f,
+                               0.00728876505f, -0.0526611093f, -0.459154189f, -1.15111089f);
+  tn_floats tail = bounded_exp2(slope * a), gate = tn_blend(x < 0, tail, 2 - tail);
+  return TN_UNLIKELY(true_lanes(x < -5.5f)) ? tn_blend(x < -5.5f, vector_erfc(x * -(float)M_SQRT1_2), gate) : gate;
+}
+
 /* sin(|x| + quarters * pi / 2). Arguments too large for the short reduction go to the C library. */
 TN_INLINE tn_floats shifted_sine(tn_floats x, uint32_t quarters) {
   tn_floats a = magnitude(x), rounded = tn_fma(a, tn_splat(0.636619772f), tn_splat(ROUNDER)), n = rounded - ROUNDER;

@@ -176,8 +176,7 @@ static tn_status rewrite(tn_scope *s, tn_graph *graph, const group *fused) {
       steps[step][++operand] =
           source < fused->node_count ? results[source] : (int64_t)find_input(fused, node->inputs[i]);
       if (operand < tn_operation_arity(operation)) continue;
-      if (operation == TN_LEAKY_RELU || operation == TN_LEAKY_RELU_GRAD)
-        constants[step] = tn_node_attr(node, "alpha")->as.real;
+      if (tn_op_attr_def(node->use.op, "alpha")) constants[step] = tn_node_attr(node, "alpha")->as.real;
       steps[step][0] = operation;
       results[member] = (int64_t)(fused->input_count + step++);
       operand = 0;

@@ -14,6 +14,9 @@ typedef enum tn_operation {
   TN_IS_INF, TN_IS_NAN, TN_LEAKY_RELU, TN_LGAMMA, TN_LOG, TN_LOG1P, TN_NEGATE, TN_NOT, TN_REAL_PART, TN_RECIPROCAL,
   TN_RELU, TN_RELU6, TN_ROUND, TN_RSQRT, TN_SELU, TN_SIGMOID, TN_SIGN, TN_SIN, TN_SINH, TN_SOFTPLUS, TN_SOFTSIGN,
   TN_SQRT, TN_SQUARE, TN_TAN, TN_TANH, TN_TRUNCATE,
+  /* x times a gate, for float32 alone. The constant of swish scales what its sigmoid reads. That of the others is not
+   * zero if their factor, 1/2 or 1/6, comes after the product with x, which may then overflow. */
+  TN_GELU_ERF, TN_GELU_ERFC, TN_GELU_TANH, TN_HARD_SWISH, TN_SWISH,
   /* Two. */
   TN_ADD, TN_AND, TN_ATAN2, TN_COMPLEX, TN_DIVIDE, TN_DIVIDE_NO_NAN, TN_EQUAL, TN_FLOOR_DIVIDE, TN_FLOOR_MOD,
   TN_GREATER, TN_GREATER_EQUAL, TN_LESS, TN_LESS_EQUAL, TN_MAXIMUM, TN_MINIMUM, TN_MULTIPLY, TN_MULTIPLY_NO_NAN,
@@ -27,6 +30,8 @@ typedef enum tn_operation {
 } tn_operation;
 // clang-format on
 
+#define TN_GELU_SLOPE 0.7978845608028654 /* sqrt(2 / pi) */
+
 static inline size_t tn_operation_arity(tn_operation operation) {
   if (operation < TN_ADD) return 1;
   return operation < TN_CLIP ? 2 : 3;
@@ -37,10 +42,13 @@ tn_operation tn_op_operation(const struct tn_op *op);
 
 /* Computes `count` elements; `out` may be one of the operands. Bit i of `repeats` says that operand i is one element
  * for them all; with a count above 1, some operand is not. The pointers past the last operand lead to a double, which
- * is the slope of a leaky ReLU or the bits in the type of a shift. False if an element has no result. */
+ * is the attr `alpha` or the bits in the type of a shift. False if an element has no result. */
 typedef bool (*tn_loop)(size_t count, void *out, const void *a, const void *b, const void *c, unsigned repeats);
 
 typedef enum tn_fold { TN_FOLD_SUM, TN_FOLD_PRODUCT, TN_FOLD_MAX, TN_FOLD_MIN, TN_FOLD_COUNT } tn_fold;
+
+/* A reduction folds a longer row in such pieces, and then their results. */
+enum { TN_ROW_PIECE = 1024 };
 
 /* Loops along an axis of `length` elements. It is never 0, except for `rows`, which then gives the neutral element. */
 typedef struct tn_fold_loops {

@@ -114,6 +114,26 @@ LOOP(leaky_relu_loop) {
   EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = tn_blend(x > 0, x, slope * x))
 }
 
+#define GATED(name, factor, gate)                                                                                      \
+  LOOP(name##_loop) {                                                                                                  \
+    operand xs = {a, TN_LANES};                                                                                        \
+    if (*(const double *)b) {                                                                                          \
+      EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = x * (gate) * (factor))                               \
+    }                                                                                                                  \
+    EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = x * ((gate) * (factor)))                               \
+  }
+
+GATED(gelu_erf, .5f, erf_gate(x))
+GATED(gelu_erfc, .5f, erfc_gate(x))
+GATED(gelu_tanh, .5f, 1 + vector_tanh((x + x * x * x * 0.044715f) * (float)TN_GELU_SLOPE))
+GATED(hard_swish, 1 / 6.f, tn_lower(tn_splat(6), tn_raise(ZEROS, x + 3)))
+
+LOOP(swish_loop) {
+  operand xs = {a, TN_LANES};
+  float slope = (float)*(const double *)b;
+  EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = x * vector_sigmoid(x * slope))
+}
+
 LOOP(clip_loop) {
   OPERAND(xs, a, 0);
   OPERAND(lows, b, 1);
@@ -222,6 +242,11 @@ const tn_vector_loops TN_SIMD_NAME(tn_math_loops) = {
             [TN_SQRT] = sqrt_loop,
             [TN_SQUARE] = square_loop,
             [TN_TANH] = tanh_loop,
+            [TN_GELU_ERF] = gelu_erf_loop,
+            [TN_GELU_ERFC] = gelu_erfc_loop,
+            [TN_GELU_TANH] = gelu_tanh_loop,
+            [TN_HARD_SWISH] = hard_swish_loop,
+            [TN_SWISH] = swish_loop,
             [TN_ADD] = add_loop,
             [TN_ATAN2] = atan2_loop,
             [TN_DIVIDE] = divide_loop,

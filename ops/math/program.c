@@ -32,6 +32,15 @@ bool tn_broadcast_shapes(const tn_shape *shapes, size_t count, int64_t dims[TN_M
   return true;
 }
 
+bool tn_fills_last_axes(const tn_tensor *value, tn_shape shape) {
+  size_t filled = 1;
+  for (int axis = -1; filled < value->count; axis--) {
+    if (tn_shape_dim(value->shape, axis) != tn_shape_dim(shape, axis)) return false;
+    filled *= (size_t)tn_shape_dim(shape, axis);
+  }
+  return true;
+}
+
 static tn_program_value value_of_type(tn_dtype dtype) {
   return (tn_program_value){.dtype = (uint8_t)dtype, .size = tn_dtype_sizes[dtype]};
 }

@@ -42,6 +42,9 @@ typedef struct tn_program {
 /* The shape that these broadcast to, as far as it is known; false if they do not. */
 bool tn_broadcast_shapes(const tn_shape *shapes, size_t count, int64_t dims[TN_MAX_RANK], tn_shape *result);
 
+/* Whether a value that broadcasts to `shape` fills its last axes, and is repeated along the others alone. */
+bool tn_fills_last_axes(const tn_tensor *value, tn_shape shape);
+
 /* For `check`: makes the call's params a program over its first `input_count` inputs, with no steps yet; or NULL. */
 tn_program *tn_program_start(tn_call *call, size_t input_count);
 

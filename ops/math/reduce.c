@@ -6,7 +6,7 @@
 #include "ops/math/shared.h"
 #include <inttypes.h>
 
-enum { ROW_PIECE = 1024, COLUMN_PIECE = 128, COLUMN_TILE = 2048, NARROW = 16 };
+enum { COLUMN_PIECE = 128, COLUMN_TILE = 2048, NARROW = 16 };
 
 typedef struct reduction_kind {
   tn_fold fold;
@@ -99,7 +99,7 @@ static tn_status fold_axes(tn_call *call, const reduction *plan, const void *in,
     for (size_t i = 0; i < axis; i++) p.outer *= dims[i];
     for (size_t i = axis + 1; i < plan->rank; i++) p.inner *= dims[i];
     p.length = dims[axis];
-    p.piece = p.inner < NARROW ? ROW_PIECE : COLUMN_PIECE;
+    p.piece = p.inner < NARROW ? TN_ROW_PIECE : COLUMN_PIECE;
     p.pieces = dims[axis] = p.length <= p.piece ? 1 : (p.length - 1) / p.piece + 1;
     p.tiles = (p.inner - 1) / COLUMN_TILE + 1;
     if (p.pieces == 1) pending &= ~(UINT32_C(1) << axis);

@@ -8,6 +8,7 @@ tn_status tn_register_cast_ops(tn_scope *s);
 tn_status tn_register_elementwise_ops(tn_scope *s);
 tn_status tn_register_fused_ops(tn_scope *s);
 tn_status tn_register_rare_math_ops(tn_scope *s);
+tn_status tn_register_normalize_op(tn_scope *s);
 tn_status tn_register_reduction_ops(tn_scope *s);
 tn_status tn_register_axis_ops(tn_scope *s);
 

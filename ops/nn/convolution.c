@@ -188,6 +188,7 @@ static tn_status prepare_transposed(tn_call *call) {
 typedef struct fused_params {
   tn_product product;
   tn_epilogue epilogue; /* but for its pointers */
+  tn_curve curve;
 } fused_params;
 
 enum { FUSED_INPUT, FUSED_FILTER, FUSED_TERMS, FUSED_RESIDUAL };
@@ -239,6 +240,13 @@ static tn_status check_fused(tn_call *call) {
                                    .low = (float)tn_call_float(call, "low"),
                                    .high = (float)tn_call_float(call, "high"),
                                    .gain = (float)tn_call_float(call, "gain")};
+  int64_t curve = tn_call_int(call, "curve");
+  if (curve >= 0) {
+    bool is_unary = curve < TN_OPERATION_COUNT && tn_operation_arity((tn_operation)curve) == 1;
+    params->curve = (tn_curve){is_unary ? TN_SIMD_PICK(call->scope->context, tn_math_loops)->operations[curve] : NULL,
+                               tn_call_float(call, "alpha")};
+    TN_REQUIRE(call, params->curve.loop, "the curve is no function of float32 vectors");
+  }
   return tn_call_set_shape(call, 0, output);
 }
 
@@ -246,7 +254,7 @@ static tn_status run_fused(tn_call *call) {
   const fused_params *params = call->params;
   tn_tensor *const *inputs = call->inputs;
   tn_product_data data = {inputs[FUSED_INPUT]->data, inputs[FUSED_FILTER]->data, call->outputs[0]->data,
-                          params->epilogue};
+                          params->epilogue, params->curve};
   data.epilogue.terms = inputs[FUSED_TERMS]->data;
   if (inputs[FUSED_RESIDUAL]->count) data.epilogue.residual = inputs[FUSED_RESIDUAL]->data;
   return tn_product_compute(call, &params->product, &data);
@@ -265,12 +273,12 @@ static const tn_op_def ops[] = {
               "T: {floats}, " WINDOW_ATTRS ", " FORMAT_ATTR, check_depthwise, run_convolution, .prepare = pack_filter),
     TN_OP_ROW(TN_IMAGE_FLAGS, "Conv2DBackpropInput", "input_sizes: int32, filter: T, out_backprop: T", "output: T",
               CONV2D_ATTRS, check_transposed, run_transposed, .prepare = prepare_transposed),
-    /* See tn_epilogue. An empty `residual` is none. */
+    /* See tn_epilogue and tn_curve. An empty `residual` is none. */
     TN_OP_ROW(TN_OP_BORROWS, "_FusedProduct", "input: float32, filter: float32, terms: float32, residual: float32",
               "output: float32",
               "input_shape: shape, filter_shape: shape, output_shape: shape, transposed: bool, activation: int, "
-              "low: float, high: float, " WINDOW_ATTRS
-              ", stages: int = 1, late_stages: int = 0, divisions: int = 0, gain: float = 1",
+              "low: float, high: float, " WINDOW_ATTRS ", stages: int = 1, late_stages: int = 0, divisions: int = 0, "
+              "gain: float = 1, curve: int = -1, alpha: float = 0",
               check_fused, run_fused, .prepare = pack_filter),
 };
 

@@ -1,6 +1,7 @@
 /* Finds the products of a graph, and replaces each, with what it can absorb, by one _FusedProduct. */
 #include "ops/nn/fuse.h"
 #include "ops/builtin.h"
+#include "ops/math/loops.h"
 #include <math.h>
 
 /* Unknown shapes, empty tensors and other types are left to the plain ops. */
@@ -85,6 +86,7 @@ static tn_status replace(const tn_fusion *fusion, uint32_t index, const tn_chain
   tn_edge inputs[] = {chain->input, chain->filter, {0}, chain->residual};
   TN_TRY(add_floats(fusion, TN_SHAPE(2 * stages + 1, channels), chain->terms, &inputs[2]));
   if (!chain->has_residual) TN_TRY(add_floats(fusion, TN_SHAPE(0), chain->terms, &inputs[3]));
+  const tn_attr *alpha = chain->curve ? tn_node_attr(chain->curve, "alpha") : NULL;
   tn_attrs attrs = TN_ATTRS(
       tn_attr_shape("input_shape", TN_SHAPE(window->batch, y->input, x->input, window->channels)),
       tn_attr_shape("filter_shape", TN_SHAPE(y->taps, x->taps, chain->filter_inputs, channels)),
@@ -95,7 +97,9 @@ static tn_status replace(const tn_fusion *fusion, uint32_t index, const tn_chain
       tn_attr_int("divisions", epilogue->divisions), tn_attr_ints("strides", TN_SHAPE(1, y->stride, x->stride, 1)),
       tn_attr_string("padding", "EXPLICIT"),
       tn_attr_ints("explicit_paddings", TN_SHAPE(0, 0, y->before, y->after, x->before, x->after, 0, 0)),
-      tn_attr_ints("dilations", TN_SHAPE(1, y->dilation, x->dilation, 1)));
+      tn_attr_ints("dilations", TN_SHAPE(1, y->dilation, x->dilation, 1)),
+      tn_attr_int("curve", chain->curve ? (int64_t)tn_op_operation(chain->curve->use.op) : -1),
+      tn_attr_float("alpha", alpha ? alpha->as.real : 0));
   tn_node_def def = {.use = {.op = tn_registry_literal(fusion->s, "_FusedProduct"), .attrs = attrs},
                      .inputs = inputs,
                      .input_count = TN_COUNT_OF(inputs)};

@@ -17,6 +17,7 @@ typedef struct tn_chain {
 
   tn_epilogue epilogue; /* but for its pointers */
   float *terms;         /* with room for the most stages */
+  const tn_node *curve; /* see tn_curve; nothing follows it */
 } tn_chain;
 
 /* The row of terms after those of the stages so far: the scales of the next, or else the slopes. */
@@ -43,9 +44,10 @@ static inline const tn_tensor *tn_fusion_input(const tn_fusion *fusion, const tn
   return tn_node_input(fusion->graph, node, input);
 }
 
-/* The chain that ends in a value, if that has only one reader; else NULL. */
+/* The chain that ends in a value, if that has only one reader and can grow; else NULL. */
 static inline tn_chain *tn_fusion_open_chain(const tn_fusion *fusion, tn_edge edge) {
-  return fusion->readers[edge.node] == 1 ? fusion->chains[edge.node] : NULL;
+  tn_chain *chain = fusion->readers[edge.node] == 1 ? fusion->chains[edge.node] : NULL;
+  return chain && !chain->curve ? chain : NULL;
 }
 
 /* Has the chain that ends in node `tail` end in a later one. */

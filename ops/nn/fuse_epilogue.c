@@ -1,15 +1,16 @@
-/* Fuses what follows a product: scales and shifts with one residual among them, then one activation. The kernels do
+/* Fuses what follows a product: scales and shifts with one residual among them, then one activation, and
+ * then one function such as GELU. The kernels do
  * each op's own arithmetic while the sums are in registers. For plans, constants are never merged with each other or
  * into the weights: (y + k) - k rounds y, y * k / k may overflow, and (y + 1) * -2 is -0 where y * -2 - 2 is +0. */
+#include "ops/math/program.h"
 #include "ops/nn/fuse.h"
 #include <float.h>
 #include <math.h>
 
 bool tn_is_per_channel(const tn_tensor *value, const tn_node *node, const tn_chain *chain) {
   if (!value->data || value->dtype != TN_FLOAT32) return false;
-  int64_t channels = (int64_t)chain->channels;
-  return value->count == 1 || (value->count == chain->channels && tn_shape_dim(value->shape, -1) == channels &&
-                               tn_shape_dim(node->outputs[0]->shape, -1) == channels);
+  /* The channels may have been reshaped into several axes, such as those of heads. */
+  return value->count == 1 || (value->count == chain->channels && tn_fills_last_axes(value, node->outputs[0]->shape));
 }
 
 static bool has_channel_operands(const tn_pointwise *step, const tn_node *node, const tn_chain *chain) {
@@ -151,12 +152,22 @@ static bool take_leak(tn_chain *chain, float slope) {
   return true;
 }
 
+static bool take_curve(const tn_fusion *fusion, const tn_node *node, tn_chain *chain) {
+  tn_operation operation = tn_op_operation(node->use.op);
+  if (fusion->is_for_engines || operation == TN_OPERATION_COUNT || tn_operation_arity(operation) != 1 ||
+      !TN_SIMD_PICK(fusion->s->context, tn_math_loops)->operations[operation])
+    return false;
+  chain->curve = node;
+  return true;
+}
+
 /* For a node that reads the chain as its input `side`. */
 static bool take(const tn_fusion *fusion, uint32_t index, size_t side, tn_chain *chain) {
   const tn_node *node = tn_fusion_node(fusion, index);
   tn_pointwise step = tn_pointwise_of(fusion->graph, node, side);
   if (step.kind == TN_POINTWISE_CLAMP) return take_clamp(fusion, chain, &step);
   if (step.kind == TN_POINTWISE_LEAKY) return take_leak(chain, step.slope);
+  if (step.kind != TN_POINTWISE_NEGATE && take_curve(fusion, node, chain)) return true;
   if (has_channel_operands(&step, node, chain)) {
     if (!tn_pointwise_is_affine(&step) || step.has_channels_first || chain->epilogue.activation) return false;
     return fusion->is_for_engines ? tn_fuse_merge(fusion, index, chain, &step) : take_affine(chain, &step);

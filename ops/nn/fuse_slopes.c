@@ -44,7 +44,7 @@ static float slope_at(const slopes *found, size_t channel) {
 /* Whether the chain can take the match as its activation. */
 static bool can_take(const tn_match *match, slopes *found) {
   const tn_chain *chain = chain_of(match);
-  return chain && !chain->epilogue.activation && tn_match_encloses(match, 'x') &&
+  return chain && !chain->curve && !chain->epilogue.activation && tn_match_encloses(match, 'x') &&
          tn_match_value(match, 'x')->count == tn_match_value(match, TN_MATCH_ROOT)->count && read_slopes(match, found);
 }
 

@@ -4,6 +4,7 @@
 #ifndef TENON_OPS_NN_PRODUCT_H
 #define TENON_OPS_NN_PRODUCT_H
 
+#include "ops/math/loops.h"
 #include "ops/nn/kernels.h"
 
 typedef enum tn_product_method {
@@ -58,10 +59,17 @@ typedef struct tn_product {
   bool skips_zeros;
 } tn_product;
 
+/* A function too long for the kernels to hold. It follows the epilogue, on outputs that are still in a cache. */
+typedef struct tn_curve {
+  tn_loop loop; /* of one operand; or NULL */
+  double constant;
+} tn_curve;
+
 typedef struct tn_product_data {
   const void *input, *weights;
   void *output;
   tn_epilogue epilogue; /* for float32 only */
+  tn_curve curve;       /* likewise */
 } tn_product_data;
 
 /* The product of a [rows, depth] matrix and a [depth, columns] one, still to be planned. */

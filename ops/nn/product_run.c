@@ -149,11 +149,21 @@ static void run_chunk(const job *work, share next, tn_sums *sums) {
   }
 }
 
-/* Dots leave the epilogue to one pass at the end, in which vectors are full. `last` is the task's last block. */
-static void finish_dots(const tn_product *product, tn_block all, share first, const tn_block *last) {
-  all.first_channel = first.group * product->group_outputs + tn_product_block_start(product, first.block);
-  all.channels = last->first_channel + last->channels - all.first_channel;
-  product->kernels->finish(&all);
+static void apply_curve(const tn_curve *curve, const tn_block *block) {
+  if (!curve->loop) return;
+  size_t runs = block->channels == block->stride ? 1 : block->pixels, length = block->pixels / runs * block->channels;
+  float *run = block->output + block->first_pixel * block->stride + block->first_channel;
+  for (size_t i = 0; i < runs; i++, run += block->stride) curve->loop(length, run, run, &curve->constant, NULL, 0);
+}
+
+/* `done` is the chunk's last block. Dots leave the epilogue to this pass, in which vectors are full. */
+static void finish_chunk(const job *work, share first, tn_block done) {
+  const tn_product *product = work->product;
+  size_t end = done.first_channel + done.channels;
+  done.first_channel = first.group * product->group_outputs + tn_product_block_start(product, first.block);
+  done.channels = end - done.first_channel;
+  if (product->method == TN_PRODUCT_DOTS) product->kernels->finish(&done);
+  apply_curve(&work->data->curve, &done);
 }
 
 static void add_spare_corners(const float **corners, size_t count) {
@@ -186,12 +196,12 @@ static void run_tiles(const job *work, const task *at, float *band) {
         add_spare_corners(corners, count);
         sums.block.pixels = count;
         run_chunk(work, blocks, &sums);
+        finish_chunk(work, blocks, sums.block);
         sums.block.first_pixel += count;
         left -= count;
         count = 0;
       }
     }
-  if (product->method == TN_PRODUCT_DOTS) finish_dots(product, at->block, blocks, &sums.block);
 }
 
 static void run_gemm(const job *work, const task *at, char *patches) {
@@ -270,12 +280,12 @@ static bool run_finite_squares(const job *work, const task *at, float *scratch) 
 }
 
 /* The transforms subtract, and so would make NaN of an infinity. A box that meets one is redone by the definition. */
-static void run_squares(const job *work, task *at, void *scratch) {
-  if (run_finite_squares(work, at, scratch)) return;
-  size_t end = at->block.first_pixel + at->block.pixels, most = work->product->scratch_size / work->product->depth;
-  for (; at->block.first_pixel < end; at->block.first_pixel += at->block.pixels) {
-    at->block.pixels = TN_MIN(most, end - at->block.first_pixel);
-    run_gemm(work, at, scratch);
+static void run_squares(const job *work, task at, void *scratch) {
+  if (run_finite_squares(work, &at, scratch)) return;
+  size_t end = at.block.first_pixel + at.block.pixels, most = work->product->scratch_size / work->product->depth;
+  for (; at.block.first_pixel < end; at.block.first_pixel += at.block.pixels) {
+    at.block.pixels = TN_MIN(most, end - at.block.first_pixel);
+    run_gemm(work, &at, scratch);
   }
 }
 
@@ -303,13 +313,14 @@ static void run_tasks(size_t begin, size_t end, size_t thread, void *user) {
     task at = task_at(work, index);
     switch (product->method) {
     case TN_PRODUCT_GEMM: run_gemm(work, &at, band); break;
-    case TN_PRODUCT_SQUARES: run_squares(work, &at, band); break;
+    case TN_PRODUCT_SQUARES: run_squares(work, at, band); break;
     case TN_PRODUCT_ROWS: run_rows(work, &at); break;
     case TN_PRODUCT_DEPTHWISE_3X3:
       product->kernels->depthwise_3x3(&at.block, &product->window, work->data->input, work->data->weights);
       break;
-    default: run_tiles(work, &at, band);
+    default: run_tiles(work, &at, band); continue;
     }
+    apply_curve(&work->data->curve, &at.block);
   }
 }
 
@@ -318,6 +329,7 @@ static void run_empty(const tn_product *product, const tn_product_data *data) {
   memset(data->output, 0, product->pixels * product->outputs * tn_dtype_sizes[product->dtype]);
   tn_block all = {data->output, product->outputs, 0, product->pixels, 0, product->outputs, &data->epilogue};
   product->kernels->finish(&all);
+  apply_curve(&data->curve, &all);
 }
 
 void tn_product_run(const tn_call *call, const tn_product *product, const tn_product_data *data, void *scratch) {

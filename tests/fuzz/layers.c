@@ -252,6 +252,105 @@ static tn_tensor *function(const network *n, tn_tensor *x) {
                x);
 }
 
+static tn_tensor *times(const network *n, tn_tensor *x, double factor) {
+  return one_in(n->d, 4) ? binary(n, "RealDiv", x, number(n, 1 / factor)) : either_way(n, "Mul", x, number(n, factor));
+}
+
+static tn_tensor *plus(const network *n, tn_tensor *x, double term) {
+  return either_way(n, "AddV2", x, number(n, term));
+}
+
+static tn_tensor *tanh_gate(const network *n, tn_tensor *x) {
+  tn_tensor *cube = one_in(n->d, 2) ? binary(n, "Pow", x, number(n, 3)) : binary(n, "Mul", x, unary(n, "Square", x));
+  tn_tensor *sum = binary(n, "AddV2", x, binary(n, "Mul", cube, number(n, 0.044715)));
+  return plus(n, unary(n, "Tanh", binary(n, "Mul", sum, number(n, sqrt(2 / M_PI)))), 1);
+}
+
+/* GELU, hard swish and swish. */
+static tn_tensor *gated(const network *n, tn_tensor *x) {
+  tn_tensor *gate;
+  double factor = .5;
+  switch (roll(n->d, 5)) {
+  case 0: gate = plus(n, unary(n, "Erf", times(n, x, M_SQRT1_2)), 1); break;
+  case 1: gate = unary(n, "Erfc", times(n, unary(n, "Neg", x), M_SQRT1_2)); break;
+  case 2: gate = tanh_gate(n, x); break;
+  case 3:
+    gate = unary(n, "Relu6", plus(n, x, 3));
+    factor = 1. / 6;
+    break;
+  default: return either_way(n, "Mul", x, unary(n, "Sigmoid", one_in(n->d, 3) ? times(n, x, 1.702) : x));
+  }
+  switch (roll(n->d, 3)) {
+  case 0: return either_way(n, "Mul", times(n, x, factor), gate);
+  case 1: return either_way(n, "Mul", x, times(n, gate, factor));
+  default: return times(n, either_way(n, "Mul", x, gate), factor);
+  }
+}
+
+static tn_tensor *mean_of_channels(const network *n, tn_tensor *x) {
+  return apply(n, "Mean", TN_LIST(x, integers(n, TN_SHAPE(1), TN_SHAPE(-1))),
+               TN_ATTRS(tn_attr_bool("keep_dims", true)));
+}
+
+/* As Keras writes a layer norm. */
+static tn_tensor *folded_norm(const network *n, tn_tensor *x) {
+  tn_tensor *mean = mean_of_channels(n, x), *variance = mean_of_channels(n, binary(n, "SquaredDifference", x, mean));
+  tn_tensor *factor = unary(n, "Rsqrt", plus(n, variance, 1e-3));
+  factor = either_way(n, "Mul", factor, per_channel(n, x));
+  tn_tensor *shift = binary(n, "Mul", unary(n, "Neg", mean), factor);
+  shift = either_way(n, "AddV2", shift, per_channel(n, x));
+  return either_way(n, "AddV2", binary(n, "Mul", x, factor), shift);
+}
+
+/* A layer norm or an RMS norm. */
+static tn_tensor *norm(const network *n, tn_tensor *x) {
+  if (one_in(n->d, 3)) return folded_norm(n, x);
+  if (one_in(n->d, 2)) x = binary(n, "Sub", x, mean_of_channels(n, x));
+  tn_tensor *squares = one_in(n->d, 2) ? unary(n, "Square", x) : binary(n, "Pow", x, number(n, 2));
+  tn_tensor *variance = plus(n, mean_of_channels(n, squares), one_in(n->d, 4) ? 0 : 1e-5);
+  x = one_in(n->d, 2) ? binary(n, "RealDiv", x, unary(n, "Sqrt", variance))
+                      : either_way(n, "Mul", x, unary(n, "Rsqrt", variance));
+  if (!one_in(n->d, 4)) x = either_way(n, "Mul", x, per_channel(n, x));
+  return one_in(n->d, 2) ? either_way(n, "AddV2", x, per_channel(n, x)) : x;
+}
+
+static tn_tensor *attention_weights(const network *n, tn_tensor *scores) {
+  if (!scores) return NULL;
+  tn_shape mask = {roll_between(n->d, 1, 2), NULL};
+  mask.dims = scores->shape.dims + scores->shape.rank - mask.rank;
+  if (one_in(n->d, 2)) scores = times(n, scores, .125);
+  if (one_in(n->d, 3)) scores = either_way(n, "AddV2", scores, numbers(n, mask));
+  if (one_in(n->d, 2)) {
+    tn_tensor *allowed = binary(n, "Greater", numbers(n, mask), number(n, -.5));
+    scores = apply(n, "SelectV2", TN_LIST(allowed, scores, number(n, one_in(n->d, 2) ? -INFINITY : -1e9)), TN_NO_ATTRS);
+  }
+  tn_tensor *weights = unary(n, "Softmax", scores);
+  if (!one_in(n->d, 3)) return weights;
+  return apply(n, "SelectV2", TN_LIST(unary(n, "IsNan", weights), number(n, 0), weights), TN_NO_ATTRS);
+}
+
+static tn_tensor *contract(const network *n, const char *equation, tn_tensor *x, tn_tensor *y) {
+  return apply(n, "Einsum", TN_LIST(x, y), TN_ATTRS(tn_attr_string("equation", equation)));
+}
+
+static tn_tensor *transposed(const network *n, tn_tensor *x, tn_shape order) {
+  return binary(n, "Transpose", x, integers(n, TN_SHAPE(order.rank), order));
+}
+
+/* An image's rows are its tokens, and its columns the heads. */
+static tn_tensor *attention(const network *n, tn_tensor *x) {
+  if (!(x = as_images(n, x))) return NULL;
+  tn_tensor *keys = earlier_value(n, x->shape), *values = one_in(n->d, 3) ? new_input(n, x->shape) : x;
+  if (one_in(n->d, 2))
+    return contract(n, "BNTS,BSNH->BTNH", attention_weights(n, contract(n, "BTNH,BSNH->BNTS", x, keys)), values);
+  tn_shape heads_first = TN_SHAPE(0, 2, 1, 3);
+  tn_tensor *queries = transposed(n, x, heads_first);
+  if (one_in(n->d, 2)) queries = times(n, queries, .5);
+  tn_tensor *weights =
+      attention_weights(n, binary(n, "BatchMatMulV2", queries, transposed(n, keys, TN_SHAPE(0, 2, 3, 1))));
+  return transposed(n, binary(n, "BatchMatMulV2", weights, transposed(n, values, heads_first)), heads_first);
+}
+
 static tn_tensor *pool(const network *n, tn_tensor *x) {
   const char *op_type = one_in(n->d, 2) ? "MaxPool" : "AvgPool";
   return apply(n, op_type, TN_LIST(as_images(n, x)),
@@ -279,7 +378,7 @@ static const struct {
     {dilation, 1, true},    {bias, 5, false},        {arithmetic, 14, false}, {there_and_back, 2, false},
     {batch_norm, 4, false}, {residual, 7, false},    {clamp, 10, false},      {leak, 3, false},
     {prelu, 3, false},      {function, 7, false},    {pad, 1, false},         {pool, 2, false},
-    {move, 2, false},
+    {move, 2, false},       {gated, 4, false},       {norm, 2, false},        {attention, 2, false},
 };
 
 static size_t roll_kind(dice *d) {

@@ -154,6 +154,27 @@ static bool bound_function(bounding *b) {
   return true;
 }
 
+/* A GELU has polynomials of its own. Beside 1, an error of erf counts in full; that of erfc follows its exponent. */
+static bool bound_gate(bounding *b) {
+  widen(b, 0, 4 * FLT_EPSILON, 0);
+  if (!bound_function(b)) return false;
+  bool is_erf = is_among(b->step->op->def.name, "Erf");
+  for (size_t i = 0; i < b->count; i++) {
+    float y = fabsf(b->expected[i]), x = fabsf(((const float *)input_of(b, 0)->data)[i]);
+    if (x < (is_erf ? 5 : 11)) b->slack[i] += 4 * FLT_EPSILON * (is_erf ? 1 : y);
+  }
+  return true;
+}
+
+/* A hard swish may apply its sixth at another point, or as a product. */
+static bool bound_relu6(bounding *b) {
+  if (!bound_arithmetic(b)) return false;
+  const step *before = b->step > b->p->steps ? b->step - 1 : b->step;
+  if (!is_among(before->op->def.name, "Add AddV2")) return true;
+  for (size_t i = 0; i < b->count; i++) b->slack[i] += 4 * FLT_EPSILON * finite_size(b->expected[i]);
+  return true;
+}
+
 static bool bound_softmax(bounding *b) {
   widen(b, 0, b->errors.step, grid_step(b, input_of(b, 0)));
   float most = 0;
@@ -232,8 +253,11 @@ static const struct {
      "SpaceToDepth DepthToSpace",
      bound_move},
     {"Add AddV2 AddN BiasAdd BiasAddV1", bound_sum},
-    {"Sub Mul Div RealDiv Neg Abs Square Sqrt Reciprocal Maximum Minimum Relu Relu6 LeakyRelu AvgPool Mean",
+    {"Sub Mul Div RealDiv Neg Abs Square Sqrt Reciprocal Maximum Minimum Relu LeakyRelu AvgPool Mean Pow Rsqrt "
+     "SquaredDifference SelectV2",
      bound_arithmetic},
+    {"Relu6", bound_relu6},
+    {"Erf Erfc", bound_gate},
     {"FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", bound_batch_norm},
     {"Sigmoid Tanh Elu", bound_function},
     {"Softmax", bound_softmax},
@@ -248,6 +272,11 @@ static bool bound_step(bounding *b, slacks *found) {
     is_exact &= !b->given[i];
   }
   const tn_tensor *output = at->output_count ? b->p->values[at->first_output].eager : NULL;
+  if (!is_exact && is_among(at->op->def.name, "IsNan")) {
+    for (size_t i = 0; i < input_of(b, 0)->count; i++)
+      if (isinf(b->given[0][i])) return false;
+    return true;
+  }
   size_t rule = 0;
   while (rule < TN_COUNT_OF(rules) && !is_among(at->op->def.name, rules[rule].ops)) rule++;
   if (rule == TN_COUNT_OF(rules) || !output || output->dtype != TN_FLOAT32) return is_exact;

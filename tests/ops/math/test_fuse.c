@@ -120,7 +120,7 @@ Test(fuse, runs_under_the_last_name_and_leaves_out_what_is_broadcast) {
   compare_swish(4, 300);
   cr_assert_str_eq(steps, "Sqrt:Sqrt Mul:_FusedElementwise ");
   compare_swish(2, 2);
-  cr_assert_str_eq(steps, "Sqrt:Sqrt BiasAdd:BiasAdd Sigmoid:Sigmoid Mul:Mul ");
+  cr_assert_str_eq(steps, "Sqrt:Sqrt BiasAdd:BiasAdd Mul:_Swish ");
 }
 
 static bool wants_sigmoid(const char *op_type, const char *name, void *user) {
