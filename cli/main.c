@@ -11,7 +11,7 @@ static const cli_command *const commands[] = {&run_command,    &call_command,   
 
 static void print_overview(FILE *file) {
   fputs("Usage: tenon COMMAND [ARGUMENT]...\n\n"
-        "Runs TensorFlow's models, with any C function as an op.\n\nCommands:\n",
+        "Runs TensorFlow and ONNX models, with any C function as an op.\n\nCommands:\n",
         file);
   for (size_t i = 0; i < TN_COUNT_OF(commands); i++)
     fprintf(file, "  %-9s%s\n", commands[i]->name, commands[i]->summary);

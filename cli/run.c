@@ -17,7 +17,7 @@ const cli_command run_command = {
     .most_operands = 1,
     .summary = "Run a model and print its outputs.",
     .details =
-        "MODEL is a GraphDef, binary or text, or a SavedModel folder.\n"
+        "MODEL is a GraphDef, binary or text, a SavedModel folder, or an ONNX file.\n"
         "NAME is a key of the signature, or a tensor of the graph, as node or node:1.\n"
         "VALUE is an .npy or .csv file, @FILE for its bytes as one string, or a literal: 3, [[1, 2]], \"text\".\n"
         "TARGET is a node's name, a token such as pyfunc_0, or an op type; 'tenon info' lists those to bind.",

@@ -34,7 +34,7 @@ Recommends: libopenblas0
 Section: science
 Priority: optional
 Description: small tensor executor in which any C function is an op
- Tenon runs TensorFlow's models from C, and can watch, record or replace
+ Tenon runs TensorFlow and ONNX models from C, and can watch, record or replace
  each op. This package holds the libraries, their headers and the command.
 END
 dpkg-deb --root-owner-group -Zgzip --build $root "$out"

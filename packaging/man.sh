@@ -10,7 +10,7 @@ cat <<END
 .nh
 .ad l
 .SH NAME
-tenon \\- run, watch and convert TensorFlow's models, with any C function as an op
+tenon \\- run, watch and convert TensorFlow and ONNX models, with any C function as an op
 .SH SYNOPSIS
 .B tenon
 .IR COMMAND " [" ARGUMENT ]...

@@ -1,12 +1,21 @@
 /* Slices, gathers and pads, and the ops that pick elements by their places. */
 #include "formats/onnx/rows.h"
 
+static bool may_be_negative(const tn_tensor *vector) {
+  tn_onnx_list list;
+  bool may = !tn_onnx_read_list(vector, &list);
+  for (int i = 0; !may && i < list.count; i++) may = list.items[i] < 0;
+  return may;
+}
+
 static tn_tensor *slice(tn_onnx *b) {
   tn_tensor *x = b->in[0], *axes = tn_onnx_input_or_ints(b, 3, "axes");
   tn_tensor *starts = tn_onnx_by_axis(b, x, axes, tn_onnx_input_or_ints(b, 1, "starts"), 0);
   tn_tensor *ends = tn_onnx_by_axis(b, x, axes, tn_onnx_input_or_ints(b, 2, "ends"), INT64_MAX);
-  return OP(b, "StridedSlice", x, starts, ends,
-            b->in[4] ? tn_onnx_by_axis(b, x, axes, b->in[4], 1) : OP(b, "OnesLike", starts));
+  tn_tensor *steps = b->in[4] ? tn_onnx_by_axis(b, x, axes, b->in[4], 1) : OP(b, "OnesLike", starts);
+  /* Going backwards from before the first element still takes that one. */
+  if (may_be_negative(steps) && may_be_negative(starts)) starts = FORMULA(b, "Maximum($1, Neg(Shape($0)))", x, starts);
+  return OP(b, "StridedSlice", x, starts, ends, steps);
 }
 
 static tn_tensor *gather(tn_onnx *b) {
@@ -53,13 +62,7 @@ static tn_tensor *compress(tn_onnx *b) {
 
 /* A negative amount cuts. */
 static tn_tensor *cut(tn_onnx *b, tn_tensor *x, tn_tensor *amounts[2]) {
-  bool may_cut = false;
-  for (int side = 0; side < 2; side++) {
-    tn_onnx_list list;
-    may_cut |= !tn_onnx_read_list(amounts[side], &list);
-    for (int i = 0; !may_cut && i < list.count; i++) may_cut = list.items[i] < 0;
-  }
-  if (!may_cut) return x;
+  if (!may_be_negative(amounts[0]) && !may_be_negative(amounts[1])) return x;
   x = FORMULA(b, "Slice($0, Relu(Neg($1)), Sub(Sub(Shape($0), Relu(Neg($1))), Relu(Neg($2))))", x, amounts[0],
               amounts[1]);
   for (int side = 0; side < 2; side++) amounts[side] = OP(b, "Relu", amounts[side]);

@@ -2,6 +2,7 @@
  * items only when they run, so here the spec of each carries that type and the rank, as its content. */
 #include "executor/run/trace.h"
 #include "formats/onnx/rows.h"
+#include <tenon/op.h>
 
 tn_tensor *tn_onnx_holding(tn_onnx *b, tn_tensor *list, const tn_tensor *item) {
   if (!list || !item || !list->is_symbolic || list->dtype != TN_VARIANT) return list;
@@ -56,7 +57,8 @@ typedef struct copying {
 static tn_status has_more(tn_scope *s, tn_list state, tn_tensor **goes_on, void *user) {
   copying c = *(copying *)user;
   c.b.s = s;
-  *goes_on = OP(&c.b, "Less", state.items[0], c.end);
+  /* So an end that is out of range leads outside the list, which fails. */
+  *goes_on = OP(&c.b, "NotEqual", state.items[0], c.end);
   return s->trace->failure;
 }
 
@@ -71,8 +73,11 @@ static tn_status copy_one(tn_scope *s, tn_list state, tn_tensor **next, void *us
 
 static tn_tensor *copy_items(copying *c, tn_tensor *to, tn_tensor *begin) {
   tn_tensor *state[] = {begin, to};
-  if (!c->b.s->trace->failure)
-    tn_while(c->b.s, has_more, copy_one, c, (tn_list){2, state}, state); /* the trace keeps a failure */
+  tn_scope *s = c->b.s;
+  if (s->trace->failure) return NULL;
+  const char *name = tn_arena_printf(s, &s->work->temporary, "%s/While", c->b.import->node->name);
+  if (tn_op_name_next(s, name) || tn_while(s, has_more, copy_one, c, (tn_list){2, state}, state))
+    return tn_onnx_fail(&c->b);
   return state[1];
 }
 
@@ -89,11 +94,8 @@ static tn_tensor *place_in(tn_onnx *b, tn_tensor *list, tn_tensor *given) {
 /* The input with `added` before the item at `place`; or, if that is NULL, without the item. */
 static tn_tensor *splice(tn_onnx *b, const tn_tensor *item, tn_tensor *place, tn_tensor *added) {
   tn_tensor *list = b->in[0];
-  /* A place that is out of range makes the first copy read outside the list, which fails. */
-  tn_tensor *last = FORMULA(b, added ? "TensorListLength($0)" : "Sub(TensorListLength($0), 1)", list);
-  tn_tensor *first = FORMULA(b, "Minimum(Minimum(Mul($0, 2), Sub($1, $0)), 0)", place, last);
   copying c = {*b, list, place, item, 0, 0};
-  tn_tensor *result = copy_items(&c, tn_onnx_empty_list(b, item->dtype), first);
+  tn_tensor *result = copy_items(&c, tn_onnx_empty_list(b, item->dtype), tn_onnx_number(b, place, 0));
   if (added) result = OP(b, "TensorListPushBack", result, added);
   c.end = OP(b, "TensorListLength", list);
   return copy_items(&c, result, added ? place : FORMULA(b, "AddV2($0, 1)", place));

@@ -62,13 +62,19 @@ static tn_status add_op(tn_onnx *b, const char *name, tn_list inputs, tn_attrs a
   return TN_OK;
 }
 
+/* A constant that could not be made has left its error. */
+static tn_status refuse_null(tn_scope *s) {
+  if (tn_error_code(s) == TN_OUT_OF_MEMORY) return TN_OUT_OF_MEMORY;
+  return tn_fail(s, TN_INVALID_ARGUMENT, "an input or an attribute is missing");
+}
+
 tn_tensor *tn_onnx_op_all(tn_onnx *b, const char *op, tn_list inputs, tn_attrs attrs, size_t count,
                           tn_tensor **outputs) {
   tn_arena *temporary = &b->s->work->temporary;
   char *mark = temporary->next;
   tn_status status = b->s->trace->failure;
   for (size_t i = 0; !status && i < inputs.count; i++)
-    if (!inputs.items[i]) status = tn_fail(b->s, TN_INVALID_ARGUMENT, "an input or an attribute is missing");
+    if (!inputs.items[i]) status = refuse_null(b->s);
   if (!status) status = add_op(b, op, inputs, attrs, count, outputs);
   tn_arena_rewind(b->s->context, temporary, mark);
   if (status && count) memset(outputs, 0, count * sizeof *outputs);

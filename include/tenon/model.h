@@ -1,4 +1,4 @@
-/* TensorFlow's models: loading, binding and saving.
+/* Models of TensorFlow and ONNX: loading, binding and saving.
  *
  *   tn_model *model = tn_model_load(s, "exported");
  *   tn_graph *serve = tn_model_signature(s, model, NULL);
@@ -14,11 +14,13 @@
 typedef struct tn_model tn_model;
 typedef struct tn_host tn_host;
 
-/* Loads a GraphDef, binary or text, or a SavedModel by its folder or its saved_model.pb. It restores the variables,
- * but checks no node and runs nothing: the first request for a graph runs the init op, unseen by callbacks. */
+/* Loads a GraphDef, binary or text, a SavedModel by its folder or its saved_model.pb, or an ONNX file, whose external
+ * data stays mapped. It restores the variables, but checks no node and runs nothing: the first request for a graph runs
+ * the init op, unseen by callbacks. */
 TN_API tn_model *tn_model_load(tn_scope *s, const char *path);
 
-/* Loads a GraphDef, or a saved_model.pb that has no variables, from bytes, which are not kept. Opens no file. */
+/* Loads a GraphDef, a saved_model.pb with no variables, or ONNX with no external data, from bytes, which are not kept.
+ * Opens no file. */
 TN_API tn_model *tn_model_parse(tn_scope *s, const void *bytes, size_t length);
 
 /* Has `host` run in place of the nodes that `target` matches, in the graphs that are asked for from now on. A target is
@@ -29,10 +31,10 @@ TN_API tn_model *tn_model_parse(tn_scope *s, const void *bytes, size_t length);
  * nothing is refused with TN_NOT_FOUND; one that was bound before is bound anew. The model retains the host. */
 TN_API tn_status tn_model_bind(tn_scope *s, tn_model *model, const char *target, const tn_host *host);
 
-/* The graph of a signature. Its inputs and outputs are sorted by their keys, which are the names of its ports; a graph
- * that Tenon saved keeps its order. A NULL key means "serving_default", or the only signature; for a GraphDef, it means
- * all that leads from its placeholders, in the file's order, to its ends. Fails, listing them all, if it needs unbound
- * host nodes or missing ops. */
+/* The graph of a signature. Its inputs and outputs are sorted by their keys, which are the names of its ports; an ONNX
+ * graph, or one that Tenon saved, keeps its order. A NULL key means "serving_default", or the only signature; for a
+ * GraphDef, it means all that leads from its placeholders, in the file's order, to its ends. Fails, listing them all,
+ * if it needs unbound host nodes or missing ops. */
 TN_API tn_graph *tn_model_signature(tn_scope *s, tn_model *model, const char *key);
 
 /* A part of a model. A name is a key of the signature, or a tensor of the graph, as "node" or "node:1"; inside a called
@@ -98,7 +100,7 @@ typedef struct tn_model_site_shapes {
 
 /* It only grows at the end. */
 typedef struct tn_model_info {
-  const char *format; /* "GraphDef", "text GraphDef" or "SavedModel" */
+  const char *format; /* "GraphDef", "text GraphDef", "SavedModel" or "ONNX" */
   size_t node_count, variable_count;
   size_t entry_count, op_count, site_count;
   const tn_model_entry *entries;           /* at least one, sorted by key */

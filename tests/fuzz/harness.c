@@ -17,6 +17,7 @@ static const fuzz_target targets[] = {
     {"prototype", .function = fuzz_prototype},
     {"graph", .function = fuzz_graph},
     {"text_graph", .function = fuzz_graph},
+    {"onnx", .function = fuzz_graph},
     {"flow", .function = fuzz_flow},
     {"saved_model", .function = fuzz_saved_model},
     {"checkpoint", .function = fuzz_checkpoint},

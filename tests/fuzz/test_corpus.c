@@ -38,6 +38,7 @@ static void replay(const char *name) {
 Test(corpus, prototype) { replay("prototype"); }
 Test(corpus, graph) { replay("graph"); }
 Test(corpus, text_graph) { replay("text_graph"); }
+Test(corpus, onnx) { replay("onnx"); }
 Test(corpus, flow) { replay("flow"); }
 Test(corpus, saved_model) { replay("saved_model"); }
 Test(corpus, checkpoint) { replay("checkpoint"); }
