@@ -84,7 +84,7 @@ static tn_status call_host(tn_scope *s, const tn_host *host, cli_words values) {
 
 static int call(tn_scope *s, cli_words operands) {
   tn_host *host = hosts_start(s) == TN_OK ? host_open(s, operands.items[0], operands.items[1]) : NULL;
-  if (!host) return report_status(s, failure(s));
+  if (!host || hosts_check_callbacks(s) != TN_OK) return report_status(s, failure(s));
   print_host(host);
   return report_status(s, call_host(s, host, (cli_words){operands.count - 2, operands.items + 2}));
 }

@@ -54,8 +54,11 @@ tn_status make_folders(tn_scope *s, const char *path);
 /* --init, --check-hosts and --threads; and --bind, --bindings and --plugin. */
 extern const cli_option host_options[], binding_options[];
 
-/* As tn_host_open, with a crash in the library's constructors reported. */
+/* As tn_host_open, with the callbacks of --callback, and a crash in the library's constructors reported. */
 tn_host *host_open(tn_scope *s, const char *library, const char *prototype);
+
+/* Once all hosts are open: fails for a --callback that none of them took. */
+tn_status hosts_check_callbacks(tn_scope *s);
 
 /* Calls the --init functions and loads the plugins. */
 tn_status hosts_start(tn_scope *s);

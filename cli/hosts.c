@@ -1,11 +1,15 @@
-/* The user's code: --init, --plugin and bindings. */
+/* The user's code: --init, --plugin, --callback and bindings. */
 #include "commands.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_THREADS = 256 };
 
+static cli_words callbacks;
+
 const cli_option host_options[] = {
+    {"--callback", "NAME=LIBRARY:PROTOTYPE|MODEL", CLI_PAIRS, &callbacks, .help = "what C calls through a pointer"},
     {"--init", "LIBRARY:PROTOTYPE", CLI_LIST, &options.inits, .help = "first call a function that has no inputs"},
     {"--check-hosts", NULL, CLI_FLAG, &options.check_hosts, .help = "fail if a host function breaks its prototype"},
     {"--threads", "N", CLI_INTEGER, &options.threads, .help = "use up to N threads (1)", .least = 1,
@@ -25,10 +29,66 @@ static char *trimmed(const char *start, const char *end) {
   return must_have(strndup(start, (size_t)(end - start)));
 }
 
+static tn_host *open_written(tn_scope *s, const char *written);
+
+enum { MOST_CALLBACKS = 127 };
+static enum { UNUSED, BEING_OPENED, USED } callback_states[MOST_CALLBACKS];
+
+static tn_status open_callback(tn_scope *s, const char *written, tn_host_callback *callback) {
+  if (strchr(written, ':') && access(written, F_OK) != 0) {
+    callback->host = open_written(s, written);
+  } else {
+    TN_TRY(tn_packs_on_demand(s));
+    tn_model *model = tn_model_load(s, written);
+    callback->graph = model ? tn_model_signature(s, model, NULL) : NULL;
+  }
+  return callback->host || callback->graph ? TN_OK : failure(s);
+}
+
+/* A callback may have one of the same name itself, as in a double integral: that takes the next --callback. */
+static tn_status find_callback(tn_scope *s, const char *function, tn_host_callback *callback) {
+  size_t length = strlen(callback->name);
+  for (size_t i = 0; i < callbacks.count; i++) {
+    const char *pair = callbacks.items[i];
+    if (callback_states[i] == BEING_OPENED || strncmp(pair, callback->name, length) != 0 || pair[length] != '=')
+      continue;
+    callback_states[i] = BEING_OPENED;
+    tn_status status = open_callback(s, pair + length + 1, callback);
+    callback_states[i] = USED;
+    return status == TN_OK ? TN_OK : fail_within(s, "the callback", callback->name);
+  }
+  return tn_fail(s, TN_INVALID_ARGUMENT,
+                 "%s has the callback '%s'; give it with --callback %s=LIBRARY:PROTOTYPE or --callback %s=MODEL",
+                 function, callback->name, callback->name, callback->name);
+}
+
+tn_status hosts_check_callbacks(tn_scope *s) {
+  for (size_t i = 0; i < callbacks.count; i++)
+    if (callback_states[i] == UNUSED)
+      return tn_fail(s, TN_NOT_FOUND, "--callback: no function has a callback '%.*s' that is still to be given",
+                     (int)strcspn(callbacks.items[i], "="), callbacks.items[i]);
+  return TN_OK;
+}
+
 tn_host *host_open(tn_scope *s, const char *library, const char *prototype) {
+  const tn_host *declared = tn_host_declare(s, prototype);
+  if (!declared) return NULL;
+  tn_names names = tn_host_callbacks(declared);
+  tn_host_callback *given = must_have(calloc(names.count + 1, sizeof *given));
+  tn_status status = TN_OK;
+  for (size_t i = 0; i < names.count && status == TN_OK; i++) {
+    given[i].name = names.items[i];
+    status = find_callback(s, tn_host_name(declared), &given[i]);
+  }
+  tn_host_def def = TN_HOST_DEF_INIT;
+  def.library = library;
+  def.prototype = prototype;
+  def.callback_count = names.count;
+  def.callbacks = given;
   crash_blame("loading the library", library);
-  tn_host *host = tn_host_open(s, library, prototype);
+  tn_host *host = status == TN_OK ? tn_host_define(s, &def) : NULL;
   crash_blame_nothing();
+  free(given);
   return host;
 }
 
@@ -61,6 +121,8 @@ static tn_status call_init(tn_scope *s, const char *written) {
 }
 
 tn_status hosts_start(tn_scope *s) {
+  if (callbacks.count > MOST_CALLBACKS)
+    return tn_fail(s, TN_LIMIT_EXCEEDED, "--callback may be given %d times at most", MOST_CALLBACKS);
   for (size_t i = 0; i < options.inits.count; i++)
     if (call_init(s, options.inits.items[i]) != TN_OK) return tn_fail(s, failure(s), "--init: %s", tn_error_message(s));
   for (size_t i = 0; i < options.plugins.count; i++) {
@@ -117,5 +179,5 @@ tn_status hosts_bind(tn_scope *s, tn_model *model) {
   for (size_t i = 0; i < options.binding_files.count; i++)
     TN_TRY(bind_from_file(s, model, options.binding_files.items[i]));
   for (size_t i = 0; i < options.binds.count; i++) TN_TRY(apply_binding(s, model, options.binds.items[i]));
-  return TN_OK;
+  return hosts_check_callbacks(s);
 }

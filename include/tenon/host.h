@@ -26,7 +26,7 @@ TN_API tn_host *tn_host_declare(tn_scope *s, const char *prototype);
 
 /* Makes a host from a kernel. `name` may start with "stateless ". The kernel sees whole tensors, the attrs, and `user`
  * as tn_call_user, and makes each output with tn_call_allocate or tn_call_set_output. The outputs' types are those that
- * the bound node declares, else those in the attr `Tout`; else there is one, of the first input's type. */
+ * the bound node declares, else those in the attr `Tout`, else those that its readers take; else the first input's. */
 TN_API tn_host *tn_host_from_kernel(tn_scope *s, const char *name, tn_kernel kernel, void *user, tn_destructor destroy);
 
 /* The value of one `void *` parameter. `destroy` runs when the host is freed. */
@@ -34,6 +34,13 @@ typedef struct tn_closure {
   void *user;
   tn_destructor destroy;
 } tn_closure;
+
+/* What C calls through a pointer to a function: a host or a graph, whichever is not NULL. It is retained. */
+typedef struct tn_host_callback {
+  const char *name; /* of the parameter; for a struct's field, "parameter_field" */
+  const tn_host *host;
+  const tn_graph *graph;
+} tn_host_callback;
 
 /* The general form of tn_host_open and tn_host_new. */
 typedef struct tn_host_def {
@@ -43,6 +50,8 @@ typedef struct tn_host_def {
   tn_code function;    /* if not NULL, is called in place of the library's */
   size_t closure_count;
   const tn_closure *closures; /* one for each `void *` parameter with no value, in order */
+  size_t callback_count;
+  const tn_host_callback *callbacks; /* one for each pointer to a function with no value, in any order */
 } tn_host_def;
 
 #define TN_HOST_DEF_INIT TN_STRUCT_INIT(tn_host_def)
@@ -61,7 +70,8 @@ TN_API tn_status tn_host_call(tn_scope *s, const tn_host *host, tn_list inputs, 
 TN_API const char *tn_host_name(const tn_host *host);
 TN_API const char *tn_host_prototype(const tn_host *host);
 
-/* Whether the prototype starts with `stateless`; and whether it is a bare symbol. */
+/* Whether the prototype starts with `stateless`, and has no object or stateful callback; and whether it is a bare
+ * symbol. */
 TN_API bool tn_host_is_stateless(const tn_host *host);
 TN_API bool tn_host_is_kernel(const tn_host *host);
 
@@ -70,5 +80,8 @@ TN_API bool tn_host_is_kernel(const tn_host *host);
  * "_field". */
 TN_API tn_list tn_host_inputs(const tn_host *host);
 TN_API tn_list tn_host_outputs(const tn_host *host);
+
+/* The names of the callbacks that the prototype has. Ask a declared host to learn which must be given. */
+TN_API tn_names tn_host_callbacks(const tn_host *host);
 
 #endif

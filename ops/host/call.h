@@ -2,7 +2,7 @@
  *
  * check.c turns shapes into a tn_host_batch and picks a kernel: one of direct.c for a single call of plain arguments,
  * else run.c's, which gives ranges of positions to workers. row.c loops over them, with position.c for whatever is not
- * regular. */
+ * regular, and linked.c for arguments that hold pointers. */
 #ifndef TENON_OPS_HOST_CALL_H
 #define TENON_OPS_HOST_CALL_H
 
@@ -41,6 +41,16 @@ typedef struct tn_host_direct {
 } tn_host_direct;
 
 typedef struct tn_handle_cache tn_handle_cache;
+typedef struct tn_host_answerer tn_host_answerer;
+
+/* What a parameter, or the result, was given when the host was made. */
+typedef struct tn_host_helpers {
+  tn_code release; /* of what is owned */
+  tn_handle_cache *handles;
+  tn_host_answerer *answerer;  /* of a callback */
+  void *entry;                 /* which C calls here */
+  _Atomic(tn_code) known_kind; /* the `release` of the last object that was found to suit */
+} tn_host_helpers;
 
 struct tn_host {
   tn_object object;
@@ -52,17 +62,19 @@ struct tn_host {
    * no callback sees has none to verify. */
   tn_op own_op;
   const tn_host_direct *direct;
-  bool is_regular;              /* there are no strings, reported lengths or handles, and no array is rearranged */
-  bool is_simple;               /* it is regular, and nothing is staged or checked */
-  bool is_plain;                /* it is direct, and each parameter is nothing but an input or a closure */
+  bool is_regular; /* there are no strings, reported lengths, handles or links, and no array is rearranged */
+  bool is_simple;  /* it is regular, and nothing is staged or checked */
+  bool is_plain;   /* it is direct, and each parameter is nothing but an input or a closure */
   struct tn_host_batch *single; /* if it is simple, and one position of it is always the same in shape */
 
   tn_prototype prototype;
   tn_csignature signature;
-  tn_code release;           /* of an owned string */
-  tn_handle_cache **handles; /* by parameter */
+  void *library;            /* or NULL */
+  bool is_of_library;       /* the code is from a library that was named */
+  tn_host_helpers *helpers; /* by parameter; the result too */
   tn_list inputs, outputs;
-  /* A guess at one call's time, from the last batch. The one field that changes; it only sizes the threads' shares. */
+  tn_names callbacks;
+  /* A guess at one call's time, from the last batch. It only sizes the threads' shares. */
   _Atomic uint64_t nanoseconds;
   tn_arena arena;
 };
@@ -101,7 +113,7 @@ tn_status tn_host_fail_codeless(tn_call *call, const tn_host *host);
 /* Sets the fields from `direct` to `single`, for a host with code. */
 tn_status tn_host_find_shortcuts(tn_scope *s, tn_host *host);
 
-/* Puts the values of its closures among a host's sizes. */
+/* Puts the values of its closures and callbacks among a host's sizes. */
 void tn_host_set_closures(const tn_host *host, tn_param_size *sizes);
 
 /* The kernel for a simple host, one position and no conversion. */
@@ -165,10 +177,39 @@ typedef struct tn_host_worker {
   tn_fault fault;
 } tn_host_worker;
 
+static inline char *tn_host_output_at(const tn_host_worker *worker, size_t output) {
+  const tn_host_column *column = &worker->run->outputs[output];
+  return column->data + worker->position * column->stride;
+}
+
 /* Call the function for `count` positions along the innermost loop, or for one, from where the worker's cursors point.
  */
 bool tn_host_run_row(tn_host_worker *worker, size_t count);
 bool tn_host_call_position(tn_host_worker *worker);
+
+/* The part of that from the call on, once the arguments are set, for a prototype that is linked. */
+bool tn_host_call_linked(tn_host_worker *worker);
+
+/* The steps after a call. The first frees a returned string, so it is taken whatever else is wrong. */
+bool tn_host_collect_result(tn_host_worker *worker);
+bool tn_host_collect_params(tn_host_worker *worker);
+
+/* Gives the extents of an output with its reported lengths, which it verifies and notes. */
+bool tn_host_read_lengths(tn_host_worker *worker, const tn_param *param, int64_t *dims);
+
+/* Copies the bytes of one string of an output. */
+bool tn_host_keep_text(tn_host_worker *worker, size_t output, size_t element, const char *bytes, size_t length);
+
+/* Copies one field of each element between a parameter's buffer and a dense, row-major array of `dims`, which may be
+ * less than the parameter's own. The parameter has extents. */
+void tn_host_copy_field(const tn_param *param, const tn_param_size *size, const int64_t *dims, const tn_cfield *field,
+                        char *buffer, char *dense, bool into_buffer);
+
+/* The bytes that C is shown for a parameter. A list of strings that it reads is followed by NULL. */
+static inline size_t tn_host_buffer_bytes(const tn_param *param, const tn_param_size *size) {
+  if (param->is_indirect) return sizeof(char **);
+  return (size_t)size->bytes + (param->type.ctype == TN_C_STRING && param->is_input ? sizeof(char *) : 0);
+}
 
 /* Gives an output the bytes of its input, or zeros if `input` is NULL. */
 static inline void tn_host_start_output(void *output, const void *input, size_t bytes) {
@@ -182,6 +223,7 @@ static inline void tn_host_start_output(void *output, const void *input, size_t 
 /* Fail unless the status at `value`, or each of the call just made, means success. */
 bool tn_host_check_statuses(tn_host_worker *worker);
 bool tn_host_check_status(const tn_param *param, const void *value, tn_fault *fault);
+bool tn_host_is_success(const tn_param *param, tn_wide code);
 
 /* Makes a fault the op's error, under the function's name and, unless it is SIZE_MAX, the position. */
 tn_status tn_host_report(tn_call *call, const tn_host *host, tn_shape batch, size_t position, const tn_fault *fault);
@@ -200,5 +242,29 @@ bool tn_handle_take(tn_host_worker *worker, const tn_param *param, bool *is_new)
 
 /* Returns the handle that the worker holds, if any. */
 void tn_handle_return(tn_host_worker *worker, const tn_param *param);
+
+/* The objects that one call takes, each once. */
+typedef struct tn_taken_objects {
+  size_t count;
+  struct tn_taken_object {
+    struct tn_host_object *object;
+    const tn_object *resource;
+    const tn_param *param;
+  } items[TN_MAX_PARAMS];
+} tn_taken_objects;
+
+/* Locks them and sets their arguments. On failure none is locked. */
+bool tn_objects_lock(tn_host_worker *worker, tn_taken_objects *taken);
+void tn_objects_unlock(const tn_taken_objects *taken);
+
+/* After the call: notes what it released, and makes resources of all that it made, also if it fails for one. Unless
+ * the buffers are intact, only the result is read. */
+bool tn_objects_collect(tn_host_worker *worker, const tn_taken_objects *taken, bool is_intact);
+
+/* Gives each callback of a host what answers it. */
+tn_status tn_callbacks_bind(tn_scope *s, tn_host *host, size_t count, const tn_host_callback *given);
+
+/* Calls the function, with the worker's scope for any callback that it makes, and fails with the first error in one. */
+bool tn_callbacks_call(tn_host_worker *worker, tn_fault *fault);
 
 #endif

@@ -53,7 +53,24 @@ static bool same_layout(const tn_clayout *a, const tn_clayout *b) {
 
 static size_t index_of(const tn_param *param) { return param ? param->index : SIZE_MAX; }
 
+static bool same_links(const tn_param *a, const tn_param *b) {
+  return index_of(a->container) == index_of(b->container) && a->is_inline == b->is_inline &&
+         a->is_indirect == b->is_indirect && !a->callback == !b->callback;
+}
+
+static bool same_ports(const tn_host_port *a, const tn_host_port *b, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (a[i].param->index != b[i].param->index || a[i].field->offset != b[i].field->offset) return false;
+  return true;
+}
+
+static bool same_order(const tn_prototype *a, const tn_prototype *b) {
+  return a->input_count == b->input_count && a->output_count == b->output_count &&
+         same_ports(a->inputs, b->inputs, a->input_count) && same_ports(a->outputs, b->outputs, a->output_count);
+}
+
 static bool same_param(const comparison *c, const tn_param *a, const tn_param *b) {
+  if (!same_links(a, b)) return false;
   if (a->form != b->form || a->is_input != b->is_input || a->is_output != b->is_output ||
       a->is_unused != b->is_unused || a->is_variadic != b->is_variadic || a->is_fixed != b->is_fixed ||
       a->is_checked != b->is_checked || a->status != b->status || a->status_operand != b->status_operand ||
@@ -101,25 +118,29 @@ static tn_status fail_to_match(tn_scope *s, const tn_prototype *bound, const tn_
                  bound->text, saved->text, quote, where, quote);
 }
 
-static tn_status match(tn_scope *s, tn_arena *arena, const tn_prototype *bound, const char *text) {
-  tn_prototype saved;
-  if (tn_prototype_parse(s, arena, text, &saved)) return tn_fail_within(s, "the saved prototype");
-  if (saved.is_kernel) return TN_OK;
-  if (bound->param_count != saved.param_count) return fail_to_match(s, bound, &saved, "", "the number of parameters");
-  comparison c = {s->context, TN_MAX(tn_prototype_symbol_count(bound), tn_prototype_symbol_count(&saved)), NULL};
+static tn_status match(tn_scope *s, tn_arena *arena, const tn_prototype *bound, const tn_prototype *saved) {
+  if (bound->param_count != saved->param_count) return fail_to_match(s, bound, saved, "", "the number of parameters");
+  comparison c = {s->context, TN_MAX(tn_prototype_symbol_count(bound), tn_prototype_symbol_count(saved)), NULL};
   c.probes = tn_arena_allocate(s, arena, PROBES * c.symbol_count, sizeof(tn_cvalue));
   if (!c.probes) return tn_failure(s);
   for (size_t probe = 0; probe < PROBES; probe++) set_probe(&c, bound, probe);
-  for (size_t i = 0; i <= bound->param_count; i++)
-    if (!same_param(&c, &bound->params[i], &saved.params[i]))
-      return fail_to_match(s, bound, &saved, "'", bound->params[i].name);
-  return TN_OK;
+  for (size_t i = 0; i <= bound->param_count; i++) {
+    if (!same_param(&c, &bound->params[i], &saved->params[i]))
+      return fail_to_match(s, bound, saved, "'", bound->params[i].name);
+    if (bound->params[i].callback) TN_TRY(match(s, arena, bound->params[i].callback, saved->params[i].callback));
+  }
+  return same_order(bound, saved) ? TN_OK : fail_to_match(s, bound, saved, "", "the order of inputs or outputs");
 }
 
 tn_status tn_host_match_prototype(tn_scope *s, const tn_host *host, const char *saved) {
   if (host->prototype.is_kernel || !strcmp(saved, host->prototype.text)) return TN_OK;
   tn_arena arena = {0};
-  tn_status status = match(s, &arena, &host->prototype, saved);
+  tn_prototype parsed;
+  tn_status status = tn_prototype_parse(s, &arena, saved, &parsed);
+  if (status)
+    tn_fail_within(s, "the saved prototype");
+  else if (!parsed.is_kernel)
+    status = match(s, &arena, &host->prototype, &parsed);
   tn_arena_free(s->context, &arena);
   return status;
 }

@@ -26,6 +26,8 @@ const tn_ctype_facts tn_ctypes[TN_C_STRUCT + 1] = {
     [TN_C_DOUBLE_COMPLEX] = FACTS(double _Complex, "double complex", TN_COMPLEX128),
     [TN_C_LONG_DOUBLE_COMPLEX] = FACTS(long double _Complex, "long double complex", TN_COMPLEX128),
     [TN_C_POINTER] = FACTS(void *, "void *", TN_NO_DTYPE),
+    [TN_C_STRING] = FACTS(char *, "char *", TN_STRING),
+    [TN_C_OBJECT] = FACTS(void *, "void *", TN_RESOURCE),
     [TN_C_STRUCT] = {"struct", TN_NO_DTYPE, 0, 1},
 };
 

@@ -25,6 +25,8 @@ typedef enum tn_ctype {
   TN_C_DOUBLE_COMPLEX,
   TN_C_LONG_DOUBLE_COMPLEX,
   TN_C_POINTER,
+  TN_C_STRING, /* a char * in a list, or one that the function stores */
+  TN_C_OBJECT, /* a void * that travels as a resource */
   TN_C_STRUCT
 } tn_ctype;
 
@@ -40,6 +42,8 @@ static inline bool tn_ctype_is_integer(tn_ctype ctype) { return ctype >= TN_C_BO
 static inline bool tn_ctype_is_floating(tn_ctype ctype) { return ctype >= TN_C_FLOAT && ctype < TN_C_POINTER; }
 static inline bool tn_ctype_is_complex(tn_ctype ctype) { return ctype >= TN_C_FLOAT_COMPLEX && ctype < TN_C_POINTER; }
 
+static inline bool tn_ctype_is_text(tn_ctype ctype) { return ctype == TN_C_CHAR || ctype == TN_C_STRING; }
+
 /* The type of a complex number's parts; any other type itself. */
 static inline tn_ctype tn_ctype_part(tn_ctype ctype) {
   return tn_ctype_is_complex(ctype) ? ctype - TN_C_FLOAT_COMPLEX + TN_C_FLOAT : ctype;
@@ -52,7 +56,7 @@ static inline bool tn_ctype_is(tn_ctype ctype, tn_dtype dtype) {
 
 enum { TN_MAX_EXTENTS = 8 };
 
-/* A number or an array of numbers within a type. Nested structs are flattened. */
+/* A number, an array of numbers or a pointer within a type. Nested structs are flattened. */
 typedef struct tn_cfield {
   const char *name; /* "" if the type is no struct */
   tn_ctype ctype;

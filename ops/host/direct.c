@@ -63,7 +63,8 @@ static const tn_host_direct directs[] = {SIGNATURES(ROW1, ROW2, ROW3)};
 static const tn_host_direct *find_direct(const tn_prototype *prototype) {
   const tn_param *result = prototype->result;
   if (prototype->is_variadic || prototype->is_varying || prototype->argument_count > TN_MOST_DIRECT_ARGUMENTS ||
-      prototype->output_count != 1 || !result->is_output || result->form != TN_FORM_VALUE)
+      prototype->output_count != 1 || prototype->written_count != 1 || tn_prototype_is_linked(prototype) ||
+      !result->is_output || result->form != TN_FORM_VALUE)
     return NULL;
   tn_ctype arguments[TN_MOST_DIRECT_ARGUMENTS] = {0};
   for (const tn_param *param = prototype->params; param < prototype->result; param++) {
@@ -93,6 +94,8 @@ static bool is_regular(const tn_param *param) {
 void tn_host_set_closures(const tn_host *host, tn_param_size *sizes) {
   for (size_t i = 0, given = 0; given < host->prototype.closure_count; i++)
     if (host->prototype.params[i].is_closure) sizes[i].cell.pointer = host->closures[given++].user;
+  for (size_t i = 0; host->prototype.callback_count && i < host->prototype.param_count; i++)
+    if (host->prototype.params[i].callback) sizes[i].cell.pointer = host->helpers[i].entry;
 }
 
 static tn_status prepare_single(tn_scope *s, tn_host *host) {
@@ -113,11 +116,13 @@ static tn_status prepare_single(tn_scope *s, tn_host *host) {
 
 tn_status tn_host_find_shortcuts(tn_scope *s, tn_host *host) {
   const tn_prototype *prototype = &host->prototype;
-  host->is_regular = has_only_numbers(prototype->inputs, prototype->input_count) &&
-                     has_only_numbers(prototype->outputs, prototype->output_count);
-  host->is_simple = !prototype->has_checks && prototype->result->type.size <= sizeof(tn_ccell);
+  host->is_regular = !tn_prototype_is_linked(prototype) &&
+                     has_only_numbers(prototype->inputs, prototype->input_count) &&
+                     has_only_numbers(prototype->outputs, prototype->written_count);
+  host->is_simple = !prototype->has_checks && prototype->written_count == prototype->output_count &&
+                    prototype->result->type.size <= sizeof(tn_ccell);
   host->direct = find_direct(prototype);
-  host->is_plain = host->direct != NULL;
+  host->is_plain = host->direct && !prototype->input_order.at;
   for (const tn_param *param = prototype->params; param < prototype->result; param++) {
     host->is_regular &= is_regular(param);
     host->is_simple &= param->passing <= TN_PASS_OUTPUT;
@@ -157,7 +162,7 @@ tn_status tn_host_run_once(tn_call *call) {
   }
   for (size_t i = 0; result->is_output && i < result->type.field_count; i++) {
     const tn_cfield *field = &result->type.fields[i];
-    tn_copy_small(call->outputs[i]->data, (char *)&returned + field->offset, field->bytes);
+    tn_copy_small(call->outputs[result->field_outputs[i]]->data, (char *)&returned + field->offset, field->bytes);
   }
   return TN_OK;
 }

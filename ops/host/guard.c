@@ -34,7 +34,7 @@ bool tn_host_guards_enter(tn_host_worker *worker) {
     if (!is_buffer(param)) continue;
     tn_host_argument *argument = &worker->arguments[param->index];
     size_t bytes = param->form == TN_FORM_STRING ? strlen(argument->address) + 1
-                                                 : (size_t)worker->geometry.sizes[param->index].bytes;
+                                                 : tn_host_buffer_bytes(param, &worker->geometry.sizes[param->index]);
     tn_host_guard *guard = guard_with_room(worker->run->call, argument, bytes);
     if (!guard)
       return tn_fault_set(&worker->fault, tn_call_status(worker->run->call), "out of memory for guarding '%s'",

@@ -49,7 +49,7 @@ static void *remove_idle(tn_handle_cache *cache, size_t index) {
 }
 
 void tn_handle_return(tn_host_worker *worker, const tn_param *param) {
-  tn_handle_cache *cache = worker->host->handles[param->index];
+  tn_handle_cache *cache = worker->host->helpers[param->index].handles;
   tn_host_argument *argument = &worker->arguments[param->index];
   if (!argument->address) return;
   pthread_mutex_lock(&cache->lock);
@@ -136,7 +136,7 @@ static void *take_idle(tn_handle_cache *cache, const uint64_t *key, size_t key_b
 
 bool tn_handle_take(tn_host_worker *worker, const tn_param *param, bool *is_new) {
   const tn_maker *maker = param->maker;
-  tn_handle_cache *cache = worker->host->handles[param->index];
+  tn_handle_cache *cache = worker->host->helpers[param->index].handles;
   tn_host_argument *held = &worker->arguments[param->index];
   maker_argument arguments[maker->param_count + 1];
   void *values[TN_MAX_MAKER_PARAMS];

@@ -96,17 +96,26 @@ static tn_status make_own_op(tn_scope *s, tn_host *host) {
   return TN_OK;
 }
 
+static tn_status name_callbacks(tn_scope *s, tn_host *host) {
+  const tn_prototype *prototype = &host->prototype;
+  const char **names = tn_arena_allocate(s, &host->arena, prototype->callback_count, sizeof *names);
+  if (!names) return tn_failure(s);
+  for (const tn_param *param = prototype->params; param < prototype->result; param++)
+    if (param->callback) names[host->callbacks.count++] = param->name;
+  host->callbacks.items = names;
+  return TN_OK;
+}
+
 static tn_status read_prototype(tn_scope *s, tn_host *host, const char *text) {
   if (!text) return tn_fail_null(s, "the prototype");
   const tn_prototype *prototype = &host->prototype;
   TN_TRY(tn_prototype_parse(s, &host->arena, text, &host->prototype));
   host->op = tn_registry_require(s, prototype->is_kernel ? TN_HOST_KERNEL_OP : TN_HOST_OP);
   if (!host->op) return tn_failure(s);
-  if (!prototype->is_kernel) {
-    TN_TRY(describe(s, host));
-    TN_TRY(make_own_op(s, host));
-  }
-  return make_attrs(s, host);
+  if (prototype->is_kernel) return TN_OK;
+  TN_TRY(describe(s, host));
+  TN_TRY(name_callbacks(s, host));
+  return make_own_op(s, host);
 }
 
 static tn_status check_closures(tn_scope *s, const tn_prototype *prototype, size_t given) {
@@ -139,47 +148,53 @@ static tn_code find_helper(tn_scope *s, void *library, const char *library_name,
   return tn_library_find(s, library, library_name, name);
 }
 
-static tn_status find_handles(tn_scope *s, tn_host *host, void *library, const char *library_name) {
-  const tn_prototype *prototype = &host->prototype;
-  host->handles = tn_arena_zeroed(s, &host->arena, prototype->param_count, sizeof(tn_handle_cache *));
-  if (!host->handles) return tn_failure(s);
-  for (size_t i = 0; i < prototype->param_count; i++) {
-    const tn_maker *maker = prototype->params[i].maker;
-    if (!maker) continue;
-    tn_code make = find_helper(s, library, library_name, maker->name);
-    if (!make) return tn_failure(s);
-    tn_code destroy = find_helper(s, library, library_name, maker->destroy_name);
-    if (!destroy) return tn_failure(s);
-    host->handles[i] = tn_handle_cache_new(s, &host->arena, maker, make, destroy);
-    if (!host->handles[i]) return tn_failure(s);
+static tn_status find_helpers(tn_scope *s, tn_host *host, const char *library_name, const tn_param *param) {
+  tn_host_helpers *helpers = &host->helpers[param->index];
+  if (param->release_name) {
+    helpers->release = find_helper(s, host->library, library_name, param->release_name);
+    if (!helpers->release) return tn_failure(s);
   }
-  return TN_OK;
+  const tn_maker *maker = param->maker;
+  if (!maker) return TN_OK;
+  tn_code make = find_helper(s, host->library, library_name, maker->name);
+  if (!make) return tn_failure(s);
+  tn_code destroy = find_helper(s, host->library, library_name, maker->destroy_name);
+  if (!destroy) return tn_failure(s);
+  helpers->handles = tn_handle_cache_new(s, &host->arena, maker, make, destroy);
+  return helpers->handles ? TN_OK : tn_failure(s);
+}
+
+static bool names_helpers(const tn_prototype *prototype) {
+  for (const tn_param *param = prototype->params; param <= prototype->result; param++)
+    if (param->release_name || param->maker) return true;
+  return false;
 }
 
 static tn_status find_code(tn_scope *s, tn_host *host, const tn_host_def *def) {
   const tn_prototype *prototype = &host->prototype;
   TN_TRY(check_closures(s, prototype, def->closure_count));
-  const char *release = prototype->result->release_name;
-  void *library = NULL;
-  if (!def->function || def->library || release || prototype->handle_count) {
-    library = tn_library_open(s, def->library);
-    if (!library) return tn_failure(s);
-    TN_TRY(tn_arena_defer(s, &host->arena, library, tn_library_close));
+  host->helpers = tn_arena_zeroed(s, &host->arena, prototype->param_count + 1, sizeof *host->helpers);
+  if (!host->helpers) return tn_failure(s);
+  TN_TRY(tn_callbacks_bind(s, host, def->callback_count, def->callbacks));
+  if (!def->function || def->library || names_helpers(prototype)) {
+    host->library = tn_library_open(s, def->library);
+    if (!host->library) return tn_failure(s);
+    TN_TRY(tn_arena_defer(s, &host->arena, host->library, tn_library_close));
   }
-  host->code = def->function ? def->function : tn_library_find(s, library, def->library, prototype->symbol);
+  host->code = def->function ? def->function : tn_library_find(s, host->library, def->library, prototype->symbol);
   if (!host->code) return tn_failure(s);
+  host->is_of_library = !def->function && def->library && *def->library;
   if (prototype->is_kernel) return TN_OK;
-  if (release) {
-    host->release = find_helper(s, library, def->library, release);
-    if (!host->release) return tn_failure(s);
-  }
-  TN_TRY(find_handles(s, host, library, def->library));
+  for (const tn_param *param = prototype->params; param <= prototype->result; param++)
+    TN_TRY(find_helpers(s, host, def->library, param));
   TN_TRY(tn_host_find_shortcuts(s, host));
   return tn_csignature_prepare(s, &host->arena, prototype->params, prototype->param_count, prototype->result,
                                prototype->is_variadic, &host->signature);
 }
 
 static tn_host *deliver(tn_scope *s, tn_host *host, tn_status status) {
+  /* Last, since a callback may have made it stateful. */
+  if (!status) status = make_attrs(s, host);
   if (!status) return tn_scope_adopt(s, host);
   tn_release(host);
   return NULL;
@@ -207,7 +222,7 @@ tn_host *tn_host_define(tn_scope *s, const tn_host_def *given) {
 }
 
 tn_host *tn_host_open(tn_scope *s, const char *library, const char *prototype) {
-  return tn_host_define(s, &(tn_host_def){sizeof(tn_host_def), prototype, library, NULL, 0, NULL});
+  return tn_host_define(s, &(tn_host_def){.size = sizeof(tn_host_def), .prototype = prototype, .library = library});
 }
 
 static tn_host *from_pointer(tn_scope *s, const char *prototype, tn_code function, bool is_kernel, tn_closure closure) {
@@ -290,3 +305,4 @@ bool tn_host_is_stateless(const tn_host *host) { return host && host->prototype.
 bool tn_host_is_kernel(const tn_host *host) { return host && host->prototype.is_kernel; }
 tn_list tn_host_inputs(const tn_host *host) { return host ? host->inputs : TN_NO_TENSORS; }
 tn_list tn_host_outputs(const tn_host *host) { return host ? host->outputs : TN_NO_TENSORS; }
+tn_names tn_host_callbacks(const tn_host *host) { return host ? host->callbacks : (tn_names){0}; }

@@ -1,9 +1,7 @@
 /* Reading a declaration: its result, its name and its parameters. */
 #include "ops/host/parser.h"
 
-typedef TN_VECTOR(tn_param) param_vector;
-
-static bool parse_params(tn_cparser *parser, bool of_maker, param_vector *params, bool *is_variadic);
+static bool parse_params(tn_cparser *parser, bool of_maker, tn_params *params, bool *is_variadic);
 
 /* A word of ours is a keyword only in front of a type. */
 static bool accept_keyword(tn_cparser *parser, const char *word) {
@@ -36,15 +34,22 @@ static bool parse_keywords(tn_cparser *parser, tn_param *param) {
       param->is_colmajor = true;
     else if (accept_keyword(parser, "unused"))
       param->is_unused = true;
+    else if (accept_keyword(parser, "resource"))
+      param->is_resource = true;
     else if (accept_keyword(parser, "const"))
       param->is_const = true;
     else if (accept_keyword(parser, "status"))
       param->status = TN_STATUS_EQUAL;
     else if (tn_cparser_accept(parser, "status")) {
       if (!tn_cparser_expect(parser, "(") || !parse_success(parser, param)) return false;
+    } else if (tn_cparser_accept(parser, "resource")) {
+      if (!tn_cparser_expect(parser, "(")) return false;
+      param->is_resource = true;
+      param->kind_name = tn_cparser_name(parser, "the function that releases the object");
+      if (!param->kind_name || !tn_cparser_expect(parser, ")")) return false;
     } else if (tn_cparser_accept(parser, "owned")) {
       if (!tn_cparser_accept(parser, "(")) return tn_cparser_expected(parser, "'(', as in 'owned(free)'");
-      param->release_name = tn_cparser_name(parser, "the function that frees the string");
+      param->release_name = tn_cparser_name(parser, "the function that releases it");
       if (!param->release_name || !tn_cparser_expect(parser, ")")) return false;
     } else
       return true;
@@ -100,7 +105,7 @@ static bool parse_maker(tn_cparser *parser, tn_param *param) {
   param->maker = maker;
   maker->name = tn_cparser_name(parser, "a function");
   if (!maker->name) return false;
-  param_vector params = {0};
+  tn_params params = {0};
   if (parse_params(parser, true, &params, NULL))
     maker->params = tn_arena_copy(parser->s, parser->arena, params.items, params.count, sizeof(tn_param));
   maker->param_count = params.count;
@@ -118,19 +123,24 @@ static bool accept_null(tn_cparser *parser) {
   return tn_cparser_accept(parser, "NULL") || tn_cparser_accept(parser, "nullptr");
 }
 
-static bool fail_pointer(tn_cparser *parser, const tn_param *param, const char *type, size_t stars) {
+static bool fail_pointer(tn_cparser *parser, tn_param_place place, const tn_param *param, const char *type,
+                         size_t stars) {
   const char *name = param->name;
   if (stars > 1 || param->rank || param->form == TN_FORM_ADDRESS)
     return TN_SYNTAX_ERROR(parser, param->at,
                            "'%s' points to pointers, which no tensor holds; write 'void *%s = NULL' to pass nothing, "
-                           "or 'void *%s' for a pointer given at binding",
-                           name, name, name);
+                           "'const char *%s[n]' for a list of strings, or 'owned(destroy) void *&%s' for an object",
+                           name, name, name, name);
   if (param->type.ctype == TN_C_CHAR)
     return TN_SYNTAX_ERROR(parser, param->at,
                            "'%s' is a pointer with no extent; write 'const char *%s' for a string that is read, or "
                            "'char %s[n]' for one that is written",
                            name, name, name);
   const char *qualifier = param->is_const ? "const " : "";
+  if (place == TN_IN_STRUCT)
+    return TN_SYNTAX_ERROR(parser, param->at,
+                           "'%s' is a pointer with no extent; write '%s%s (*%s)[n]', or 'void *%s = NULL'", name,
+                           qualifier, type, name, name);
   return TN_SYNTAX_ERROR(parser, param->at,
                          "'%s' is a pointer with no extent; write '%s%s %s[n]' for an array, or '%s%s &%s' for one "
                          "value%s",
@@ -138,22 +148,51 @@ static bool fail_pointer(tn_cparser *parser, const tn_param *param, const char *
                          param->is_const ? "" : "; with 'const' in front, either is an input");
 }
 
+/* For `char *` with extents or '&'. The `const` is the characters', so it does not say which way the list goes. */
+static bool make_list(tn_cparser *parser, tn_param *param) {
+  const char *name = param->name;
+  if (param->rank > 1 || param->is_inout || param->is_scratch)
+    return TN_SYNTAX_ERROR(parser, param->at, "a list of strings has one extent, and is either read or written");
+  if (!param->is_const && !param->release_name)
+    return TN_SYNTAX_ERROR(parser, param->at,
+                           "who frees the strings of '%s'? Write 'owned(free) char *' if the caller does, or "
+                           "'const char *' if nobody does",
+                           name);
+  param->is_const = param->rank && !param->extents->reporter_name && !param->release_name && !param->is_indirect;
+  return tn_cparser_scalar(parser, TN_C_STRING, &param->type);
+}
+
+static bool make_object(tn_cparser *parser, tn_param *param, size_t stars) {
+  bool is_stored = param->form == TN_FORM_ADDRESS;
+  if (stars != 1 || param->rank || param->type.ctype != TN_C_VOID || param->is_resource == is_stored ||
+      (param->is_resource && param->release_name))
+    return TN_SYNTAX_ERROR(parser, param->at,
+                           "an object is taken as 'resource void *%s', and made as 'owned(destroy) void *&%s'; only "
+                           "objects and strings can be owned",
+                           param->name, param->name);
+  param->is_const = false;
+  if (!is_stored) param->form = TN_FORM_POINTER;
+  return tn_cparser_scalar(parser, TN_C_OBJECT, &param->type);
+}
+
 /* What follows the declarator of a parameter with stars. */
-static bool parse_pointer(tn_cparser *parser, bool of_maker, tn_param *param, const char *type, size_t stars) {
+static bool parse_pointer(tn_cparser *parser, tn_param_place place, tn_param *param, const char *type, size_t stars) {
+  bool of_maker = place == TN_IN_MAKER;
   bool is_single = stars == 1 && param->form == TN_FORM_VALUE;
   bool is_opaque = is_single && param->type.ctype == TN_C_VOID, is_text = is_single && param->type.ctype == TN_C_CHAR;
   param->is_fixed = tn_cparser_accept(parser, "=");
-  if (param->is_fixed && accept_null(parser)) {
+  if (param->is_fixed ? accept_null(parser) : param->is_ignored) {
     param->form = TN_FORM_POINTER;
     param->rank = 0;
     return true;
   }
+  if (stars == 1 && !is_single && param->type.ctype == TN_C_CHAR && !param->is_fixed) return make_list(parser, param);
   if (is_text && (param->is_const || param->is_fixed)) {
     param->form = TN_FORM_STRING;
     param->is_checked = !param->is_fixed && tn_cparser_accept(parser, "==");
     return !(param->is_fixed || param->is_checked) || parse_values(parser, param);
   }
-  if (!is_opaque) return fail_pointer(parser, param, type, stars);
+  if (!is_opaque) return fail_pointer(parser, place, param, type, stars);
   param->form = TN_FORM_POINTER;
   if (!param->is_fixed) return true;
   param->is_fixed = false;
@@ -162,42 +201,144 @@ static bool parse_pointer(tn_cparser *parser, bool of_maker, tn_param *param, co
   return parse_maker(parser, param);
 }
 
-/* At the parenthesis of `(*name)[2]` or `(*name)(...)`. */
-static bool fail_grouped_declarator(tn_cparser *parser, const char *type, bool is_const) {
-  size_t at = parser->token->at;
-  parser->token++;
-  count_stars(parser);
-  const char *name = parser->token->kind == TN_CTOKEN_WORD ? tn_cparser_name(parser, "a name") : "name";
-  if (!name) return false;
-  if (tn_cparser_accept(parser, ")") && tn_cparser_sees(parser, "[")) {
-    const tn_ctoken *first = parser->token;
-    const char *extent = tn_cparser_skip_group(parser) ? tn_cparser_text_since(parser, first) : NULL;
-    return extent && TN_SYNTAX_ERROR(parser, at, "'%s' is a pointer with no extent; write '%s%s %s[n]%s'", name,
-                                     is_const ? "const " : "", type, name, extent);
-  }
-  return TN_SYNTAX_ERROR(parser, at, "'%s' points to a function; write 'void *%s' and give it at binding", name, name);
+static bool parse_names(tn_cparser *parser, tn_port_order *order) {
+  order->at = parser->token[-1].at;
+  if (!tn_cparser_expect(parser, "(")) return false;
+  size_t most = 0;
+  while (parser->token[most].kind == TN_CTOKEN_WORD || tn_ctoken_is(parser, parser->token + most, ",")) most++;
+  order->items = tn_arena_allocate(parser->s, parser->arena, most, sizeof *order->items);
+  if (!order->items) return false;
+  if (tn_cparser_accept(parser, ")")) return true;
+  do {
+    size_t at = parser->token->at;
+    const char *name = tn_cparser_name(parser, "the name of a parameter");
+    if (!name) return false;
+    order->items[order->count++] = (struct tn_listed_port){name, at};
+  } while (tn_cparser_accept(parser, ","));
+  return tn_cparser_accept(parser, ")") || tn_cparser_expected(parser, "',' or ')'");
 }
 
-static bool parse_param(tn_cparser *parser, bool of_maker, tn_param *param) {
-  if (!parse_keywords(parser, param)) return false;
+static bool parse_order(tn_cparser *parser, tn_prototype *prototype) {
+  bool has_as = tn_cparser_accept(parser, "as");
+  if (has_as && !tn_cparser_sees(parser, "->") && !parse_names(parser, &prototype->input_order)) return false;
+  return !tn_cparser_accept(parser, "->") || parse_names(parser, &prototype->output_order);
+}
+
+/* Reads the parameters of a function or a callback, and lists them with its result. */
+static bool parse_signature(tn_cparser *parser, tn_prototype *prototype, tn_param result) {
+  tn_params params = {0};
+  bool is_read = prototype->is_kernel || parse_params(parser, false, &params, &prototype->is_variadic);
+  result.index = prototype->param_count = params.count;
+  if (is_read && !TN_PUSH(parser->s, &params, result))
+    prototype->params = tn_arena_copy(parser->s, parser->arena, params.items, params.count, sizeof result);
+  tn_free(parser->s->context, params.items);
+  if (!prototype->params) return false;
+  prototype->result = &prototype->params[prototype->param_count];
+  tn_link_members(prototype->params, prototype->param_count);
+  return true;
+}
+
+/* At the parameters of `(*name)(...)`. What was read so far as the type of `param` is that of the result. */
+static bool parse_callback(tn_cparser *parser, tn_param_place place, tn_param *param, size_t stars) {
+  tn_param result = {.name = "return",
+                     .at = param->at,
+                     .type = param->type,
+                     .status = param->status,
+                     .status_operand = param->status_operand};
+  param->status = TN_STATUS_NONE;
+  param->form = TN_FORM_POINTER;
   const tn_ctoken *first = parser->token;
-  if (!tn_cparser_type(parser, &param->type, &param->is_const)) return false;
-  const char *type = tn_cparser_text_since(parser, first);
-  if (!type) return false;
+  if (!tn_cparser_scalar(parser, TN_C_VOID, &param->type) || !tn_cparser_skip_group(parser)) return false;
+  param->is_fixed = tn_cparser_accept(parser, "=");
+  if (param->is_fixed) return accept_null(parser) || tn_cparser_expected(parser, "NULL");
+  if (param->is_ignored) return true;
+  if (parser->is_in_callback || place == TN_IN_MAKER)
+    return TN_SYNTAX_ERROR(parser, param->at, "'%s' points to a function, which has no place in a callback or a handle",
+                           param->name);
+  if (stars) return TN_SYNTAX_ERROR(parser, param->at, "the callback '%s' cannot return a pointer", param->name);
+  param->callback = tn_arena_zeroed(parser->s, parser->arena, 1, sizeof(tn_prototype));
+  if (!param->callback) return false;
+  param->callback->text = parser->text;
+  parser->token = first;
+  parser->is_in_callback = true;
+  bool is_read = parse_signature(parser, param->callback, result) && parse_order(parser, param->callback);
+  parser->is_in_callback = false;
+  return is_read;
+}
+
+static bool parse_name(tn_cparser *parser, tn_param_place place, tn_param *param) {
+  bool is_named = parser->token->kind == TN_CTOKEN_WORD || place == TN_IN_STRUCT;
+  param->name = is_named ? tn_cparser_name(parser, "the name of a field")
+                         : tn_arena_printf(parser->s, parser->arena, "arg%zu", param->index);
+  return param->name != NULL;
+}
+
+/* At the parenthesis of `(*name)[2]`, `(*&name)[2]` or `(*name)(...)`. */
+static bool parse_grouped(tn_cparser *parser, tn_param_place place, tn_param *param, const char *type, size_t stars) {
+  param->at = parser->token++->at;
+  if (!tn_cparser_expect(parser, "*")) return false;
+  tn_cparser_accept(parser, "const");
+  param->is_indirect = tn_cparser_accept(parser, "&");
+  if (!parse_name(parser, place, param) || !tn_cparser_expect(parser, ")")) return false;
+  bool is_list = stars == 1 && param->type.ctype == TN_C_CHAR;
+  if (param->is_indirect && (!is_list || !tn_cparser_sees(parser, "[")))
+    return TN_SYNTAX_ERROR(parser, param->at, "'(*&%s)' is for a list of strings, as in 'const char *(*&%s)[m <= 64]'",
+                           param->name, param->name);
+  if (tn_cparser_sees(parser, "(") && !param->member_count) return parse_callback(parser, place, param, stars);
+  const tn_ctoken *first = parser->token;
+  if (!tn_cparser_sees(parser, "[")) return tn_cparser_expected(parser, "extents or parameters");
+  if (!parse_extents(parser, param)) return false;
+  param->form = TN_FORM_ADDRESS;
+  if (place == TN_IN_STRUCT || param->is_indirect)
+    return !(stars || tn_cparser_sees(parser, "=")) || parse_pointer(parser, place, param, type, stars);
+  const char *extents = tn_cparser_text_since(parser, first);
+  return extents && TN_SYNTAX_ERROR(parser, param->at, "'%s' is a pointer with no extent; write '%s%s %s[n]%s'",
+                                    param->name, param->is_const ? "const " : "", type, param->name, extents);
+}
+
+/* An object may be written with its own type, as in `struct sqlite3 *`. */
+static bool parse_type(tn_cparser *parser, tn_param *param) {
+  const tn_ctoken *token = parser->token;
+  bool is_opaque = (param->is_resource || param->release_name || param->is_ignored) &&
+                   tn_cparser_sees(parser, "struct") && token[1].kind == TN_CTOKEN_WORD &&
+                   tn_ctoken_is(parser, token + 2, "*");
+  if (!is_opaque) return tn_cparser_type(parser, &param->type, &param->is_const);
+  parser->token += 2;
+  return tn_cparser_scalar(parser, TN_C_VOID, &param->type);
+}
+
+const char *tn_cparser_specifiers(tn_cparser *parser, tn_param_place place, tn_param *param) {
+  if (!parse_keywords(parser, param)) return NULL;
+  if (place == TN_IN_STRUCT || parser->is_in_callback) {
+    param->is_ignored = param->is_unused;
+    param->is_unused = false;
+  }
+  const tn_ctoken *first = parser->token;
+  param->at = first->at;
+  bool is_container = place != TN_IN_MAKER && tn_cparser_sees_container(parser);
+  bool is_read = is_container ? tn_cparser_container(parser, param) : parse_type(parser, param);
+  return is_read ? tn_cparser_text_since(parser, first) : NULL;
+}
+
+bool tn_cparser_declarator(tn_cparser *parser, tn_param_place place, const char *type, tn_param *param) {
+  size_t type_at = param->at;
   param->at = parser->token->at;
   size_t stars = count_stars(parser);
-  if (tn_cparser_sees(parser, "(")) return fail_grouped_declarator(parser, type, param->is_const);
-  bool has_address = tn_cparser_accept(parser, "&"), is_named = parser->token->kind == TN_CTOKEN_WORD;
-  if (!stars) param->at = is_named ? parser->token->at : first->at;
-  param->name =
-      is_named ? tn_cparser_name(parser, "a name") : tn_arena_printf(parser->s, parser->arena, "arg%zu", param->index);
-  if (!param->name || !parse_extents(parser, param)) return false;
+  if (tn_cparser_sees(parser, "(")) return parse_grouped(parser, place, param, type, stars);
+  bool has_address = tn_cparser_accept(parser, "&");
+  if (!stars) param->at = parser->token->kind == TN_CTOKEN_WORD ? parser->token->at : type_at;
+  if (!parse_name(parser, place, param) || !parse_extents(parser, param)) return false;
   if (has_address && param->rank)
     return TN_SYNTAX_ERROR(parser, param->at, "an array is passed by address already; leave out the '&'");
   param->form = has_address || param->rank ? TN_FORM_ADDRESS : TN_FORM_VALUE;
-  if (stars) return parse_pointer(parser, of_maker, param, type, stars);
+  param->is_inline = place == TN_IN_STRUCT && !has_address && (!stars || param->rank);
+  if (param->is_resource || (param->release_name && param->type.ctype != TN_C_CHAR))
+    return make_object(parser, param, stars);
+  if (stars && param->is_inline)
+    return TN_SYNTAX_ERROR(parser, param->at, "an array of pointers cannot be a field; write each element as a field");
+  if (stars) return parse_pointer(parser, place, param, type, stars);
   if (param->type.ctype == TN_C_VOID)
-    return TN_SYNTAX_ERROR(parser, first->at, "'%s' needs a type with values; for bytes write 'unsigned char'",
+    return TN_SYNTAX_ERROR(parser, type_at, "'%s' needs a type with values; for bytes write 'unsigned char'",
                            param->name);
   param->is_fixed = tn_cparser_accept(parser, "=");
   param->is_checked = !param->is_fixed && tn_cparser_accept(parser, "==");
@@ -206,30 +347,33 @@ static bool parse_param(tn_cparser *parser, bool of_maker, tn_param *param) {
   return !(param->is_fixed || param->is_checked) || parse_values(parser, param);
 }
 
-static bool parse_params(tn_cparser *parser, bool of_maker, param_vector *params, bool *is_variadic) {
+static bool parse_params(tn_cparser *parser, bool of_maker, tn_params *params, bool *is_variadic) {
   size_t most = of_maker ? TN_MAX_MAKER_PARAMS : TN_MAX_PARAMS;
   if (!tn_cparser_expect(parser, "(")) return false;
   if (tn_cparser_sees(parser, "void") && tn_ctoken_is(parser, parser->token + 1, ")")) parser->token++;
   if (tn_cparser_accept(parser, ")")) return true;
+  tn_param_place place = of_maker ? TN_IN_MAKER : TN_IN_FUNCTION;
   do {
     size_t at = parser->token->at;
     if (tn_cparser_accept(parser, "...")) {
-      if (of_maker || *is_variadic || !params->count)
+      if (of_maker || parser->is_in_callback || *is_variadic || !params->count)
         return TN_SYNTAX_ERROR(parser, at, "'...' may stand once, after a parameter of the function itself");
       *is_variadic = true;
       continue;
     }
-    if (params->count == most) return TN_SYNTAX_ERROR(parser, at, "there may be %zu parameters at most", most);
     tn_param param = {.index = params->count, .is_variadic = !of_maker && *is_variadic};
-    if (!parse_param(parser, of_maker, &param) || TN_PUSH(parser->s, params, param)) return false;
+    const char *type = tn_cparser_specifiers(parser, place, &param);
+    if (!type || !tn_cparser_declarator(parser, place, type, &param) || !tn_cparser_add_param(parser, &param, params))
+      return false;
+    if (params->count > most) return TN_SYNTAX_ERROR(parser, at, "there may be %zu parameters at most", most);
   } while (tn_cparser_accept(parser, ","));
   return tn_cparser_accept(parser, ")") || tn_cparser_expected(parser, "',' or ')'");
 }
 
 static bool parse_result(tn_cparser *parser, tn_param *result) {
   size_t at = result->at = parser->token->at;
-  if (!parse_keywords(parser, result) || !tn_cparser_type(parser, &result->type, &result->is_const)) return false;
-  if (result->is_inout || result->is_scratch || result->is_colmajor || result->is_unused)
+  if (!parse_keywords(parser, result) || !parse_type(parser, result)) return false;
+  if (result->is_inout || result->is_scratch || result->is_colmajor || result->is_unused || result->is_resource)
     return TN_SYNTAX_ERROR(parser, at, "only 'status' and 'owned' can stand before the return type");
   size_t star_at = parser->token->at, stars = count_stars(parser);
   if (stars == 1 && result->type.ctype == TN_C_CHAR && !result->status) {
@@ -239,12 +383,14 @@ static bool parse_result(tn_cparser *parser, tn_param *result) {
                            "who frees the returned string? Write 'owned(free) char *' if the caller does, or "
                            "'const char *' if nobody does");
   }
-  if (result->release_name) return TN_SYNTAX_ERROR(parser, at, "only a returned 'char *' can be owned");
   if (stars) result->form = TN_FORM_POINTER;
+  if (result->release_name && stars == 1 && result->type.ctype == TN_C_VOID && !result->status)
+    return tn_cparser_scalar(parser, TN_C_OBJECT, &result->type);
+  if (result->release_name) return TN_SYNTAX_ERROR(parser, at, "only a returned 'char *' or 'void *' can be owned");
   return !stars || result->status ||
          TN_SYNTAX_ERROR(parser, star_at,
-                         "no tensor holds a returned pointer; write 'void' to ignore it, or 'status(!= 0) void *' to "
-                         "fail on NULL");
+                         "no tensor holds a returned pointer; write 'owned(destroy) void *' for an object, 'void' to "
+                         "ignore it, or 'status(!= 0) void *' to fail on NULL");
 }
 
 static bool parse_asm_label(tn_cparser *parser, tn_prototype *prototype) {
@@ -267,30 +413,24 @@ static bool parse_ending(tn_cparser *parser, tn_prototype *prototype) {
       if (tn_cparser_sees(parser, "(") && !tn_cparser_skip_group(parser)) return false;
     } else {
       tn_cparser_accept(parser, ";");
+      if (!parse_order(parser, prototype)) return false;
+      tn_cparser_accept(parser, ";");
       return parser->token->kind == TN_CTOKEN_END || tn_cparser_expected(parser, "the end of the declaration");
     }
   }
 }
 
-static bool parse_declaration(tn_cparser *parser, tn_prototype *prototype, param_vector *params) {
+static bool parse_declaration(tn_cparser *parser, tn_prototype *prototype) {
   prototype->is_stateless = accept_keyword(parser, "stateless");
   prototype->is_kernel = parser->token->kind == TN_CTOKEN_WORD && parser->token[1].kind == TN_CTOKEN_END;
   tn_param result = {.name = "return"};
   if (!prototype->is_kernel && !parse_result(parser, &result)) return false;
   prototype->symbol = prototype->name = tn_cparser_name(parser, "the name of the function");
   if (!prototype->name) return false;
-  if (!prototype->is_kernel) {
-    if (parser->token->kind == TN_CTOKEN_WORD)
-      return TN_SYNTAX_ERROR(parser, parser->token[-1].at, "unknown word '%s'; leave it out if it is a macro",
-                             prototype->name);
-    if (!parse_params(parser, false, params, &prototype->is_variadic) || !parse_ending(parser, prototype)) return false;
-  }
-  result.index = prototype->param_count = params->count;
-  if (TN_PUSH(parser->s, params, result)) return false;
-  prototype->params = tn_arena_copy(parser->s, parser->arena, params->items, params->count, sizeof result);
-  if (!prototype->params) return false;
-  prototype->result = &prototype->params[prototype->param_count];
-  return true;
+  if (parser->token->kind == TN_CTOKEN_WORD)
+    return TN_SYNTAX_ERROR(parser, parser->token[-1].at, "unknown word '%s'; leave it out if it is a macro",
+                           prototype->name);
+  return parse_signature(parser, prototype, result) && parse_ending(parser, prototype);
 }
 
 tn_status tn_prototype_parse(tn_scope *s, tn_arena *arena, const char *text, tn_prototype *prototype) {
@@ -300,9 +440,7 @@ tn_status tn_prototype_parse(tn_scope *s, tn_arena *arena, const char *text, tn_
   *prototype = (tn_prototype){.text = tn_arena_text(s, arena, text, length)};
   if (!prototype->text) return tn_failure(s);
   tn_cparser parser = {.s = s, .arena = arena, .text = prototype->text};
-  param_vector params = {0};
-  bool is_read = tn_cparser_scan(&parser) && parse_declaration(&parser, prototype, &params);
-  tn_free(s->context, params.items);
+  bool is_read = tn_cparser_scan(&parser) && parse_declaration(&parser, prototype);
   tn_free(s->context, parser.tokens.items);
   tn_free(s->context, parser.terms.items);
   if (!is_read) return tn_failure(s);

@@ -103,7 +103,7 @@ static bool fail_unknown_type(tn_cparser *parser) {
     return TN_SYNTAX_ERROR(parser, at, "the return type is missing; write 'void %s(' if there is none", name);
   tn_near near = {.wrong = name};
   static const char *const keywords[] = {"const",    "struct", "stateless", "inout", "scratch",
-                                         "colmajor", "unused", "status",    "owned"};
+                                         "colmajor", "unused", "status",    "owned", "resource"};
   for (size_t i = 0; i < TN_COUNT_OF(specifiers); i++) tn_near_offer(&near, specifiers[i].name);
   for (size_t i = 0; i < TN_COUNT_OF(keywords); i++)
     if (!strcmp(name, keywords[i]))
@@ -120,37 +120,27 @@ static bool fail_unknown_type(tn_cparser *parser) {
                          name, name, tn_near_text(&near));
 }
 
-static bool parse_field_extents(tn_cparser *parser, tn_cfield *field) {
-  while (tn_cparser_accept(parser, "[")) {
-    size_t at = parser->token->at;
-    tn_formula formula;
-    if (!tn_cparser_formula(parser, &formula) || !tn_cparser_expect(parser, "]")) return false;
-    bool has_names = false;
-    for (size_t i = 0; i < formula.count; i++) has_names |= formula.terms[i].kind == TN_TERM_SYMBOL;
-    tn_cvalue length = {0};
-    tn_fault fault = {.context = parser->s->context};
-    if (has_names || !tn_formula_compute(&formula, NULL, NULL, &length, &fault) || length.kind != TN_CVALUE_INTEGER ||
-        length.integer <= 0)
-      return TN_SYNTAX_ERROR(parser, at, "the extent of a field must be a positive constant, such as '[3]'");
-    if (field->rank == (field->ctype == TN_C_CHAR ? 1 : TN_MAX_EXTENTS))
-      return TN_SYNTAX_ERROR(parser, at, "the field '%s' has too many extents", field->name);
-    if (!tn_size_multiply(field->bytes, length.integer, &field->bytes) || field->bytes > TN_MAX_STRUCT_BYTES)
-      return TN_SYNTAX_ERROR(parser, at, "a struct may have %d bytes at most", TN_MAX_STRUCT_BYTES);
-    field->dims[field->rank++] = (int64_t)length.integer;
-  }
+bool tn_cparser_add_extent(tn_cparser *parser, size_t at, const tn_formula *extent, tn_cfield *own) {
+  bool has_names = false;
+  for (size_t i = 0; i < extent->count; i++) has_names |= extent->terms[i].kind == TN_TERM_SYMBOL;
+  tn_cvalue length = {0};
+  tn_fault fault = {.context = parser->s->context};
+  if (has_names || !tn_formula_compute(extent, NULL, NULL, &length, &fault) || length.kind != TN_CVALUE_INTEGER ||
+      length.integer <= 0)
+    return TN_SYNTAX_ERROR(parser, at,
+                           "the extent of a field must be a positive constant, such as '[3]'; a pointer to elements is "
+                           "written '(*%s)[n]'",
+                           own->name);
+  if (own->rank == (own->ctype == TN_C_CHAR ? 1 : TN_MAX_EXTENTS))
+    return TN_SYNTAX_ERROR(parser, at, "the field '%s' has too many extents", own->name);
+  if (!tn_size_multiply(own->bytes, length.integer, &own->bytes) || own->bytes > TN_MAX_STRUCT_BYTES)
+    return TN_SYNTAX_ERROR(parser, at, "a struct may have %d bytes at most", TN_MAX_STRUCT_BYTES);
+  own->dims[own->rank++] = (int64_t)length.integer;
   return true;
 }
 
-typedef TN_VECTOR(tn_cfield) field_vector;
-
-/* Reads one declarator of type `member`, and adds its fields to the struct `type`. */
-static bool parse_field(tn_cparser *parser, const tn_clayout *member, tn_clayout *type, field_vector *fields) {
-  size_t at = parser->token->at;
-  if (tn_cparser_sees(parser, "*") || member->ctype == TN_C_VOID)
-    return TN_SYNTAX_ERROR(parser, at, "a field must be a number, text or a struct; for a pointer write 'uintptr_t'");
-  tn_cfield own = {.ctype = member->ctype, .bytes = member->size};
-  own.name = tn_cparser_name(parser, "the name of a field");
-  if (!own.name || !parse_field_extents(parser, &own)) return false;
+bool tn_cparser_add_field(tn_cparser *parser, size_t at, tn_cfield own, const tn_clayout *member, tn_clayout *type,
+                          tn_cfields *fields) {
   if (tn_cparser_sees(parser, ":"))
     return TN_SYNTAX_ERROR(parser, at, "bit-fields are not supported; write one integer that holds them all");
   if (member->ctype == TN_C_STRUCT && own.rank)
@@ -175,7 +165,26 @@ static bool parse_field(tn_cparser *parser, const tn_clayout *member, tn_clayout
   return true;
 }
 
-static bool parse_fields(tn_cparser *parser, tn_clayout *type, field_vector *fields) {
+/* Reads one declarator of type `member`, and adds its fields to the struct `type`. */
+static bool parse_field(tn_cparser *parser, const tn_clayout *member, tn_clayout *type, tn_cfields *fields) {
+  size_t at = parser->token->at;
+  if (tn_cparser_sees(parser, "*") || tn_cparser_sees(parser, "(") || member->ctype == TN_C_VOID)
+    return TN_SYNTAX_ERROR(
+        parser, at, "a field of this struct must be a number, text or a struct; for a pointer write 'uintptr_t'");
+  tn_cfield own = {.ctype = member->ctype, .bytes = member->size};
+  own.name = tn_cparser_name(parser, "the name of a field");
+  if (!own.name) return false;
+  while (tn_cparser_accept(parser, "[")) {
+    size_t extent_at = parser->token->at;
+    tn_formula extent;
+    if (!tn_cparser_formula(parser, &extent) || !tn_cparser_expect(parser, "]") ||
+        !tn_cparser_add_extent(parser, extent_at, &extent, &own))
+      return false;
+  }
+  return tn_cparser_add_field(parser, at, own, member, type, fields);
+}
+
+static bool parse_fields(tn_cparser *parser, tn_clayout *type, tn_cfields *fields) {
   do {
     tn_clayout member;
     if (!tn_cparser_type(parser, &member, &(bool){false})) return false;
@@ -184,15 +193,12 @@ static bool parse_fields(tn_cparser *parser, tn_clayout *type, field_vector *fie
     } while (tn_cparser_accept(parser, ","));
     if (!tn_cparser_sees(parser, "}") && !tn_cparser_expect(parser, ";")) return false;
   } while (!tn_cparser_accept(parser, "}"));
-  type->size = tn_round_up(type->size, type->alignment);
-  type->field_count = fields->count;
-  type->fields = tn_arena_copy(parser->s, parser->arena, fields->items, fields->count, sizeof(tn_cfield));
-  return type->fields != NULL;
+  return true;
 }
 
-static bool parse_struct(tn_cparser *parser, tn_clayout *type) {
+bool tn_cparser_start_struct(tn_cparser *parser, tn_clayout *type) {
   enum { DEEPEST = 8 };
-  size_t at = parser->token[-1].at;
+  size_t at = parser->token++->at;
   parser->token += parser->token->kind == TN_CTOKEN_WORD;
   if (!tn_cparser_accept(parser, "{"))
     return TN_SYNTAX_ERROR(parser, at,
@@ -200,15 +206,26 @@ static bool parse_struct(tn_cparser *parser, tn_clayout *type) {
                            "or write 'void *' for an opaque pointer");
   if (parser->nesting >= DEEPEST) return TN_SYNTAX_ERROR(parser, at, "structs may be nested %d deep at most", DEEPEST);
   *type = (tn_clayout){.ctype = TN_C_STRUCT, .alignment = 1};
-  field_vector fields = {0};
   parser->nesting++;
-  bool is_read = parse_fields(parser, type, &fields);
-  parser->nesting--;
-  tn_free(parser->s->context, fields.items);
-  return is_read;
+  return true;
 }
 
-static bool make_scalar(tn_cparser *parser, tn_ctype ctype, tn_clayout *type) {
+bool tn_cparser_end_struct(tn_cparser *parser, bool is_read, tn_clayout *type, tn_cfields *fields) {
+  parser->nesting--;
+  type->size = tn_round_up(type->size, type->alignment);
+  type->field_count = fields->count;
+  if (is_read) type->fields = tn_arena_copy(parser->s, parser->arena, fields->items, fields->count, sizeof(tn_cfield));
+  tn_free(parser->s->context, fields->items);
+  return type->fields != NULL;
+}
+
+static bool parse_struct(tn_cparser *parser, tn_clayout *type) {
+  tn_cfields fields = {0};
+  return tn_cparser_start_struct(parser, type) &&
+         tn_cparser_end_struct(parser, parse_fields(parser, type, &fields), type, &fields);
+}
+
+bool tn_cparser_scalar(tn_cparser *parser, tn_ctype ctype, tn_clayout *type) {
   tn_cfield field = {.name = "", .ctype = ctype, .bytes = tn_ctypes[ctype].size};
   *type = (tn_clayout){ctype, field.bytes, tn_ctypes[ctype].alignment, 1,
                        tn_arena_copy(parser->s, parser->arena, &field, 1, sizeof field)};
@@ -227,13 +244,13 @@ static bool accept_specifier(tn_cparser *parser, int counts[SPECIFIER_COUNT]) {
 
 static bool parse_unqualified(tn_cparser *parser, tn_clayout *type, bool *is_const) {
   size_t at = parser->token->at;
-  if (tn_cparser_accept(parser, "struct")) return parse_struct(parser, type);
+  if (tn_cparser_sees(parser, "struct")) return parse_struct(parser, type);
   if (tn_cparser_accept(parser, "union"))
     return TN_SYNTAX_ERROR(parser, at, "unions are not supported; write a struct of the member that is used");
   if (tn_cparser_accept(parser, "enum"))
-    return tn_cparser_name(parser, "the name of the enum") && make_scalar(parser, TN_C_INT32, type);
+    return tn_cparser_name(parser, "the name of the enum") && tn_cparser_scalar(parser, TN_C_INT32, type);
   for (size_t i = 0; i < TN_COUNT_OF(named_types); i++)
-    if (tn_cparser_accept(parser, named_types[i].name)) return make_scalar(parser, named_types[i].ctype, type);
+    if (tn_cparser_accept(parser, named_types[i].name)) return tn_cparser_scalar(parser, named_types[i].ctype, type);
 
   int counts[SPECIFIER_COUNT] = {0};
   if (!accept_specifier(parser, counts)) return fail_unknown_type(parser);
@@ -241,7 +258,7 @@ static bool parse_unqualified(tn_cparser *parser, tn_clayout *type, bool *is_con
   while (accept_specifier(parser, counts));
   tn_ctype ctype = combine_specifiers(counts);
   return ctype == TN_C_VOID ? TN_SYNTAX_ERROR(parser, at, "these words make no type of C's")
-                            : make_scalar(parser, ctype, type);
+                            : tn_cparser_scalar(parser, ctype, type);
 }
 
 bool tn_cparser_type(tn_cparser *parser, tn_clayout *type, bool *is_const) {

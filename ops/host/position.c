@@ -3,10 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Copies one field of each element between a parameter's buffer and a dense, row-major array of `dims`, which may be
- * less than the parameter's own. */
-static void copy_field(const tn_param *param, const tn_param_size *size, const int64_t *dims, const tn_cfield *field,
-                       char *buffer, char *dense, bool into_buffer) {
+void tn_host_copy_field(const tn_param *param, const tn_param_size *size, const int64_t *dims, const tn_cfield *field,
+                        char *buffer, char *dense, bool into_buffer) {
   size_t strides[TN_MAX_EXTENTS] = {0}, stride = param->type.size, count = 1;
   for (int i = 0; i < param->rank; i++) {
     int axis = param->is_colmajor ? i : param->rank - 1 - i;
@@ -40,9 +38,9 @@ static bool stage_text(tn_host_worker *worker, const tn_host_port *port, tn_stri
 static bool stage_input(tn_host_worker *worker, const tn_param *param, const tn_param_size *size, char *buffer) {
   for (size_t i = 0; i < param->type.field_count; i++) {
     const tn_cfield *field = &param->type.fields[i];
-    const char *cursor = worker->cursors[param->first_input + i];
+    const char *cursor = worker->cursors[param->field_inputs[i]];
     if (field->ctype == TN_C_CHAR) {
-      if (!stage_text(worker, &worker->host->prototype.inputs[param->first_input + i], *(const tn_string *)cursor,
+      if (!stage_text(worker, &worker->host->prototype.inputs[param->field_inputs[i]], *(const tn_string *)cursor,
                       buffer + field->offset, param->rank ? (size_t)size->bytes : field->bytes))
         return false;
     } else if (!param->rank) {
@@ -50,8 +48,20 @@ static bool stage_input(tn_host_worker *worker, const tn_param *param, const tn_
     } else if (param->type.ctype != TN_C_STRUCT && !param->is_colmajor) {
       memcpy(buffer, cursor, size->bytes);
     } else {
-      copy_field(param, size, size->dims, field, buffer, (char *)cursor, true);
+      tn_host_copy_field(param, size, size->dims, field, buffer, (char *)cursor, true);
     }
+  }
+  return true;
+}
+
+static bool stage_list(tn_host_worker *worker, const tn_param *param, const tn_param_size *size, const char **list) {
+  memset(list, 0, tn_host_buffer_bytes(param, size));
+  for (int64_t i = 0; param->is_input && i < size->dims[0]; i++) {
+    tn_string text = ((const tn_string *)worker->cursors[param->first_input])[i];
+    list[i] = text.length ? text.bytes : "";
+    if (memchr(list[i], 0, text.length))
+      return tn_fault_set(&worker->fault, TN_INVALID_ARGUMENT, "string %" PRId64 " of '%s' has a NUL inside", i,
+                          param->name);
   }
   return true;
 }
@@ -67,6 +77,7 @@ static bool stage(tn_host_worker *worker, const tn_param *param, char *buffer) {
     int64_t bound = geometry->sizes[param->bounded->index].dims[param->bound - param->bounded->extents];
     return tn_cvalue_store(tn_cvalue_integer(bound), param->type.ctype, buffer, param->name, &worker->fault);
   }
+  if (param->type.ctype == TN_C_STRING) return stage_list(worker, param, size, (const char **)buffer);
   /* Text is followed by a NUL, so that a function may treat it as a C string. */
   if (!param->is_input || param->type.ctype == TN_C_STRUCT || tn_param_is_text(param))
     tn_host_start_output(buffer, NULL, size->bytes + tn_param_is_text(param));
@@ -84,11 +95,6 @@ static bool pass_string(tn_host_worker *worker, const tn_param *param, tn_host_a
                       "the string '%s' has a NUL inside; 'const char %s[n]' takes any bytes", param->name, param->name);
 }
 
-static char *output_at(const tn_host_worker *worker, size_t output) {
-  const tn_host_column *column = &worker->run->outputs[output];
-  return column->data + worker->position * column->stride;
-}
-
 static bool set_arguments(tn_host_worker *worker) {
   const tn_prototype *prototype = &worker->host->prototype;
   tn_host_argument *argument = worker->arguments;
@@ -97,7 +103,7 @@ static bool set_arguments(tn_host_worker *worker) {
     case TN_PASS_ELEMENT: worker->values[param->argument] = (void *)worker->cursors[param->first_input]; break;
     case TN_PASS_INPUT: argument->address = (void *)worker->cursors[param->first_input]; break;
     case TN_PASS_OUTPUT:
-      argument->address = output_at(worker, param->first_output);
+      argument->address = tn_host_output_at(worker, param->first_output);
       tn_host_start_output(argument->address, param->is_input ? worker->cursors[param->first_input] : NULL,
                            worker->geometry.sizes[param->index].bytes);
       break;
@@ -127,7 +133,7 @@ static bool take_handles(tn_host_worker *worker) {
   return true;
 }
 
-static bool is_success(const tn_param *param, tn_wide code) {
+bool tn_host_is_success(const tn_param *param, tn_wide code) {
   switch (param->status) {
   case TN_STATUS_EQUAL: return code == param->status_operand;
   case TN_STATUS_UNEQUAL: return code != param->status_operand;
@@ -141,14 +147,13 @@ static bool is_success(const tn_param *param, tn_wide code) {
 
 bool tn_host_check_status(const tn_param *param, const void *value, tn_fault *fault) {
   tn_cvalue code = tn_cvalue_load(param->form == TN_FORM_POINTER ? TN_C_POINTER : param->type.ctype, value);
-  if (is_success(param, code.integer)) return true;
+  if (tn_host_is_success(param, code.integer)) return true;
   if (param->form != TN_FORM_ADDRESS)
     return tn_fault_set(fault, TN_HOST_FAILED, "returned the status %s", TN_CVALUE_TEXT_OF(fault, code));
   return tn_fault_set(fault, TN_HOST_FAILED, "set the status '%s' to %s", param->name, TN_CVALUE_TEXT_OF(fault, code));
 }
 
-/* Gives the extents of an output with its reported lengths, which it verifies and notes. */
-static bool read_lengths(tn_host_worker *worker, const tn_param *param, int64_t *dims) {
+bool tn_host_read_lengths(tn_host_worker *worker, const tn_param *param, int64_t *dims) {
   const int64_t *bounds = worker->geometry.sizes[param->index].dims;
   for (int axis = 0; axis < param->rank; axis++) {
     const tn_param *reporter = param->extents[axis].reporter;
@@ -164,8 +169,9 @@ static bool read_lengths(tn_host_worker *worker, const tn_param *param, int64_t 
   return true;
 }
 
-static bool keep_text(tn_host_worker *worker, size_t output, const char *bytes, size_t length) {
-  *(tn_host_piece *)output_at(worker, output) = (tn_host_piece){&worker->strings, worker->strings.length, length};
+bool tn_host_keep_text(tn_host_worker *worker, size_t output, size_t element, const char *bytes, size_t length) {
+  ((tn_host_piece *)tn_host_output_at(worker, output))[element] =
+      (tn_host_piece){&worker->strings, worker->strings.length, length};
   tn_text_append(&worker->strings, bytes, length);
   return !worker->strings.failed || tn_fault_set(&worker->fault, TN_OUT_OF_MEMORY, "out of memory for the string '%s'",
                                                  worker->host->prototype.outputs[output].name);
@@ -174,25 +180,25 @@ static bool keep_text(tn_host_worker *worker, size_t output, const char *bytes, 
 static bool collect(tn_host_worker *worker, const tn_param *param) {
   const tn_param_size *size = &worker->geometry.sizes[param->index];
   int64_t cut[TN_MAX_EXTENTS] = {0};
-  if (param->is_cut && !read_lengths(worker, param, cut)) return false;
+  if (param->is_cut && !tn_host_read_lengths(worker, param, cut)) return false;
   if (param->passing == TN_PASS_OUTPUT) return true;
   const int64_t *dims = param->is_cut ? cut : size->dims;
   char *buffer = worker->arguments[param->index].buffer;
   for (size_t i = 0; i < param->type.field_count; i++) {
     const tn_cfield *field = &param->type.fields[i];
     const char *from = buffer + field->offset;
-    size_t output = param->first_output + i;
+    size_t output = param->field_outputs[i];
     if (field->ctype == TN_C_CHAR) {
       size_t length = 1;
       if (param->rank)
         length = (size_t)dims[0];
       else if (field->rank)
         length = strnlen(from, field->bytes);
-      if (!keep_text(worker, output, from, length)) return false;
+      if (!tn_host_keep_text(worker, output, 0, from, length)) return false;
     } else if (param->rank) {
-      copy_field(param, size, dims, field, buffer, output_at(worker, output), false);
+      tn_host_copy_field(param, size, dims, field, buffer, tn_host_output_at(worker, output), false);
     } else {
-      tn_copy_small(output_at(worker, output), from, field->bytes);
+      tn_copy_small(tn_host_output_at(worker, output), from, field->bytes);
     }
   }
   return true;
@@ -200,16 +206,19 @@ static bool collect(tn_host_worker *worker, const tn_param *param) {
 
 TN_CALLS_BY_ABI static bool collect_returned_string(tn_host_worker *worker, char *text) {
   if (!text) return tn_fault_set(&worker->fault, TN_HOST_FAILED, "returned NULL in place of a string");
-  bool is_kept = keep_text(worker, 0, text, strlen(text));
-  if (worker->host->release) ((tn_destructor)worker->host->release)(text);
+  const tn_param *result = worker->host->prototype.result;
+  bool is_kept = tn_host_keep_text(worker, result->first_output, 0, text, strlen(text));
+  if (result->release_name) ((tn_destructor)worker->host->helpers[result->index].release)(text);
   return is_kept;
 }
 
-static bool collect_result(tn_host_worker *worker, const tn_param *result, const tn_host_argument *returned) {
-  if (!result->is_output) return true;
+bool tn_host_collect_result(tn_host_worker *worker) {
+  const tn_param *result = worker->host->prototype.result;
+  const tn_host_argument *returned = &worker->arguments[result->index];
+  if (!result->is_output || result->type.ctype == TN_C_OBJECT) return true;
   if (result->form == TN_FORM_STRING) return collect_returned_string(worker, returned->cell.pointer);
   if (result->type.ctype == TN_C_STRUCT || result->type.ctype == TN_C_CHAR) return collect(worker, result);
-  tn_copy_small(output_at(worker, 0), returned->buffer, result->type.size);
+  tn_copy_small(tn_host_output_at(worker, result->first_output), returned->buffer, result->type.size);
   return true;
 }
 
@@ -221,10 +230,11 @@ bool tn_host_check_statuses(tn_host_worker *worker) {
   return true;
 }
 
-static bool collect_params(tn_host_worker *worker) {
+bool tn_host_collect_params(tn_host_worker *worker) {
   const tn_prototype *prototype = &worker->host->prototype;
   for (const tn_param *param = prototype->params; param < prototype->result; param++)
-    if (param->is_output && (param->passing == TN_PASS_STAGED || param->is_cut) && !collect(worker, param))
+    if (param->is_output && !tn_param_holds_pointers(param) && (param->passing == TN_PASS_STAGED || param->is_cut) &&
+        !collect(worker, param))
       return false;
   return true;
 }
@@ -246,12 +256,11 @@ bool tn_host_call_position(tn_host_worker *worker) {
   const tn_param *result = prototype->result;
   if (prototype->is_varying && !follow_strings(worker)) return false;
   if (!set_arguments(worker) || (prototype->handle_count && !take_handles(worker))) return false;
-  tn_host_argument *returned = &worker->arguments[result->index];
-  tn_csignature_call(&host->signature, host->code, worker->values, returned->buffer);
-  /* First, so that an owned string is freed whatever else is wrong. */
-  bool is_collected = collect_result(worker, result, returned);
+  if (tn_prototype_is_linked(prototype)) return tn_host_call_linked(worker);
+  tn_csignature_call(&host->signature, host->code, worker->values, worker->arguments[result->index].buffer);
+  bool is_collected = tn_host_collect_result(worker);
   if (worker->run->is_guarded && !tn_host_guards_leave(worker, "it")) return false;
   /* A function that failed need not have set its lengths. */
   if (prototype->has_status && !tn_host_check_statuses(worker)) return false;
-  return (!prototype->has_aftermath || collect_params(worker)) && is_collected;
+  return (!prototype->has_aftermath || tn_host_collect_params(worker)) && is_collected;
 }

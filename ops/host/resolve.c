@@ -6,7 +6,10 @@ typedef struct resolver {
   tn_scope *s;
   tn_arena *arena;
   tn_prototype *prototype;
+  struct resolver *outer; /* for a callback: that of the function which takes it */
 } resolver;
+
+static bool resolve(resolver *r);
 
 #define REFUSE(r, at, ...) tn_prototype_fail((r)->s, (r)->prototype->text, at, __VA_ARGS__)
 
@@ -24,7 +27,7 @@ static tn_dimension *find_dimension(const tn_prototype *prototype, const char *n
 }
 
 static bool is_scalar(const tn_param *param) {
-  return param->form <= TN_FORM_ADDRESS && !param->rank && param->type.ctype != TN_C_STRUCT;
+  return param->form <= TN_FORM_ADDRESS && !param->rank && param->type.ctype < TN_C_POINTER;
 }
 
 static bool is_one_integer(const tn_param *param) { return is_scalar(param) && tn_ctype_is_integer(param->type.ctype); }
@@ -39,7 +42,13 @@ static bool has_text_field(const tn_param *param) {
 
 static bool check_words(resolver *r, const tn_param *param) {
   const char *name = param->name;
-  if (param->release_name) return REFUSE(r, param->at, "only the return type can be owned");
+  bool can_be_owned = param->form == TN_FORM_ADDRESS && tn_param_holds_pointers(param);
+  if ((param->release_name && !can_be_owned) || (param->is_resource && param->type.ctype != TN_C_OBJECT))
+    return REFUSE(r, param->at,
+                  "only a string or an object that the function gives can be owned, and only 'void *' is a resource");
+  if (tn_param_holds_pointers(param) &&
+      (param->is_inout || param->is_scratch || (param->release_name && (param->is_unused || param->is_ignored))))
+    return REFUSE(r, param->at, "'%s' is either taken or given, so 'inout', 'scratch' and 'unused' do not apply", name);
   if ((param->is_inout || param->is_scratch) && (!is_writable(param) || param->is_fixed))
     return REFUSE(r, param->at, "'%s' needs memory to write; write '&%s' or '%s[n]', with no 'const' and no value",
                   param->is_inout ? "inout" : "scratch", name, name);
@@ -48,7 +57,10 @@ static bool check_words(resolver *r, const tn_param *param) {
   if (param->status && (!is_one_integer(param) || !is_writable(param) || param->is_inout || param->is_unused))
     return REFUSE(r, param->at, "a status is an integer that the function writes, as in 'status int &%s'", name);
   if (param->rank > (param->type.ctype == TN_C_CHAR) && has_text_field(param) && param->form == TN_FORM_ADDRESS)
-    return REFUSE(r, param->at, "plain char is text, one string per call; for an array of bytes write 'unsigned char'");
+    return REFUSE(r, param->at,
+                  "plain char is text, one string per call; for an array of bytes write 'unsigned char', and for a "
+                  "list of strings 'const char *%s[n]'",
+                  name);
   if (param->value_count && (param->type.ctype == TN_C_STRUCT || param->is_colmajor))
     return REFUSE(r, param->at, "a struct or a colmajor array cannot have a fixed or checked value");
   if (param->is_list && !param->rank && param->value_count > 1)
@@ -62,9 +74,13 @@ static bool classify(resolver *r, tn_param *param) {
   if (find_param(r->prototype, param->name) != param || !strcmp(param->name, "return"))
     return REFUSE(r, param->at, "the name '%s' is taken", param->name);
   if (!check_words(r, param)) return false;
-  if (param->form == TN_FORM_POINTER) {
-    param->is_closure = !param->is_fixed && !param->maker;
-  } else if (!param->is_fixed && !param->status) {
+  if (param->is_ignored) {
+    /* Extents may read a number that a callback is passed. */
+    param->is_input = r->outer && is_scalar(param) && !tn_param_is_text(param) && !param->is_fixed;
+  } else if (param->form == TN_FORM_POINTER) {
+    param->is_input = param->is_resource;
+    param->is_closure = !param->is_fixed && !param->maker && !param->callback && !param->is_resource;
+  } else if (!param->is_fixed && !param->status && !param->member_count) {
     param->is_input = !is_writable(param) || param->is_inout;
     param->is_output = is_writable(param) && !param->is_scratch;
   }
@@ -129,9 +145,10 @@ static bool define_dimension(resolver *r, const tn_param *input, tn_extent *exte
       if (!fix_to_name(r, param)) return false;
     }
     dimension = &prototype->dimensions[prototype->dimension_count++];
-    *dimension = (tn_dimension){term->name, input, true};
+    *dimension = (tn_dimension){.name = term->name, .source = input, .is_varying = !r->outer};
   }
-  if (dimension->is_varying && !tn_param_is_text(input)) *dimension = (tn_dimension){term->name, input, false};
+  if (dimension->is_varying && !tn_param_is_text(input))
+    *dimension = (tn_dimension){.name = term->name, .source = input};
   extent->defines = true;
   return true;
 }
@@ -148,6 +165,10 @@ static bool fail_unknown_name(resolver *r, const tn_term *term) {
 
 static bool resolve_name(resolver *r, tn_term *term, bool is_measured, bool is_extent) {
   tn_prototype *prototype = r->prototype;
+  if (r->outer && !find_dimension(prototype, term->name) && !find_param(prototype, term->name)) {
+    if (prototype->dimension_count >= TN_MAX_PARAMS) return REFUSE(r, term->at, "the callback has too many names");
+    prototype->dimensions[prototype->dimension_count++] = (tn_dimension){.name = term->name};
+  }
   const tn_dimension *dimension = find_dimension(prototype, term->name);
   if (dimension) {
     term->symbol = prototype->param_count + 1 + (dimension - prototype->dimensions);
@@ -162,6 +183,7 @@ static bool resolve_name(resolver *r, tn_term *term, bool is_measured, bool is_e
                   "with its bound, as in '[%s <= n]'",
                   term->name, term->name);
   bool is_string = tn_param_is_text(param) && (param->is_input || param->form == TN_FORM_STRING);
+  if (is_measured && r->outer) return REFUSE(r, term->at, "'strlen' has no place in a callback");
   if (is_measured && !is_string) return REFUSE(r, term->at, "'%s' is not a string", term->name);
   if (!is_measured && is_string)
     return REFUSE(r, term->at, "'%s' is a string; its length is 'strlen(%s)'", term->name, term->name);
@@ -192,7 +214,7 @@ static bool resolve_formulas(resolver *r, const tn_param *param) {
 static bool resolve_maker_param(resolver *r, const tn_param *handle, tn_param *param) {
   if (!check_words(r, param)) return false;
   param->argument = param->index;
-  if (param->is_checked || param->status || param->is_unused ||
+  if (param->is_checked || param->status || param->is_unused || tn_param_holds_pointers(param) ||
       (param->is_fixed && tn_param_is_text(param) && param->rank))
     return REFUSE(r, param->at, "a handle is made from fixed values, extents and the call's own buffers");
   if (param->is_fixed) return resolve_formulas(r, param);
@@ -202,6 +224,8 @@ static bool resolve_maker_param(resolver *r, const tn_param *handle, tn_param *p
     return REFUSE(r, param->at, "the call has no buffer or pointer named '%s' to give to %s", param->name,
                   handle->maker->name);
   if (source->maker) return REFUSE(r, param->at, "a handle cannot be made from another handle");
+  if (source->member_count || source->callback || tn_param_holds_pointers(source))
+    return REFUSE(r, param->at, "a handle cannot be made from an object, a callback, or what holds pointers");
   if (param->form != TN_FORM_POINTER && param->type.ctype != source->type.ctype)
     return REFUSE(r, param->at, "'%s' holds %s in the call, so it must here", param->name,
                   tn_ctypes[source->type.ctype].name);
@@ -249,6 +273,8 @@ static bool order_fixed_values(resolver *r) {
 
 static tn_passing choose_passing(const tn_param *param) {
   if (param->maker) return TN_PASS_HANDLE;
+  if (param->is_resource) return TN_PASS_OBJECT;
+  if (tn_param_holds_pointers(param)) return TN_PASS_STAGED;
   if (param->form == TN_FORM_POINTER || (param->form == TN_FORM_VALUE && param->is_fixed)) return TN_PASS_CONSTANT;
   if (tn_param_is_text(param)) {
     bool is_literal = param->form == TN_FORM_STRING && param->is_fixed && param->is_const &&
@@ -266,9 +292,13 @@ static tn_passing choose_passing(const tn_param *param) {
 
 static void finish_param(tn_prototype *prototype, tn_param *param) {
   param->passing = choose_passing(param);
-  param->argument = param->is_unused ? prototype->param_count : prototype->argument_count++;
+  param->argument = tn_param_is_argument(param) ? prototype->argument_count++ : prototype->param_count;
   prototype->closure_count += param->is_closure;
   prototype->handle_count += param->maker != NULL;
+  prototype->callback_count += param->callback != NULL;
+  prototype->has_members |= param->member_count > 0;
+  prototype->has_objects |= param->type.ctype == TN_C_OBJECT;
+  prototype->has_lists |= param->type.ctype == TN_C_STRING;
   prototype->has_checks |= param->is_checked;
   prototype->has_status |= param->status;
   prototype->has_aftermath |= param->is_cut || (param->is_output && param->passing == TN_PASS_STAGED);
@@ -279,42 +309,6 @@ static void finish_param(tn_prototype *prototype, tn_param *param) {
   prototype->is_varying |= param->is_varying;
 }
 
-static bool add_ports(resolver *r, const tn_param *param, tn_host_port *ports, size_t *count) {
-  for (const tn_cfield *field = param->type.fields; field < param->type.fields + param->type.field_count; field++) {
-    const char *name = *field->name ? tn_arena_printf(r->s, r->arena, "%s_%s", param->name, field->name) : param->name;
-    if (!name) return false;
-    for (size_t i = 0; i < *count; i++)
-      if (!strcmp(ports[i].name, name)) return REFUSE(r, param->at, "the name '%s' is taken", name);
-    ports[(*count)++] = (tn_host_port){name, param, field, field->ctype == TN_C_CHAR ? 0 : param->rank + field->rank};
-  }
-  return true;
-}
-
-static bool list_ports(resolver *r) {
-  enum { MOST_PORTS = 1024 };
-  tn_prototype *prototype = r->prototype;
-  size_t fields = 0, by_value = 0;
-  for (const tn_param *param = prototype->params; param <= prototype->result; param++) {
-    fields += param->type.field_count;
-    if (param->form == TN_FORM_VALUE) by_value += param->type.size;
-    if (fields > MOST_PORTS || by_value > TN_MAX_BY_VALUE_BYTES)
-      return REFUSE(r, param->at, "a function may have %d fields, and pass %d bytes by value, at most", MOST_PORTS,
-                    TN_MAX_BY_VALUE_BYTES);
-  }
-  prototype->inputs = tn_arena_allocate(r->s, r->arena, 2 * fields, sizeof(tn_host_port));
-  if (!prototype->inputs) return false;
-  prototype->outputs = prototype->inputs + fields;
-  if (prototype->result->is_output && !add_ports(r, prototype->result, prototype->outputs, &prototype->output_count))
-    return false;
-  for (tn_param *param = prototype->params; param < prototype->result; param++) {
-    param->first_input = prototype->input_count;
-    param->first_output = prototype->output_count;
-    if (param->is_input && !add_ports(r, param, prototype->inputs, &prototype->input_count)) return false;
-    if (param->is_output && !add_ports(r, param, prototype->outputs, &prototype->output_count)) return false;
-  }
-  return true;
-}
-
 static bool assign_parts(resolver *r) {
   tn_prototype *prototype = r->prototype;
   tn_param *result = prototype->result;
@@ -322,7 +316,8 @@ static bool assign_parts(resolver *r) {
     return REFUSE(r, result->at, "a status must be an integer, as in 'status int'");
   prototype->has_status = result->status;
   result->is_output = !result->status && result->type.ctype != TN_C_VOID;
-  size_t extents = 0;
+  prototype->has_objects = result->type.ctype == TN_C_OBJECT;
+  size_t extents = r->outer ? TN_MAX_PARAMS : 0;
   for (tn_param *param = prototype->params; param < prototype->result; param++) {
     if (!classify(r, param)) return false;
     extents += param->rank;
@@ -340,19 +335,56 @@ static bool assign_parts(resolver *r) {
   return true;
 }
 
+static bool check_callback_param(resolver *r, const tn_param *param) {
+  bool is_given_text = param->is_output && (has_text_field(param) || tn_param_holds_pointers(param));
+  if (is_given_text || param->is_resource || param->maker || param->is_cut || param->is_checked)
+    return REFUSE(r, param->at,
+                  "a callback takes numbers and strings, and gives numbers, of known extents; if '%s' does not matter, "
+                  "write 'unused' before it",
+                  param->name);
+  return true;
+}
+
+/* A callback has no shapes to take its dimensions from: C passes each, or it is a name in the function's prototype. */
+static bool find_giver(resolver *r, const tn_param *pointer, tn_dimension *dimension) {
+  const tn_prototype *prototype = r->prototype;
+  for (const tn_param *param = prototype->params; !dimension->giver && param < prototype->result; param++) {
+    const tn_term *term = param->is_fixed && is_one_integer(param) ? tn_formula_bare(param->values) : NULL;
+    if (term && !strcmp(term->name, dimension->name)) dimension->giver = param;
+  }
+  tn_term outer = {.kind = TN_TERM_SYMBOL, .at = pointer->at, .name = dimension->name};
+  if (!dimension->giver && !resolve_name(r->outer, &outer, false, true)) return false;
+  dimension->outer_symbol = outer.symbol;
+  return true;
+}
+
+static bool resolve_callback(resolver *outer, const tn_param *pointer) {
+  tn_prototype *callback = pointer->callback;
+  callback->name = pointer->name;
+  resolver r = {outer->s, outer->arena, callback, outer};
+  if (!resolve(&r)) return false;
+  for (const tn_param *param = callback->params; param <= callback->result; param++)
+    if (!check_callback_param(&r, param)) return false;
+  for (size_t i = 0; i < callback->dimension_count; i++)
+    if (!find_giver(&r, pointer, &callback->dimensions[i])) return false;
+  return true;
+}
+
 static bool resolve(resolver *r) {
   tn_prototype *prototype = r->prototype;
   if (!assign_parts(r)) return false;
   for (tn_param *param = prototype->params; param < prototype->result; param++) {
-    if (!resolve_formulas(r, param)) return false;
+    if (!resolve_formulas(r, param) || (param->callback && !resolve_callback(r, param))) return false;
     for (size_t i = 0; param->maker && i < param->maker->param_count; i++)
       if (!resolve_maker_param(r, param, &param->maker->params[i])) return false;
   }
   if (!order_fixed_values(r)) return false;
   for (tn_param *param = prototype->params; param < prototype->result; param++) finish_param(prototype, param);
-  return list_ports(r);
+  /* Calls on an object keep their order, whatever is claimed. */
+  prototype->is_stateless &= !prototype->has_objects;
+  return tn_prototype_list_ports(r->s, r->arena, prototype);
 }
 
 tn_status tn_prototype_resolve(tn_scope *s, tn_arena *arena, tn_prototype *prototype) {
-  return resolve(&(resolver){s, arena, prototype}) ? TN_OK : tn_failure(s);
+  return resolve(&(resolver){s, arena, prototype, NULL}) ? TN_OK : tn_failure(s);
 }

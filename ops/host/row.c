@@ -73,15 +73,15 @@ static void add_staging(row_steps *steps, const tn_host_worker *worker, const tn
     tn_host_stream place = {buffer + field->offset, 0};
     size_t bytes = param->rank ? (size_t)size->bytes : field->bytes;
     if (param->is_input)
-      *steps->before_end++ = (tn_host_copy){place, input_stream(worker, param->first_input + i), bytes};
+      *steps->before_end++ = (tn_host_copy){place, input_stream(worker, param->field_inputs[i]), bytes};
     if (param->is_output)
-      *steps->after_end++ = (tn_host_copy){output_stream(worker, param->first_output + i), place, bytes};
+      *steps->after_end++ = (tn_host_copy){output_stream(worker, param->field_outputs[i]), place, bytes};
   }
 }
 
 static row_steps plan_row(tn_host_worker *worker) {
   const tn_prototype *prototype = &worker->host->prototype;
-  tn_host_copy *before = worker->copies + prototype->output_count;
+  tn_host_copy *before = worker->copies + prototype->written_count;
   row_steps steps = {before, before, worker->copies, worker->copies, worker->advances, worker->advances};
   for (const tn_param *param = prototype->params; param < prototype->result; param++) {
     tn_host_argument *argument = &worker->arguments[param->index];

@@ -16,9 +16,12 @@ static tn_status report(const tn_host_run *run, size_t position, const tn_fault 
   return tn_host_report(run->call, run->batch->host, run->batch->shape, position, fault);
 }
 
-/* The bytes of one position of a port. */
+/* The bytes of one position in an output's column. */
 static size_t port_bytes(const tn_host_port *port, const tn_param_size *size) {
-  return port->param->rank ? size->bytes / port->param->type.size * port->field->bytes : port->field->bytes;
+  if (port->field->ctype == TN_C_CHAR) return sizeof(tn_host_piece);
+  size_t element = port->field->ctype == TN_C_STRING ? sizeof(tn_host_piece) : port->field->bytes, bytes = element;
+  bool fits = !port->param->rank || tn_size_multiply(size->bytes / port->param->type.size, element, &bytes);
+  return fits ? bytes : SIZE_MAX;
 }
 
 static tn_status set_inputs(tn_host_run *run) {
@@ -28,7 +31,7 @@ static tn_status set_inputs(tn_host_run *run) {
     const tn_tensor *input = call->inputs[i];
     tn_ctype ctype = port->field->ctype;
     tn_host_column *column = &run->inputs[i];
-    *column = (tn_host_column){input->data, ctype == TN_C_CHAR ? sizeof(tn_string) : tn_ctypes[ctype].size};
+    *column = (tn_host_column){input->data, tn_ctype_is_text(ctype) ? sizeof(tn_string) : tn_ctypes[ctype].size};
     if (!tn_ctype_is(ctype, input->dtype)) {
       column->data = tn_call_memory(call, input->count, column->stride);
       if (!column->data) return tn_call_status(call);
@@ -92,7 +95,7 @@ static tn_host_worker *new_worker(tn_host_run *run) {
   size_t params = prototype->param_count + 1;
   size_t geometry_bytes = prototype->is_varying ? tn_host_geometry_bytes(prototype) : 0;
   size_t head = tn_round_up(sizeof(tn_host_worker), 16) + geometry_bytes;
-  size_t copy_count = params + prototype->input_count + prototype->output_count;
+  size_t copy_count = params + prototype->input_count + prototype->written_count;
   size_t bytes = head + params * (sizeof(tn_host_argument) + sizeof(tn_host_advance) + sizeof(void *)) +
                  copy_count * sizeof(tn_host_copy) + prototype->input_count * sizeof(char *);
   char *block = tn_call_memory(run->call, bytes, 1);
@@ -141,8 +144,9 @@ static tn_status equip_worker(tn_host_worker *worker) {
     else
       *value = param->form == TN_FORM_VALUE ? (void *)argument->buffer : &argument->address;
   }
-  for (size_t i = 0; i < prototype->output_count; i++)
-    if (prototype->outputs[i].field->ctype == TN_C_CHAR) return tn_call_defer(call, &worker->strings, free_strings);
+  for (size_t i = 0; i < prototype->written_count; i++)
+    if (tn_ctype_is_text(prototype->outputs[i].field->ctype))
+      return tn_call_defer(call, &worker->strings, free_strings);
   return TN_OK;
 }
 
@@ -206,18 +210,17 @@ static tn_status make_output(const tn_host_run *run, size_t output, bool is_tria
 
 static bool is_written_in_place(const tn_host_run *run, size_t output) {
   const tn_host_port *port = &prototype_of(run)->outputs[output];
-  return port->field->ctype != TN_C_CHAR && !port->param->is_cut &&
+  return output < run->call->output_count && !tn_ctype_is_text(port->field->ctype) && !port->param->is_cut &&
          tn_ctype_is(port->field->ctype, run->batch->output_types[output]);
 }
 
 static tn_status set_outputs(tn_host_run *run, bool is_trial, finished_output *finished) {
   tn_call *call = run->call;
   const tn_prototype *prototype = prototype_of(run);
-  for (size_t i = 0; i < call->output_count; i++) {
+  for (size_t i = 0; i < prototype->written_count; i++) {
     const tn_host_port *port = &prototype->outputs[i];
     tn_host_column *column = &run->outputs[i];
-    column->stride =
-        port->field->ctype == TN_C_CHAR ? sizeof(tn_host_piece) : port_bytes(port, &run->largest[port->param->index]);
+    column->stride = port_bytes(port, &run->largest[port->param->index]);
     if (is_written_in_place(run, i)) {
       TN_TRY(make_output(run, i, is_trial, &finished[i]));
       column->data = finished[i].tensor->data;
@@ -258,10 +261,14 @@ static tn_status finish_output(const tn_host_run *run, size_t output, bool is_tr
   TN_TRY(make_output(run, output, is_trial, finished));
   tn_tensor *tensor = finished->tensor;
   if (!tensor->count) return TN_OK;
-  if (ctype == TN_C_CHAR) {
-    const tn_host_piece *pieces = (const tn_host_piece *)column->data;
-    for (size_t i = 0; i < tensor->count; i++)
-      ((tn_string *)tensor->data)[i] = (tn_string){pieces[i].length, tn_text_string(pieces[i].text) + pieces[i].offset};
+  if (tn_ctype_is_text(ctype)) {
+    size_t length = tensor->count / run->batch->positions;
+    tn_string *next = tensor->data;
+    for (size_t position = 0; position < run->batch->positions; position++) {
+      const tn_host_piece *pieces = (const tn_host_piece *)(column->data + position * column->stride);
+      for (size_t i = 0; i < length; i++)
+        *next++ = (tn_string){pieces[i].length, tn_text_string(pieces[i].text) + pieces[i].offset};
+    }
     return finished->is_owned ? tn_tensor_seal(run->call->scope, tensor) : TN_OK;
   }
   size_t rows = port->param->is_cut ? run->batch->positions : 1, count = tensor->count / rows;
@@ -281,7 +288,7 @@ static size_t choose_grain(const tn_host_run *run) {
   enum { WORTHWHILE_NANOSECONDS = 20000 };
   tn_host *host = run->batch->host;
   if (run->call->scope->context->options.threads < 2 || !host->prototype.is_stateless || run->is_guarded ||
-      run->batch->positions < 2)
+      run->batch->positions < 2 || host->prototype.callback_count /* which run in this thread's scope */)
     return 0;
   uint64_t nanoseconds = atomic_load_explicit(&host->nanoseconds, memory_order_relaxed);
   return nanoseconds ? WORTHWHILE_NANOSECONDS / nanoseconds + 1 : 1;
@@ -321,7 +328,7 @@ static tn_status call_all(tn_host_run *run, tn_host_worker *first) {
 static tn_status run_all(tn_call *call, bool is_trial, finished_output *finished) {
   const tn_host_batch *batch = call->params;
   const tn_prototype *prototype = &batch->host->prototype;
-  size_t column_count = call->input_count + call->output_count;
+  size_t column_count = call->input_count + prototype->written_count;
   tn_host_run run = {.call = call,
                      .batch = batch,
                      .largest = batch->geometry.sizes,

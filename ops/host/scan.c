@@ -120,7 +120,7 @@ static bool scan_quoted(tn_cparser *parser, tn_ctoken *token) {
 }
 
 static bool scan_token(tn_cparser *parser, tn_ctoken *token) {
-  static const char *const long_marks[] = {"...", "<=", ">=", "==", "!=", "<<"};
+  static const char *const long_marks[] = {"...", "<=", ">=", "==", "!=", "<<", "->"};
   const char *c = parser->text + token->at;
   if (is_letter(*c)) {
     token->kind = TN_CTOKEN_WORD;

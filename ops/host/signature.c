@@ -198,7 +198,7 @@ static tn_status prepare_libffi(tn_scope *s, tn_arena *arena, const tn_param *pa
   free_registers free = {6 - (returns_struct && result->type.size > 16), 8};
   unsigned count = 0, fixed_count = 0;
   for (const tn_param *param = params; param < params + param_count; param++) {
-    if (param->is_unused) continue;
+    if (!tn_param_is_argument(param)) continue;
     tn_cmove *move = &signature->moves[param->argument];
     if (IS_X86_64 && must_split(param, &free)) {
       move->change = SPLIT;
@@ -225,6 +225,16 @@ static tn_status prepare_libffi(tn_scope *s, tn_arena *arena, const tn_param *pa
   return status == FFI_OK ? TN_OK : tn_fail(s, TN_UNSUPPORTED, "libffi refuses this signature with code %d", status);
 }
 
+tn_status tn_csignature_describe(tn_scope *s, tn_arena *arena, const tn_prototype *callback, ffi_cif *cif) {
+  ffi_type **types = tn_arena_allocate(s, arena, callback->argument_count, sizeof(ffi_type *));
+  ffi_type *returned = types ? passed_type(s, arena, callback->result) : NULL;
+  if (!returned) return tn_failure(s);
+  for (const tn_param *param = callback->params; param < callback->result; param++)
+    if (tn_param_is_argument(param) && !(types[param->argument] = passed_type(s, arena, param))) return tn_failure(s);
+  ffi_status status = ffi_prep_cif(cif, FFI_DEFAULT_ABI, callback->argument_count, returned, types);
+  return status == FFI_OK ? TN_OK : tn_fail(s, TN_UNSUPPORTED, "libffi refuses this callback with code %d", status);
+}
+
 static bool is_real(tn_ctype ctype) { return ctype == TN_C_FLOAT || ctype == TN_C_DOUBLE; }
 static bool fits_register(tn_ctype ctype) { return ctype <= TN_C_DOUBLE || ctype == TN_C_POINTER; }
 
@@ -236,7 +246,7 @@ tn_status tn_csignature_prepare(tn_scope *s, tn_arena *arena, const tn_param *pa
   bool all_fit = fits_register(passed_ctype(result));
   size_t real_count = 0;
   for (const tn_param *param = params; param < params + param_count; param++) {
-    if (param->is_unused) continue;
+    if (!tn_param_is_argument(param)) continue;
     tn_ctype ctype = passed_ctype(param);
     all_fit &= fits_register(ctype);
     signature->moves[signature->count++] =

@@ -15,9 +15,12 @@ typedef struct tn_csignature {
   ffi_cif cif;
 } tn_csignature;
 
-/* For the parameters that are not unused. */
+/* For the parameters that are arguments. */
 tn_status tn_csignature_prepare(tn_scope *s, tn_arena *arena, const tn_param *params, size_t param_count,
                                 const tn_param *result, bool is_variadic, tn_csignature *signature);
+
+/* The signature of a callback, for a closure of libffi's. */
+tn_status tn_csignature_describe(tn_scope *s, tn_arena *arena, const tn_prototype *callback, ffi_cif *cif);
 
 /* Each of `values` points to an argument in its own type. `result` has room for a tn_ccell at least. */
 void tn_csignature_call_uniformly(const tn_csignature *signature, tn_code code, void *const *values, void *result);
