@@ -17,5 +17,5 @@ test-aarch64: $(ARM_ROOT)/unpacked
 
 $(ARM_ROOT)/unpacked:
 	sh mk/sysroot.sh $(ARM_ROOT) arm64 libc6-dev libffi-dev libopenblas-pthread-dev libprotobuf-c-dev libcriterion-dev \
-	  zlib1g libgsl-dev libfftw3-double3
+	  zlib1g libgsl-dev libfftw3-double3 libsamplerate0 libcminpack1 libsqlite3-0 libglib2.0-0
 	@touch $@

@@ -1,7 +1,8 @@
 # make setup      installs the Debian or Ubuntu packages that are missing; other targets may follow it
 
 SYSTEM_PACKAGES := build-essential pkg-config libffi-dev libopenblas-dev libprotobuf-c-dev protobuf-c-compiler \
-  libcriterion-dev zlib1g-dev libgsl-dev libfftw3-dev libnghttp2-dev libdnnl-dev locales cmake clang
+  libcriterion-dev zlib1g-dev libgsl-dev libfftw3-dev libsamplerate0 libcminpack1 libsqlite3-0 libglib2.0-0 \
+  libnghttp2-dev libdnnl-dev locales cmake clang
 
 .PHONY: setup install-packages
 setup: ; @:

@@ -304,8 +304,8 @@ static tn_status import_direct_call(sheet_import *im, draft *d) {
   return add_as(im, d, callee->is_stateful ? "StatefulPartitionedCall" : "PartitionedCall");
 }
 
-static tn_status declare_outputs(sheet_import *im, const draft *d, tn_declared_types *declared) {
-  size_t count = tn_source_output_count(&im->reading, d->number);
+static tn_status declare_outputs(sheet_import *im, const draft *d, bool for_kernel, tn_declared_types *declared) {
+  size_t count = TN_MAX(tn_source_output_count(&im->reading, d->number), for_kernel && d->node->input_count);
   for (size_t i = 0; d->kind == TN_NODE_MISSING && im->cut && i < im->cut->fetches.count; i++)
     if (im->cut->fetches.items[i].node == d->number) count = TN_MAX(count, im->cut->fetches.items[i].output + 1);
   tn_dtype *types = tn_arena_allocate(im->s, &im->arena, count, sizeof *types);
@@ -313,7 +313,8 @@ static tn_status declare_outputs(sheet_import *im, const draft *d, tn_declared_t
   for (size_t i = 0; i < count; i++) {
     types[i] = tn_source_output_type(&im->reading, d->number, i);
     /* Nothing that is known reads such an output, so any type will do. */
-    if (!types[i] && d->node->onnx && d->node->input_count) types[i] = tn_graph_value(im->graph, d->inputs[0])->dtype;
+    if (!types[i] && (for_kernel || d->node->onnx) && d->node->input_count)
+      types[i] = tn_graph_value(im->graph, d->inputs[0])->dtype;
     if (!types[i] && (d->kind == TN_NODE_MISSING || d->node->onnx)) types[i] = TN_FLOAT32;
     if (!types[i]) {
       tn_fail(im->s, TN_UNSUPPORTED, "the type of output %zu is missing or not supported", i);
@@ -335,9 +336,12 @@ static tn_status import_bound(sheet_import *im, draft *d, const tn_host *host) {
   placement *place = &im->placed[d->number];
   place->has_host_outputs = d->node->onnx ? !tn_onnx_declares_outputs(d->node->onnx) : d->kind == TN_NODE_MISSING;
   tn_declared_types declared = {0};
-  if (!place->has_host_outputs) TN_TRY(declare_outputs(im, d, &declared));
+  /* A kernel has no types of its own, so it takes what the node's readers tell. */
+  bool for_kernel = place->has_host_outputs && tn_host_is_kernel(host) && !tn_source_attr(d->node, "Tout");
+  bool is_declared = for_kernel || !place->has_host_outputs;
+  if (is_declared) TN_TRY(declare_outputs(im, d, for_kernel, &declared));
   tn_node_def def = def_of(d, NULL);
-  return tn_host_add_node(im->s, im->graph, host, &def, place->has_host_outputs ? NULL : &declared, &place->node);
+  return tn_host_add_node(im->s, im->graph, host, &def, is_declared ? &declared : NULL, &place->node);
 }
 
 static tn_status run_unbound(tn_call *call) {
@@ -369,7 +373,7 @@ static tn_status import_unbound(sheet_import *im, draft *d) {
   if (!shared->stand_in) shared->stand_in = tn_host_from_kernel(im->s, "unbound", run_unbound, NULL, NULL);
   if (!shared->stand_in) return tn_failure(im->s);
   tn_declared_types declared = {0};
-  TN_TRY(declare_outputs(im, d, &declared));
+  TN_TRY(declare_outputs(im, d, false, &declared));
   if (d->kind == TN_NODE_MISSING) TN_TRY(keep_output_names(im, d, declared.count));
   tn_string saved[] = {tn_source_string(d->node, TN_ATTR_HOST_NAME), tn_source_string(d->node, TN_ATTR_PROTOTYPE)};
   d->attrs[d->attr_count++] = tn_attr_list(TN_ATTR_UNBOUND, TN_ATTR_STRING, TN_COUNT_OF(saved), saved);

@@ -27,4 +27,8 @@ tn_host *open_host(const char *library, const char *prototype);
 /* A graph that calls a host, and gives all its outputs; NULL if the trace fails. */
 tn_graph *trace_host(const tn_host *host, tn_list inputs);
 
+/* Records all from now on; and ends that, to give the graph of a model with its host calls replayed. */
+tn_recorder *start_recording(const char *path);
+tn_graph *replay_model(tn_recorder *recorder, const char *recorded, const char *model_path);
+
 #endif
