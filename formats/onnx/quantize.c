@@ -155,6 +155,36 @@ static tn_tensor *lstm_with_quantized_weights(tn_onnx *b) {
   return tn_onnx_build(b);
 }
 
+/* The first `count` numbers of `bits` each in every one of `rows` rows of bytes, lowest bits first, as float32. */
+static tn_tensor *unpacked(tn_onnx *b, tn_tensor *bytes, int64_t bits, tn_tensor *rows, tn_tensor *count) {
+  tn_tensor *shifts = FORMULA(b, "Like(Range(#0, #8, $0), $1)", tn_onnx_integer(b, bits), bytes);
+  tn_tensor *numbers = FORMULA(b, "BitwiseAnd(RightShift(Reshape($0, [-1, 1]), $1), $2)", bytes, shifts,
+                               tn_onnx_number(b, bytes, (1 << bits) - 1));
+  return tn_onnx_cast(b, FORMULA(b, "Slice(Reshape($0, Pack($1, #-1)), [0, 0], Pack($1, $2))", numbers, rows, count),
+                      TN_FLOAT32);
+}
+
+/* The weights are [N, K], with a scale and a zero point for each block of a row. They run as floats. */
+static tn_tensor *matmul_with_packed_weights(tn_onnx *b) {
+  int64_t bits = tn_onnx_int(b, "bits", 4), block = tn_onnx_int(b, "block_size", 0);
+  if ((bits != 2 && bits != 4 && bits != 8) || b->in[4])
+    return tn_onnx_refuse(b, "only 2, 4 or 8 bits, and no g_idx, are supported");
+  if (block < 1) return tn_onnx_invalid(b, "block_size must be positive");
+  tn_tensor *rows = tn_onnx_integer(b, tn_onnx_int(b, "N", 0)), *depth = tn_onnx_integer(b, tn_onnx_int(b, "K", 0));
+  tn_tensor *scales = FORMULA(b, "Reshape($0, Pack($1, #-1, #1))", tn_onnx_cast(b, b->in[2], TN_FLOAT32), rows);
+  tn_tensor *blocks = tn_onnx_dim(b, scales, 1), *zeros = b->in[3],
+            *padded = OP(b, "Mul", blocks, tn_onnx_integer(b, block));
+  if (zeros && zeros->dtype == TN_UINT8) zeros = unpacked(b, zeros, bits, rows, blocks);
+  zeros = b->in[3] ? FORMULA(b, "Reshape(Like($0, $1), Shape($1))", zeros, scales)
+                   : tn_onnx_number(b, scales, 1 << (bits - 1));
+  tn_tensor *weights = FORMULA(b, "Mul(Sub(Reshape($0, Pack($1, $2, #-1)), $3), $4)",
+                               unpacked(b, b->in[1], bits, rows, padded), rows, blocks, zeros, scales);
+  weights = FORMULA(b, "Like(Transpose(Slice(Reshape($0, Pack($1, $2)), [0, 0], Pack($1, $3)), [1, 0]), $4)", weights,
+                    rows, padded, depth, b->in[0]);
+  tn_tensor *y = tn_onnx_multiply(b, b->in[0], weights);
+  return b->in[5] ? OP(b, "AddV2", y, b->in[5]) : y;
+}
+
 static const tn_onnx_row rows[] = {
     {"ConvInteger", 10, 2, NULL, integer_convolution},
     {"DequantizeLinear", 10, 2, NULL, dequantize},
@@ -165,6 +195,7 @@ static const tn_onnx_row rows[] = {
     {"QuantizeLinear", 10, 2, NULL, quantize},
     {"com.microsoft.DequantizeLinear", 1, 2, NULL, dequantize},
     {"com.microsoft.DynamicQuantizeLSTM", 1, 3, NULL, lstm_with_quantized_weights},
+    {"com.microsoft.MatMulNBits", 1, 3, NULL, matmul_with_packed_weights},
     {"com.microsoft.QGemm", 1, 6, NULL, quantized_gemm},
     {"com.microsoft.QLinearAdd", 1, 2, "AddV2", quantized_binary},
     {"com.microsoft.QLinearAveragePool", 1, 2, "AveragePool", quantized_unary},

@@ -16,12 +16,14 @@ extern const tn_onnx_rows tn_onnx_statistics_rows;
 extern const tn_onnx_rows tn_onnx_signal_rows;
 extern const tn_onnx_rows tn_onnx_string_rows;
 extern const tn_onnx_rows tn_onnx_scatter_rows;
+extern const tn_onnx_rows tn_onnx_random_rows;
 
 static const tn_onnx_rows *const tables[] = {
     &tn_onnx_elementwise_rows, &tn_onnx_shape_rows,    &tn_onnx_index_rows,  &tn_onnx_control_rows,
     &tn_onnx_window_rows,      &tn_onnx_layer_rows,    &tn_onnx_reduce_rows, &tn_onnx_sequence_rows,
     &tn_onnx_recurrent_rows,   &tn_onnx_quantize_rows, &tn_onnx_image_rows,  &tn_onnx_attention_rows,
     &tn_onnx_statistics_rows,  &tn_onnx_signal_rows,   &tn_onnx_string_rows, &tn_onnx_scatter_rows,
+    &tn_onnx_random_rows,
 };
 
 const tn_onnx_row *tn_onnx_row_at(size_t index) {
