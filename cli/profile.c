@@ -75,7 +75,8 @@ static double multiply_adds(const char *op, tn_attrs attrs, tn_list inputs, tn_l
   if (strcmp(op, "_Attention") == 0 && views) return attention_terms(views->as.integers, made);
   if (equation && equation->kind == TN_ATTR_STRING && !equation->is_list)
     return einsum_terms(equation->as.string, inputs, made);
-  if (strcmp(op, "MatMul") == 0 || strncmp(op, "BatchMatMul", strlen("BatchMatMul")) == 0)
+  if (strcmp(op, "MatMul") == 0 || strcmp(op, "_ProductAhead") == 0 ||
+      strncmp(op, "BatchMatMul", strlen("BatchMatMul")) == 0)
     return made * size_of(inputs.items[0], is_set(attrs, "transpose_a") || is_set(attrs, "adj_x") ? -2 : -1);
   if (strcmp(op, "Conv2D") == 0 || strcmp(op, "Conv3D") == 0)
     return made * (double)tn_tensor_count(weights) / size_of(weights, -1);

@@ -29,6 +29,7 @@ tn_status tn_fuse_attention(tn_scope *s, tn_graph *graph);
 tn_status tn_move_transposes(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_norms(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_gates(tn_scope *s, tn_graph *graph);
+tn_status tn_multiply_ahead(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_products(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_elementwise(tn_scope *s, tn_graph *graph);
 

@@ -10,6 +10,7 @@ static tn_frame *new_frame(tn_scope *s, tn_plan *plan) {
   tn_frame *frame = tn_allocate(s, 1, head + TN_ALIGNMENT + plan->reserved_bytes);
   if (!frame) return NULL;
   frame->plan = plan;
+  frame->lasting = NULL;
   frame->donor = (tn_donor){0};
   frame->slots = (tn_tensor **)(frame->places + plan->place_count);
   frame->inputs = frame->slots + plan->slot_count;
@@ -28,8 +29,27 @@ static tn_frame *new_frame(tn_scope *s, tn_plan *plan) {
   return frame;
 }
 
+typedef struct tn_lasting {
+  struct tn_lasting *next;
+  const tn_op_use *use;
+} tn_lasting;
+
+void *tn_call_lasting_memory(tn_call *call, size_t bytes) {
+  tn_lasting **at = &call->frame->lasting;
+  while (*at && (*at)->use != call->use) at = &(*at)->next;
+  if (!*at && !(*at = tn_allocate_zeroed(call->scope, 1, sizeof **at + TN_ALIGNMENT + bytes))) return NULL;
+  (*at)->use = call->use;
+  char *memory = (char *)(*at + 1);
+  return memory + (-(uintptr_t)memory & (TN_ALIGNMENT - 1));
+}
+
 void tn_frame_free(tn_frame *frame) {
-  if (frame) tn_free(frame->plan->object.context, frame);
+  if (!frame) return;
+  for (tn_lasting *next; frame->lasting; frame->lasting = next) {
+    next = frame->lasting->next;
+    tn_free(frame->plan->object.context, frame->lasting);
+  }
+  tn_free(frame->plan->object.context, frame);
 }
 
 tn_frame *tn_frame_take(tn_scope *s, tn_plan *plan) {

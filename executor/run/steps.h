@@ -73,6 +73,7 @@ struct tn_frame {
   tn_tensor **inputs;  /* of the step that is running */
   const tn_step *step; /* that step, unless it only borrows */
   tn_donor donor;
+  struct tn_lasting *lasting; /* see tn_call_lasting_memory */
   tn_tensor places[];
 };
 

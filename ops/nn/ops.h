@@ -4,6 +4,7 @@
 
 #include "ops/builtin.h"
 
+tn_status tn_register_ahead_op(tn_scope *s);
 tn_status tn_register_attention_op(tn_scope *s);
 tn_status tn_register_batch_norm_ops(tn_scope *s);
 tn_status tn_register_convolution_ops(tn_scope *s);

@@ -2,6 +2,7 @@
 #include "ops/onnx/ops.h"
 
 tn_status tn_register_nn_ops(tn_scope *s) {
+  TN_TRY(tn_register_ahead_op(s));
   TN_TRY(tn_register_attention_op(s));
   TN_TRY(tn_register_batch_norm_ops(s));
   TN_TRY(tn_register_convolution_ops(s));
