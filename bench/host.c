@@ -1,4 +1,4 @@
-/* Host calls: their fixed cost, batches against plain loops, large arrays and threads. */
+/* Host calls: their fixed cost, batches against plain loops, callbacks, large arrays and threads. */
 #include "support/bench.h"
 #include <complex.h>
 #include <ffi.h>
@@ -165,6 +165,41 @@ static void compare_threads(tn_scope *alone) {
   tn_context_free(context);
 }
 
+static double sum_over(double (*f)(double)) {
+  double sum = 0;
+  for (int i = 0; i < CHAIN; i++) sum += f(i);
+  return sum;
+}
+
+static tn_status square(tn_scope *s, tn_list inputs, tn_tensor **outputs, void *user) {
+  (void)user;
+  outputs[0] = tn_op_apply(s, "Square", inputs, TN_NO_ATTRS);
+  return TN_OK;
+}
+
+static void call_back(size_t times, void *user) {
+  job *work = user;
+  while (times--) {
+    bench_require(work->s, tn_host_apply(work->s, work->host, TN_NO_TENSORS));
+    tn_scope_reset(work->s);
+  }
+}
+
+static void compare_callback(tn_scope *s) {
+  job work = {.s = s, .input_count = 1, .inputs = {tn_retain(tn_tensor_scalar(s, TN_FLOAT64, 1))}};
+  work.graph = tn_graph_trace(s, "square", square, NULL, TN_LIST(work.inputs[0]), 1);
+  tn_host_def def = TN_HOST_DEF_INIT;
+  def.prototype = "double sum_over(double (*f)(double x))";
+  def.function = TN_CODE(sum_over);
+  def.callback_count = 1;
+  def.callbacks = &(tn_host_callback){.name = "f", .graph = work.graph};
+  work.host = tn_host_define(s, &def);
+  double times[3];
+  bench_measure(3, (bench_side[]){{call_back, &work, CHAIN}, {call_plan, &work, 1}, bench_f}, times);
+  bench_report("a callback into a graph, beyond the graph", times[0] - times[1], "F", times[2], "ns", 10);
+  free_job(&work);
+}
+
 #define SCALAR(dtype) tn_tensor_scalar(s, dtype, 1)
 #define PLUS "int32_t plus(int32_t a, int32_t b)", TN_CODE(plus)
 #define SCALE "int16_t scale(int16_t x, uint8_t by, double offset)", TN_CODE(scale)
@@ -212,6 +247,7 @@ int main(void) {
   tn_scope *s = tn_scope_new(context);
   bench_heading("Host calls");
   compare_scalars(s);
+  compare_callback(s);
   compare_batches(s);
   compare_large(s);
   compare_threads(s);

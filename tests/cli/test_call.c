@@ -89,3 +89,18 @@ Test(call, openblas_starts_no_threads_whatever_the_environment) {
   assert_exit(run_command("env -i PATH=kept " TENON "call libc.so.6 'const char *getenv(const char *s)' '\"PATH\"'"), 0,
               "\"kept\"");
 }
+
+#define SORT                                                                                                           \
+  "call libc.so.6 'void qsort(inout int x[n], size_t n, size_t size = 4, int (*f)(const int &a, const int &b))' "
+
+Test(call, callbacks_are_given_by_name) {
+  const char *model = scratch_text(
+      "a:b.pbtxt", "node { name: 'a' op: 'Placeholder' attr { key: 'dtype' value { type: DT_INT32 } } }"
+                   "node { name: 'b' op: 'Placeholder' attr { key: 'dtype' value { type: DT_INT32 } } }"
+                   "node { name: 'c' op: 'Sub' input: ['b', 'a'] attr { key: 'T' value { type: DT_INT32 } } }");
+  assert_exit(tenon(SORT "'[1, 3, 2]' --callback f=%s", model), 0, "[3, 2, 1]");
+  assert_exit(tenon(SORT "'[1]'"), 1, "qsort has the callback 'f'", "--callback f=MODEL");
+  assert_exit(tenon(SORT "'[1]' --callback f=absent.pb"), 1, "callback 'f'", "absent.pb");
+  assert_exit(tenon(SORT "'[1]' --callback 'f=libc.so.6:int abs(int)'"), 1, "2 inputs (a, b)", "'abs' has 1");
+  assert_exit(tenon(SORT "'[1]' --callback f=%s --callback g=%s", model, model), 1, "no function has a callback 'g'");
+}

@@ -111,6 +111,21 @@ Test(objects, calls_keep_their_order_in_graphs_files_and_replays) {
   assert_same(tn_graph_apply(s, graph, TN_LIST(I(5))), I(15));
 }
 
+static tn_status add_to_captured(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
+  void **shared = user;
+  outputs[0] = tn_host_apply(scope, shared[0], TN_LIST(shared[1], inputs.items[0]));
+  return TN_OK;
+}
+
+Test(objects, a_graph_takes_one_or_captures_it) {
+  void *shared[] = {open_host(NULL, ADD), apply(NULL, NEW, I(0))};
+  tn_list inputs = TN_LIST(shared[1], I(2));
+  assert_same(tn_graph_apply(s, trace_host(shared[0], inputs), inputs), I(2));
+  tn_graph *graph = tn_graph_trace(s, "captures", add_to_captured, shared, TN_LIST(I(0)), 1);
+  for (int i = 1; i < 3; i++) assert_same(tn_graph_apply(s, graph, TN_LIST(I(1))), I(2 + i));
+  assert_error(tn_graph_save(s, graph, scratch_path("saved")), "resource");
+}
+
 static void *add_many(void *user) {
   void **shared = user;
   tn_scope *own = tn_scope_new(context);
