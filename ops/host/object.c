@@ -147,10 +147,15 @@ TN_CALLS_BY_ABI static bool adopt(tn_host_worker *worker, const tn_param *param,
   return true;
 }
 
+/* By name too, since the process's `free` may stand in for the library's. */
+static bool is_released_by(const tn_host_object *object, const tn_host *host) {
+  return release_of(object) == host->code || !strcmp(object->made_as->release_name, host->prototype.symbol);
+}
+
 bool tn_objects_collect(tn_host_worker *worker, const tn_taken_objects *taken, bool is_intact) {
   const tn_host *host = worker->host;
   for (size_t i = 0; i < taken->count; i++)
-    if (!taken->items[i].param->argument && release_of(taken->items[i].object) == host->code)
+    if (!taken->items[i].param->argument && is_released_by(taken->items[i].object, host))
       taken->items[i].object->pointer = NULL;
   bool is_whole = true;
   const tn_param *result = host->prototype.result;
