@@ -7,7 +7,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files hold elements i
 enum { REFERENCE_OFFSET = 100, LEAST_SHARED_BYTES = 256 };
 
 tn_dtype tn_dtype_from_proto(int number) {
+  /* A quantised type is read as the integers that it holds. */
+  static const tn_dtype twins[] = {[11] = TN_INT8, [12] = TN_UINT8, [13] = TN_INT32, [15] = TN_INT16, [16] = TN_UINT16};
   tn_dtype dtype = (tn_dtype)(number > REFERENCE_OFFSET ? number - REFERENCE_OFFSET : number);
+  if ((unsigned)dtype < TN_COUNT_OF(twins) && twins[dtype]) return twins[dtype];
   return tn_dtype_in(dtype, TN_ALL_DTYPES) ? dtype : TN_NO_DTYPE;
 }
 

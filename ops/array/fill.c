@@ -1,5 +1,6 @@
 /* Ops that fill a tensor with a value, a repeated pattern or a sequence. */
 #include "executor/tensor/half.h"
+#include "ops/array/list.h"
 #include "ops/array/move_loops.h"
 #include "ops/array/register.h"
 #include <math.h>
@@ -21,7 +22,10 @@ static tn_status check_fill(tn_call *call) {
   return plan_fill(call, 1, (tn_shape){dims.count, dims.items});
 }
 
-static tn_status check_zeros_like(tn_call *call) { return plan_fill(call, TN_FROM_ZEROS, call->inputs[0]->shape); }
+static tn_status check_zeros_like(tn_call *call) {
+  if (call->inputs[0]->dtype == TN_VARIANT) return tn_check_on_lists(call);
+  return plan_fill(call, TN_FROM_ZEROS, call->inputs[0]->shape);
+}
 
 static tn_status check_ones_like(tn_call *call) { return tn_call_set_shape(call, 0, call->inputs[0]->shape); }
 
@@ -210,7 +214,7 @@ static tn_status run_range(tn_call *call) {
 static const tn_op_def ops[] = {
     TN_MOVING_OP("Fill", "dims: index_type, value: T", "output: T", "T: type, index_type: {indices} = int32",
                  check_fill),
-    TN_MOVING_OP("ZerosLike", "x: T", "y: T", "T: {numbers, bool, string}", check_zeros_like),
+    TN_MOVING_OP("ZerosLike", "x: T", "y: T", "T: {numbers, bool, string, variant}", check_zeros_like),
     TN_MOVING_OP("Tile", "input: T, multiples: Tmultiples", "output: T", "T: type, Tmultiples: {indices} = int32",
                  check_tile),
     TN_MOVING_OP("BroadcastTo", "input: T, shape: Tidx", "output: T", "T: type, Tidx: {indices} = int32",

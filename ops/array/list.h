@@ -56,4 +56,7 @@ typedef struct tn_list_span {
 /* The span that starts at an index below the count. */
 tn_list_span tn_tensor_list_span(const tn_tensor_list *list, size_t index);
 
+/* The check of ZerosLike, or of AddN of several inputs, where those are variants. */
+tn_status tn_check_on_lists(tn_call *call);
+
 #endif

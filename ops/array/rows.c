@@ -114,6 +114,8 @@ static const tn_op_def ops[] = {
                 check_reverse_sequence, run_reverse_sequence),
     TN_ARRAY_OP("MatrixBandPart", "input: T, num_lower: Tindex, num_upper: Tindex", "band: T",
                 "T: {numbers, bool}, Tindex: {indices} = int64", check_band, run_band),
+    TN_ARRAY_OP("BatchMatrixBandPart", "input: T, num_lower: int64, num_upper: int64", "band: T", "T: {numbers, bool}",
+                check_band, run_band),
 };
 
 tn_status tn_register_row_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

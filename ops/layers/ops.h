@@ -7,6 +7,7 @@
 tn_status tn_register_convolution_3d_ops(tn_scope *s);
 tn_status tn_register_convolution_gradient_ops(tn_scope *s);
 tn_status tn_register_ctc_ops(tn_scope *s);
+tn_status tn_register_dequantize_op(tn_scope *s);
 tn_status tn_register_fake_quantize_ops(tn_scope *s);
 tn_status tn_register_gradient_ops(tn_scope *s);
 tn_status tn_register_grappler_ops(tn_scope *s);

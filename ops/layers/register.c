@@ -4,6 +4,7 @@ tn_status tn_register_layer_ops(tn_scope *s) {
   TN_TRY(tn_register_convolution_3d_ops(s));
   TN_TRY(tn_register_convolution_gradient_ops(s));
   TN_TRY(tn_register_ctc_ops(s));
+  TN_TRY(tn_register_dequantize_op(s));
   TN_TRY(tn_register_fake_quantize_ops(s));
   TN_TRY(tn_register_gradient_ops(s));
   TN_TRY(tn_register_grappler_ops(s));

@@ -1,4 +1,5 @@
 /* The elementwise ops: their shapes, and their table. An op's user data is its operation. */
+#include "ops/array/list.h"
 #include "ops/math/shared.h"
 
 static inline tn_operation operation_of(const tn_call *call) { return *(const tn_operation *)call->use->op->def.user; }
@@ -317,6 +318,7 @@ static tn_status check_add_n(tn_call *call) {
     return tn_call_fail(call, TN_INVALID_ARGUMENT, "there are no inputs, but it needs at least 1");
   tn_shape shape = call->inputs[0]->shape;
   if (call->input_count == 1) return tn_call_forward(call, 0, 0, shape);
+  if (call->inputs[0]->dtype == TN_VARIANT) return tn_check_on_lists(call);
   int64_t dims[2][TN_MAX_RANK];
   for (size_t i = 1; i < call->input_count; i++) {
     tn_shape next = call->inputs[i]->shape;
@@ -499,7 +501,7 @@ static const tn_op_def ops[] = {
     {.name = "AddN",
      .inputs = "inputs: N * T",
      .outputs = "sum: T",
-     .attrs = "N: int, T: {numbers}",
+     .attrs = "N: int, T: {numbers, variant}",
      .flags = OTHER_TYPE | TN_OP_COMMUTES,
      .check = check_add_n,
      .kernel = run_add_n,

@@ -6,6 +6,7 @@
 
 tn_status tn_register_colour_ops(tn_scope *s);
 tn_status tn_register_crop_ops(tn_scope *s);
+tn_status tn_register_draw_ops(tn_scope *s);
 tn_status tn_register_patch_ops(tn_scope *s);
 tn_status tn_register_resize_ops(tn_scope *s);
 tn_status tn_register_suppression_ops(tn_scope *s);

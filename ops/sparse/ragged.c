@@ -3,19 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-/* Reads the first `levels` inputs as row splits over the input after them. */
-static tn_status read_splits(tn_call *call, size_t levels, const int64_t *splits[TN_MAX_RANK]) {
-  TN_REQUIRE(call, levels < TN_MAX_RANK, "a ragged tensor cannot have %zu levels", levels);
-  TN_TRY(tn_require_ranks(call, levels, 1, TN_MAX_RANK));
-  for (size_t i = levels; i--;) {
-    TN_TRY(tn_require_rank(call, i, 1));
-    splits[i] = tn_input_places(call, i);
-    int64_t below = tn_input_shape(call, i + 1).dims[0] - (i + 1 < levels);
-    TN_TRY(tn_require_splits(call, splits[i], tn_input_size(call, i), below));
-  }
-  return TN_OK;
-}
-
 static tn_status check_vectors(tn_call *call) {
   for (size_t i = 0; i < call->output_count; i++) TN_TRY(tn_call_set_shape(call, i, TN_SHAPE(TN_UNKNOWN)));
   return TN_OK;
@@ -111,19 +98,13 @@ static tn_status run_gather(tn_call *call) {
   size_t levels = call->input_count - 2;
   const int64_t *splits[TN_MAX_RANK], *rows = tn_input_places(call, levels + 1);
   if (!rows) return tn_call_status(call);
-  TN_TRY(read_splits(call, levels, splits));
+  TN_TRY(tn_read_splits(call, levels, splits));
   tn_shape shape = tn_input_shape(call, levels + 1);
   int64_t count = (int64_t)tn_input_size(call, levels + 1), length = (int64_t)tn_input_size(call, 0) - 1;
   for (int64_t i = 0; i < count; i++)
     TN_REQUIRE(call, rows[i] >= 0 && rows[i] < length,
                "indices[%" PRId64 "] is %" PRId64 ", which is not in [0, %" PRId64 ")", i, rows[i], length);
-  /* The axes of the indices become levels whose rows are equally long. */
-  for (int axis = 1; axis < shape.rank; axis++) {
-    int64_t outer = tn_dims_product(shape, 0, axis), *ends = tn_new_places(call, (size_t)outer + 1);
-    if (!ends) return tn_call_status(call);
-    for (int64_t i = 0; i <= outer; i++) ends[i] = i * shape.dims[axis];
-    TN_TRY(tn_give_integers(call, (size_t)axis - 1, TN_SHAPE(outer + 1), ends));
-  }
+  for (int axis = 1; axis < shape.rank; axis++) TN_TRY(tn_give_even_splits(call, (size_t)axis - 1, shape, axis));
   for (size_t i = 0; i < levels; i++) TN_TRY(descend(call, splits[i], &rows, &count, (ptrdiff_t)i + shape.rank - 1));
   return tn_compose_give(call, call->output_count - 1,
                          tn_compose_take(call, call->inputs[levels], rows, (size_t)count));
@@ -140,7 +121,7 @@ static tn_status check_to_sparse(tn_call *call) {
 static tn_status run_to_sparse(tn_call *call) {
   int levels = (int)call->input_count - 1;
   const int64_t *splits[TN_MAX_RANK];
-  TN_TRY(read_splits(call, call->input_count - 1, splits));
+  TN_TRY(tn_read_splits(call, call->input_count - 1, splits));
   const tn_tensor *values = call->inputs[levels];
   tn_dims dims;
   tn_dims_copy(&dims, TN_SHAPE((int64_t)tn_input_size(call, 0) - 1));

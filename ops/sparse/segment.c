@@ -136,6 +136,41 @@ static tn_status run_segments(tn_call *call) {
   return tn_compose_give(call, 0, tn_fold_segments(call, &job));
 }
 
+static tn_status check_gradient(tn_call *call) {
+  tn_integers rows;
+  tn_dims dims;
+  TN_TRY(tn_require_ranks(call, 0, 1, TN_MAX_RANK));
+  TN_TRY(tn_require_rank(call, 1, 1));
+  TN_TRY(tn_require_shape(call, 2, tn_input_shape(call, 1)));
+  TN_TRY(tn_read_integer(call, 3, &rows));
+  TN_REQUIRE(call, !rows.is_known || rows.items[0] >= 0, "output_dim0 is negative");
+  return tn_call_set_shape(call, 0, shape_of_result(&dims, rows.items[0], tn_input_shape(call, 0), 1));
+}
+
+/* Each segment's gradient goes to the rows that were picked for it. */
+static tn_status run_gradient(tn_call *call) {
+  tn_segmenting job = {TN_ADD,
+                       call->inputs[0],
+                       1,
+                       tn_input_size(call, 1),
+                       tn_input_places(call, 1),
+                       tn_input_places(call, 2),
+                       .segments = tn_index_at(call->inputs[3], 0)};
+  int64_t segments = job.data->shape.dims[0];
+  int64_t *counts = tn_arena_zeroed(call->scope, call->arena, (size_t)segments, sizeof *counts);
+  tn_tensor *shares = tn_compose_new(call, TN_FLOAT64, TN_SHAPE((int64_t)job.count));
+  if (!job.ids || !job.picks || !counts || !shares) return tn_call_status(call);
+  for (size_t i = 0; i < job.count; i++) {
+    TN_REQUIRE(call, job.ids[i] >= 0 && job.ids[i] < job.segments && job.picks[i] >= 0 && job.picks[i] < segments,
+               "element %zu of indices or of segment_ids is out of range", i);
+    counts[job.picks[i]]++;
+  }
+  for (size_t i = 0; i < job.count; i++)
+    ((double *)shares->data)[i] = pow((double)counts[job.picks[i]], -*(const double *)tn_call_user(call));
+  job.weights = shares;
+  return tn_compose_give(call, 0, tn_fold_segments(call, &job));
+}
+
 #define SEGMENT_OP(name, inputs, attrs, ...)                                                                           \
   TN_SPARSE_OP(name, inputs, "output: T", attrs, check_segments, run_segments,                                         \
                .user = (void *)&(const segment_kind){__VA_ARGS__})
@@ -153,7 +188,11 @@ static tn_status run_segments(tn_call *call) {
   SEGMENT_OP("SparseSegment" name, PICKED, "T: {" types "}, Tidx: {indices} = int32" PICKED_TYPES, TN_ADD, true, true, \
              power),                                                                                                   \
       SEGMENT_OP("SparseSegment" name "WithNumSegments", PICKED COUNT,                                                 \
-                 "T: {" types "}, Tidx: {indices} = int32" COUNT_TYPE PICKED_TYPES, TN_ADD, true, true, power)
+                 "T: {" types "}, Tidx: {indices} = int32" COUNT_TYPE PICKED_TYPES, TN_ADD, true, true, power),        \
+      TN_SPARSE_OP("SparseSegment" name "Grad",                                                                        \
+                   "grad: T, indices: Tidx, segment_ids: Tsegmentids, output_dim0: int32", "output: T",                \
+                   "T: {floats}, Tidx: {indices} = int32, Tsegmentids: {indices} = int32", check_gradient,             \
+                   run_gradient, .user = (void *)&(const double){power})
 
 static const tn_op_def ops[] = {
     PLAIN_OPS("Sum", "numbers", TN_ADD),

@@ -141,6 +141,25 @@ tn_status tn_require_splits(tn_call *call, const int64_t *splits, size_t count, 
   return TN_OK;
 }
 
+tn_status tn_read_splits(tn_call *call, size_t levels, const int64_t *splits[TN_MAX_RANK]) {
+  TN_REQUIRE(call, levels < TN_MAX_RANK, "a ragged tensor cannot have %zu levels", levels);
+  TN_TRY(tn_require_ranks(call, levels, 1, TN_MAX_RANK));
+  for (size_t i = levels; i--;) {
+    TN_TRY(tn_require_rank(call, i, 1));
+    splits[i] = tn_input_places(call, i);
+    int64_t below = tn_input_shape(call, i + 1).dims[0] - (i + 1 < levels);
+    TN_TRY(tn_require_splits(call, splits[i], tn_input_size(call, i), below));
+  }
+  return TN_OK;
+}
+
+tn_status tn_give_even_splits(tn_call *call, size_t output, tn_shape shape, int axis) {
+  int64_t rows = tn_dims_product(shape, 0, axis), *splits = tn_new_places(call, (size_t)rows + 1);
+  if (!splits) return tn_call_status(call);
+  for (int64_t i = 0; i <= rows; i++) splits[i] = i * shape.dims[axis];
+  return tn_give_integers(call, output, TN_SHAPE(rows + 1), splits);
+}
+
 tn_status tn_register_sparse_ops(tn_scope *s) {
   TN_TRY(tn_register_segment_ops(s));
   TN_TRY(tn_register_count_ops(s));
@@ -149,5 +168,6 @@ tn_status tn_register_sparse_ops(tn_scope *s) {
   TN_TRY(tn_register_layout_ops(s));
   TN_TRY(tn_register_sparse_math_ops(s));
   TN_TRY(tn_register_set_ops(s));
+  TN_TRY(tn_register_ragged_variant_ops(s));
   return tn_register_ragged_ops(s);
 }

@@ -16,6 +16,7 @@ tn_status tn_register_layout_ops(tn_scope *s);
 tn_status tn_register_sparse_math_ops(tn_scope *s);
 tn_status tn_register_set_ops(tn_scope *s);
 tn_status tn_register_ragged_ops(tn_scope *s);
+tn_status tn_register_ragged_variant_ops(tn_scope *s);
 
 /* An input of an integer type as int64; and room for `count` of them. NULL when out of memory. */
 const int64_t *tn_input_places(tn_call *call, size_t input);
@@ -87,5 +88,11 @@ tn_status tn_check_sparse_like(tn_call *call);
 
 /* Requires that `count` row splits start at 0, never fall, and end at `length`. */
 tn_status tn_require_splits(tn_call *call, const int64_t *splits, size_t count, int64_t length);
+
+/* Reads the first `levels` inputs as row splits over the input after them. */
+tn_status tn_read_splits(tn_call *call, size_t levels, const int64_t *splits[TN_MAX_RANK]);
+
+/* Gives the row splits that an axis of a dense shape amounts to. */
+tn_status tn_give_even_splits(tn_call *call, size_t output, tn_shape shape, int axis);
 
 #endif

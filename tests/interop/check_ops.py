@@ -19,7 +19,8 @@ from typing import Any
 
 PAGE = Path(__file__).parents[2] / "docs/ops.md"
 KEPT = Path(os.environ.get("BUILD_DIR", "build")) / "tensorflow-ops.json"
-OWN_OPS = re.compile("Host.*|IteratorHasNext|Tenon.*|Onnx.*")
+# RaggedTensorToVariant takes its inputs as one list.
+OWN_OPS = re.compile("RaggedTensorToVariant|Host.*|IteratorHasNext|Tenon.*|Onnx.*")
 
 Declarations = dict[str, str]
 

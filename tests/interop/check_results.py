@@ -48,6 +48,8 @@ def run(use):
     inputs = [parse_tensor(text) for text in texts]
     lists = sum(bool(arg.number_attr) for arg in definition.input_arg)
     length = (len(inputs) - len(definition.input_arg)) // max(lists, 1) + 1
+    if name == "Dequantize":
+        inputs[0] = tf.bitcast(inputs[0], getattr(tf, "q" + inputs[0].dtype.name))
     for arg in definition.input_arg:
         given.pop(arg.type_attr, None)
         given[arg.name] = [inputs.pop(0) for _ in range(length)] if arg.number_attr else inputs.pop(0)

@@ -218,3 +218,16 @@ static tn_status use_a_list(void) {
 }
 
 Test(lists, survive_each_failed_allocation) { cr_assert_gt(fail_each_allocation(use_a_list), 0); }
+
+Test(lists, are_added_and_zeroed_item_by_item) {
+  tn_attrs of_ints = TN_ATTRS(tn_attr_type("element_dtype", TN_INT32));
+  tn_tensor *full = APPLY("TensorListFromTensor", counting(TN_SHAPE(3, 2)), INT(-1));
+  tn_tensor *empty = APPLY_WITH("TensorListReserve", of_ints, INT(-1), INT(3));
+  tn_tensor *one = APPLY("TensorListSetItem", empty, INT(1), INTS(TN_SHAPE(2), 10, 20));
+  assert_same(APPLY_WITH("TensorListStack", of_ints, APPLY("AddN", one, full, empty, one), INT(-1)),
+              INTS(TN_SHAPE(3, 2), 0, 1, 22, 43, 4, 5));
+  assert_same(APPLY_WITH("TensorListStack", of_ints, APPLY("ZerosLike", full), INT(-1)),
+              INTS(TN_SHAPE(3, 2), 0, 0, 0, 0, 0, 0));
+  assert_error(!APPLY("AddN", full, APPLY_WITH("TensorListReserve", of_ints, INT(-1), INT(2))),
+               "not a list of 3 items");
+}
