@@ -95,6 +95,7 @@ TN_INLINE float combine_one(int fold, float total, float x) {
   switch (fold) {
   case TN_FOLD_SUM: return total + x;
   case TN_FOLD_PRODUCT: return total * x;
+  case LAX_MAX:
   case TN_FOLD_MAX: return LARGER(total, x);
   default: return SMALLER(total, x);
   }
@@ -219,7 +220,7 @@ static void short_softmax(size_t count, size_t length, bool logarithm, const flo
   for (size_t first = 0; first < count; first += block) {
     size_t rows = TN_MIN(block, count - first), elements = rows * length;
     float *powers = logarithm ? per_element : out;
-    max_rows(rows, length, in, per_row);
+    fold_rows(LAX_MAX, rows, length, in, per_row);
     vector->spread(rows, length, per_row, per_element);
     loops[TN_SUBTRACT](elements, out, in, per_element, NULL, 0);
     loops[TN_EXP](elements, powers, out, NULL, NULL, 0);
@@ -232,7 +233,6 @@ static void short_softmax(size_t count, size_t length, bool logarithm, const flo
   }
 }
 
-/* A NaN among the logits needs no care: it reaches the sum, and so every result of its row. */
 static void long_softmax(size_t length, bool logarithm, const float *in, float *out) {
   enum { RUN = 64 * TN_LANES }; /* elements that are summed as floats */
   float top = fold_row(LAX_MAX, length, in);
@@ -259,6 +259,7 @@ static void long_softmax(size_t length, bool logarithm, const float *in, float *
   }
 }
 
+/* A NaN among the logits needs no care: it reaches the sum, and so every result of its row. */
 static void softmax(size_t count, size_t length, bool logarithm, const void *in, void *out) {
   if (length <= SHORT_ROW)
     short_softmax(count, length, logarithm, in, out);

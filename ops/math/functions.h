@@ -121,10 +121,11 @@ TN_INLINE tn_floats vector_tanh(tn_floats x) {
   return with_sign_of(grown / (grown + 2), x);
 }
 
-TN_INLINE tn_floats vector_sigmoid(tn_floats x) {
-  tn_floats small = bounded_exp(-magnitude(x));
+/* `small` is e^-|x|. */
+TN_INLINE tn_floats sigmoid_from(tn_floats x, tn_floats small) {
   return tn_blend(x < 0, small, tn_splat(1)) / (small + 1);
 }
+TN_INLINE tn_floats vector_sigmoid(tn_floats x) { return sigmoid_from(x, bounded_exp(-magnitude(x))); }
 
 /* Splits a positive normal x into 2^exponent times the result, which lies between sqrt(1/2) and sqrt(2). */
 TN_INLINE tn_floats split_log(tn_floats x, tn_floats *exponent) {
@@ -202,23 +203,19 @@ TN_INLINE tn_floats bounded_exp2(tn_floats x) {
 #endif
 }
 
-/* 1 + erf(x / sqrt(2)), which is rounded on the way as that sum is. */
-TN_INLINE tn_floats erf_gate(tn_floats x) {
+/* log2(erfc(|x| / sqrt(2))), weighted by that erfc, which from 6 on is lost beside 1. */
+TN_INLINE tn_floats erf_exponent(tn_floats x) {
   tn_floats a = tn_lower(tn_splat(6), magnitude(x));
-  /* log2(erfc(a / sqrt(2))) / a, weighted by that erfc */
-  tn_floats slope = POLYNOMIAL(a, 4.66224053e-06f, -2.28744387e-05f, -0.000515253652f, 0.00752125969f, -0.0527776468f,
-                               -0.459130402f, -1.15111208f);
-  return 1 + with_sign_of(1 - bounded_exp2(slope * a), x);
+  return a * POLYNOMIAL(a, 4.66224053e-06f, -2.28744387e-05f, -0.000515253652f, 0.00752125969f, -0.0527776468f,
+                        -0.459130402f, -1.15111208f);
 }
 
-/* erfc(-x / sqrt(2)), to about the error that rounding its argument makes. */
-TN_INLINE tn_floats erfc_gate(tn_floats x) {
-  tn_floats a = tn_lower(tn_splat(5.5f), magnitude(x));
-  /* log2(erfc(a / sqrt(2))) / a */
-  tn_floats slope = POLYNOMIAL(a, 1.37239907e-07f, -3.41190146e-06f, 3.34994475e-05f, -0.000135590259f, -0.00029006273f,
-                               0.00728876505f, -0.0526611093f, -0.459154189f, -1.15111089f);
-  tn_floats tail = bounded_exp2(slope * a), gate = tn_blend(x < 0, tail, 2 - tail);
-  return TN_UNLIKELY(true_lanes(x < -5.5f)) ? tn_blend(x < -5.5f, vector_erfc(x * -(float)M_SQRT1_2), gate) : gate;
+/* The same up to ERFC_REACH, to about the error that rounding x / sqrt(2) makes. */
+#define ERFC_REACH 5.5f
+TN_INLINE tn_floats erfc_exponent(tn_floats x) {
+  tn_floats a = tn_lower(tn_splat(ERFC_REACH), magnitude(x));
+  return a * POLYNOMIAL(a, 1.37239907e-07f, -3.41190146e-06f, 3.34994475e-05f, -0.000135590259f, -0.00029006273f,
+                        0.00728876505f, -0.0526611093f, -0.459154189f, -1.15111089f);
 }
 
 /* sin(|x| + quarters * pi / 2). Arguments too large for the short reduction go to the C library. */

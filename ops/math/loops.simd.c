@@ -114,25 +114,63 @@ LOOP(leaky_relu_loop) {
   EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = tn_blend(x > 0, x, slope * x))
 }
 
-#define GATED(name, factor, gate)                                                                                      \
+/* A gate is a long chain of steps that each wait for the last, and a CPU overlaps few such chains. So it is made in
+ * three short passes over a block: an argument, a function of that, and the product with x. */
+static bool run_gate(size_t count, float *out, const float *x, const void *constant, const tn_loop passes[3]) {
+  enum { BLOCK = 1024 };
+  _Alignas(TN_ALIGNMENT) float y[BLOCK];
+  for (size_t first = 0; first < count; first += BLOCK) {
+    size_t length = TN_MIN(BLOCK, count - first);
+    passes[0](length, y, x + first, constant, NULL, 0);
+    passes[1](length, y, y, NULL, NULL, 0);
+    passes[2](length, out + first, x + first, y, constant, 0);
+  }
+  return true;
+}
+
+#define GATED(name, ...)                                                                                               \
+  LOOP(name##_loop) { return run_gate(count, out, a, b, (const tn_loop[]){__VA_ARGS__}); }
+
+#define PRODUCT_WITH_GATE(name, second, constant, factor, gate)                                                        \
   LOOP(name##_loop) {                                                                                                  \
-    operand xs = {a, TN_LANES};                                                                                        \
-    if (*(const double *)b) {                                                                                          \
-      EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = x * (gate) * (factor))                               \
+    operand xs = {a, TN_LANES}, ys = {second, TN_LANES};                                                               \
+    if (*(const double *)(constant)) {                                                                                 \
+      EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), y = next_vector(&ys, lanes), result = x * (gate) * (factor))  \
     }                                                                                                                  \
-    EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = x * ((gate) * (factor)))                               \
+    EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), y = next_vector(&ys, lanes), result = x * ((gate) * (factor)))  \
   }
 
-GATED(gelu_erf, .5f, erf_gate(x))
-GATED(gelu_erfc, .5f, erfc_gate(x))
-GATED(gelu_tanh, .5f, 1 + vector_tanh((x + x * x * x * 0.044715f) * (float)TN_GELU_SLOPE))
-GATED(hard_swish, 1 / 6.f, tn_lower(tn_splat(6), tn_raise(ZEROS, x + 3)))
+TN_INLINE tn_floats erfc_gate(tn_floats x, tn_floats tail) {
+  tn_floats gate = tn_blend(x < 0, tail, 2 - tail);
+  if (TN_LIKELY(!true_lanes(x < -ERFC_REACH))) return gate;
+  return tn_blend(x < -ERFC_REACH, vector_erfc(x * -(float)M_SQRT1_2), gate);
+}
 
-LOOP(swish_loop) {
+VECTOR_UNARY(erf_exponent, erf_exponent(x))
+VECTOR_UNARY(erfc_exponent, erfc_exponent(x))
+VECTOR_UNARY(exp2, bounded_exp2(x))
+VECTOR_UNARY(cubic, (x + x * x * x * 0.044715f) * (float)TN_GELU_SLOPE)
+PRODUCT_WITH_GATE(erf_product, b, c, .5f, 1 + with_sign_of(1 - y, x))
+PRODUCT_WITH_GATE(erfc_product, b, c, .5f, erfc_gate(x, y))
+PRODUCT_WITH_GATE(tanh_product, b, c, .5f, 1 + y)
+PRODUCT_WITH_GATE(hard_swish, a, b, 1 / 6.f, tn_lower(tn_splat(6), tn_raise(ZEROS, y + 3)))
+GATED(gelu_erf, erf_exponent_loop, exp2_loop, erf_product_loop)
+GATED(gelu_erfc, erfc_exponent_loop, exp2_loop, erfc_product_loop)
+GATED(gelu_tanh, cubic_loop, tanh_loop, tanh_product_loop)
+
+LOOP(swish_exponent_loop) {
   operand xs = {a, TN_LANES};
   float slope = (float)*(const double *)b;
-  EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = x * vector_sigmoid(x * slope))
+  EACH_VECTOR(tn_floats result = -magnitude(next_vector(&xs, lanes) * slope))
 }
+
+LOOP(swish_product_loop) {
+  operand xs = {a, TN_LANES}, ys = {b, TN_LANES};
+  float slope = (float)*(const double *)c;
+  EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = x * sigmoid_from(x * slope, next_vector(&ys, lanes)))
+}
+
+GATED(swish, swish_exponent_loop, exp_loop, swish_product_loop)
 
 LOOP(clip_loop) {
   OPERAND(xs, a, 0);
