@@ -29,7 +29,8 @@ static const cli_option convert_options[] = {
      .least = 1},
     {"--node-batch", "NODE=N", CLI_PAIRS, &given.limits, .help = "that maximum for one node"},
     {"--max-workspace", "BYTES", CLI_INTEGER, &given.max_workspace, .help = "that one engine may use", .least = 1},
-    {"--backend", "NAME", CLI_TEXT, &given.backend, .help = "of the engines (the first that is loaded)"},
+    {"--backend", "NAME", CLI_TEXT, &given.backend,
+     .help = "of the engines (for int8 tenon, else the first that is loaded)"},
     {"--dump", "DIR", CLI_TEXT, &given.dump, .help = "write the graph as before.pbtxt and after.pbtxt"},
     {0}};
 
@@ -301,7 +302,7 @@ static tn_status convert(cli_session *session, cli_words operands, tn_convert_op
   feed_too(options.calibrations);
   feed_too(given.samples);
   TN_TRY(session_load(session, operands.items[0]));
-  engines_load_backend(session->s);
+  if (engines_need_backend(asked)) engines_load_backend(session->s);
   TN_TRY(session_make_graph(session, true));
   own_inputs += session->input_count - options.inputs.count; /* those of --inputs */
   TN_TRY(read_data(session, own_inputs, asked));

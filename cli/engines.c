@@ -22,6 +22,11 @@ void engines_load_backend(tn_scope *s) {
   tn_scope_free(trial);
 }
 
+bool engines_need_backend(const tn_convert_options *asked) {
+  return asked->backend && *asked->backend ? strcmp(asked->backend, "tenon") != 0
+                                           : asked->precision != TN_PRECISION_INT8;
+}
+
 tn_precision engines_precision(const char *name) {
   tn_precision precision = TN_PRECISION_FP32;
   while (name && strcmp(name, tn_precision_name(precision)) != 0) precision++;
@@ -60,6 +65,7 @@ void engines_print_report(const tn_scope *s, const tn_convert_report *report, co
     free(line);
   }
   const tn_backend *backend = tn_backend_find(tn_scope_context(s), asked->backend);
+  if (!engines_need_backend(asked)) return;
   if (report->engine_count && !backend)
     printf("No back end is loaded here, so the engines would run their fallbacks.\n");
   if (!report->engine_count || !backend) return;
@@ -76,7 +82,8 @@ static tn_status prepare(cli_session *session) { return tn_engines_require(sessi
 
 /* The plugin is large, so it is loaded only for a model that needs it, but before static engines are built. */
 static tn_status bind(cli_session *session) {
-  if (online_precision || tn_model_may_have_op(session->model, TN_ENGINE_OP)) engines_load_backend(session->s);
+  bool converts_for_plugin = online_precision && engines_precision(online_precision) != TN_PRECISION_INT8;
+  if (converts_for_plugin || tn_model_may_have_op(session->model, TN_ENGINE_OP)) engines_load_backend(session->s);
   return TN_OK;
 }
 

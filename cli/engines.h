@@ -8,6 +8,9 @@
  * failure; one that is there and cannot be loaded gives a warning. */
 void engines_load_backend(tn_scope *s);
 
+/* False if the engines are for the kernels of the library itself. */
+bool engines_need_backend(const tn_convert_options *asked);
+
 /* The precision with that name, or FP32 for NULL. */
 tn_precision engines_precision(const char *name);
 

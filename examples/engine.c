@@ -1,4 +1,4 @@
-/* Converts a traced layer to an INT8 engine, and prints the report. Without oneDNN, the fallback gives the answer. */
+/* Converts a traced layer to an INT8 engine, and prints the report. */
 #include <stdio.h>
 #include <tenon/tenon.h>
 
@@ -10,7 +10,6 @@ static tn_status layer(tn_scope *s, tn_list inputs, tn_tensor **outputs, void *w
 int main(void) {
   tn_context *context = tn_context_new(NULL);
   tn_scope *s = tn_scope_new(context);
-  if (tn_onednn_load(s) != TN_OK) tn_scope_reset(s);
 
   tn_tensor *weights = tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(2, 1), (const float[]){.5f, .25f});
   tn_list batch = TN_LIST(tn_tensor_copy(s, TN_FLOAT32, TN_SHAPE(1, 2), (const float[]){1, 2}));

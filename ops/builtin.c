@@ -6,11 +6,12 @@ static tn_status (*const registrars[])(tn_scope *) = {
     tn_register_control_ops, tn_register_iterator_ops, tn_register_array_ops,  tn_register_math_ops,
     tn_register_nn_ops,      tn_register_resample_ops, tn_register_signal_ops, tn_register_host_ops,
     tn_register_engine_ops,  tn_register_string_ops,   tn_register_lookup_ops, tn_register_sparse_ops,
-    tn_register_layer_ops,
+    tn_register_layer_ops,   tn_register_int8_ops,
 };
 
-static const tn_pass passes[] = {tn_fuse_attention, tn_move_transposes, tn_fuse_norms,       tn_fuse_gates,
-                                 tn_multiply_ahead, tn_fuse_products,   tn_fuse_elementwise, NULL};
+static const tn_pass passes[] = {tn_fuse_attention, tn_move_transposes,  tn_fuse_int8,
+                                 tn_fuse_norms,     tn_fuse_gates,       tn_multiply_ahead,
+                                 tn_fuse_products,  tn_fuse_elementwise, NULL};
 
 static const struct {
   const char *op, *attrs[5];

@@ -9,6 +9,7 @@ tn_status tn_register_control_ops(tn_scope *s);
 tn_status tn_register_engine_ops(tn_scope *s);
 tn_status tn_register_string_ops(tn_scope *s);
 tn_status tn_register_host_ops(tn_scope *s);
+tn_status tn_register_int8_ops(tn_scope *s);
 tn_status tn_register_iterator_ops(tn_scope *s);
 tn_status tn_register_layer_ops(tn_scope *s);
 tn_status tn_register_lookup_ops(tn_scope *s);
@@ -27,6 +28,7 @@ bool tn_op_keeps_name(const char *name);
 /* Passes, in the order that they run. */
 tn_status tn_fuse_attention(tn_scope *s, tn_graph *graph);
 tn_status tn_move_transposes(tn_scope *s, tn_graph *graph);
+tn_status tn_fuse_int8(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_norms(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_gates(tn_scope *s, tn_graph *graph);
 tn_status tn_multiply_ahead(tn_scope *s, tn_graph *graph);

@@ -36,7 +36,7 @@ typedef struct tn_batch_limit {
 typedef struct tn_convert_options {
   size_t size;
   tn_precision precision;
-  const char *backend; /* default: the first that is loaded where the graph runs */
+  const char *backend; /* default: the first that is loaded where the graph runs; for INT8, "tenon" and not oneDNN */
   size_t min_nodes;    /* of one engine, not counting constants and identities; default 2 */
   tn_names keep_fp32;  /* nodes that are left to the library's own kernels */
 

@@ -51,6 +51,14 @@ const tn_backend *tn_backend_find(const tn_context *context, const char *name) {
   return backend;
 }
 
+const tn_backend tn_own_backend = {.name = "tenon"};
+
+const tn_backend *tn_backend_for(const tn_context *context, const char *name, tn_precision precision) {
+  const tn_backend *found = tn_backend_find(context, name);
+  if (*name) return !found && !strcmp(name, tn_own_backend.name) ? &tn_own_backend : found;
+  return precision == TN_PRECISION_INT8 && (!found || !strcmp(found->name, "onednn")) ? &tn_own_backend : found;
+}
+
 static tn_status add_backend(tn_scope *s, const tn_backend *given) {
   if (!s || !given) return tn_fail_null(s, "the back end");
   tn_backend read;

@@ -181,7 +181,7 @@ static void warn_of_no_backend(tn_scope *s, const tn_engine *engine) {
 tn_status tn_engine_acquire(tn_scope *s, const tn_engine *engine, tn_engine_cache *cache, tn_list inputs,
                             const tn_build **build) {
   tn_engine_commons *commons = engine->commons;
-  const tn_backend *backend = tn_backend_find(s->context, engine->backend);
+  const tn_backend *backend = tn_backend_for(s->context, engine->backend, engine->precision);
   *build = &no_backend;
   if (!backend) {
     warn_of_no_backend(s, engine);

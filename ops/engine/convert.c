@@ -36,6 +36,8 @@ static tn_status read_options(tn_scope *s, const tn_convert_options *given, tn_c
 }
 
 static tn_status convert(tn_converter *c, const tn_graph *graph, tn_graph *converted, tn_convert_report *report) {
+  c->is_own = tn_backend_for(c->s->context, c->options.backend, c->options.precision) == &tn_own_backend;
+  if (c->is_own) c->options.backend = tn_own_backend.name;
   TN_TRY(tn_converter_check_data(c, graph));
   TN_TRY(tn_converter_flatten(c, graph));
   TN_TRY(tn_converter_judge(c));

@@ -16,6 +16,7 @@ typedef struct tn_candidate {
   uint32_t next_member;      /* of its segment, in order */
   bool is_live;
   bool stays_fp32;
+  bool follows_product, leads_to_product;
 
   /* Integers that follow from the shape of one tensor alone. An engine takes its own copy of such nodes. */
   int shape_depth; /* 0 for any other node */
@@ -44,6 +45,7 @@ typedef struct tn_segment {
 typedef struct tn_converter {
   tn_scope *s;
   tn_convert_options options;
+  bool is_own; /* the engines are for tn_own_backend */
   tn_arena arena;
   tn_graph *flat;
   tn_assignments assigned; /* by the graph or its peers */

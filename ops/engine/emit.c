@@ -1,6 +1,7 @@
 /* Writes the converted graph, with one engine for each segment, and its report. */
 #include "executor/graph/lowering.h"
 #include "ops/engine/convert.h"
+#include "ops/engine/quantize.h"
 #include <math.h>
 
 typedef struct emitter {
@@ -14,7 +15,14 @@ typedef struct emitter {
   /* By value: where it is in the fallback that is being made, if `copied_for` is that fallback. */
   tn_edge *copied;
   const tn_graph **copied_for;
+  struct rounded *rounded; /* the same for weights as bytes */
 } emitter;
+
+typedef struct rounded {
+  const tn_graph *fallback;
+  int first_axis;
+  tn_edge edge;
+} rounded;
 
 static void *take(const emitter *e, size_t count, size_t size) {
   return tn_arena_zeroed(e->s, &e->c->arena, count, size);
@@ -31,6 +39,24 @@ static const char *lasting_name(const emitter *e, const char *wanted) {
   return name;
 }
 
+/* Stores a product's weights as bytes, if that is how they are kept, and says whether it did. Few are no smaller so. */
+static tn_status copy_as_bytes(emitter *e, tn_graph *fallback, const tn_node *node, tn_edge *copy, bool *did) {
+  enum { FEW_WEIGHTS = 128 };
+  tn_weighing weighing;
+  if (!e->c->is_own || e->c->options.precision != TN_PRECISION_INT8 || !tn_read_weighing(e->c->flat, node, &weighing))
+    return TN_OK;
+  const tn_tensor *weights = tn_node_input(e->c->flat, node, 1);
+  if (!tn_is_constant_at(e->c, node->inputs[1]) || weights->count <= FEW_WEIGHTS || !tn_are_finite(weights))
+    return TN_OK;
+  rounded *known = &e->rounded[number_of(e, node->inputs[1])];
+  if (known->fallback != fallback || known->first_axis != weighing.first_axis)
+    TN_TRY(tn_add_quantized_weights(e->s, fallback, weights, &weighing, &known->edge));
+  *known = (rounded){fallback, weighing.first_axis, known->edge};
+  *copy = known->edge;
+  *did = true;
+  return TN_OK;
+}
+
 /* Only constants and shape arithmetic are still to be copied when a member reads them, so this recurses little. */
 static tn_status copy_value(emitter *e, tn_graph *fallback, tn_edge edge, tn_edge *copy) {
   size_t number = number_of(e, edge);
@@ -42,7 +68,11 @@ static tn_status copy_value(emitter *e, tn_graph *fallback, tn_edge edge, tn_edg
     if (tn_is_constant_at(e->c, edge)) {
       TN_TRY(tn_graph_add_constant(e->s, fallback, name, tn_graph_value(e->c->flat, edge), &made));
     } else {
-      for (size_t i = 0; i < node->input_count; i++) TN_TRY(copy_value(e, fallback, node->inputs[i], &inputs[i]));
+      for (size_t i = 0; i < node->input_count; i++) {
+        bool is_copied = false;
+        if (i == 1) TN_TRY(copy_as_bytes(e, fallback, node, &inputs[i], &is_copied));
+        if (!is_copied) TN_TRY(copy_value(e, fallback, node->inputs[i], &inputs[i]));
+      }
       tn_node_def def = {node->use, inputs, node->input_count, NULL, 0};
       def.use.name = name;
       TN_TRY(tn_graph_add(e->s, fallback, &def, &made.node));
@@ -174,7 +204,8 @@ static tn_status measure_sample(const emitter *e, const tn_segment *segment, con
   tn_arena arena = {0};
   tn_build build;
   bool passed = false; /* if not, the fallback gives the result, and has no error */
-  tn_status status = tn_build_make(e->s, &arena, engine, tn_backend_find(e->s->context, engine->backend), list, &build);
+  tn_status status = tn_build_make(e->s, &arena, engine,
+                                   tn_backend_for(e->s->context, engine->backend, engine->precision), list, &build);
   if (!status) status = tn_build_run(e->s, &build, list, outputs, &passed);
   for (size_t i = 0; i < segment->output_count; i++) {
     if (passed) add_error(outputs[i], tn_observed_at(c, segment->outputs[i])->samples[sample], found);
@@ -193,7 +224,7 @@ static tn_status measure(const emitter *e, const tn_segment *segment, const tn_n
   TN_TRY(tn_engine_read(e->s, &node->use, &engine));
   if (e->c->sample_note && !(summary->note = keep_text(e, e->c->sample_note))) return tn_failure(e->s);
   if (!e->c->options.sample_count) return TN_OK;
-  if (!tn_backend_find(e->s->context, engine.backend)) {
+  if (!tn_backend_for(e->s->context, engine.backend, engine.precision)) {
     summary->note = "no back end is loaded";
     return TN_OK;
   }
@@ -387,7 +418,8 @@ tn_status tn_converter_emit(tn_converter *c, tn_graph *graph, tn_convert_report 
   e.moved = take(&e, c->value_count, sizeof *e.moved);
   e.copied = take(&e, c->value_count, sizeof *e.copied);
   e.copied_for = take(&e, c->value_count, sizeof *e.copied_for);
-  if (!e.summaries || !e.placed || !e.moved || !e.copied || !e.copied_for) return tn_failure(c->s);
+  e.rounded = take(&e, c->value_count, sizeof *e.rounded);
+  if (!e.rounded || !e.summaries || !e.placed || !e.moved || !e.copied || !e.copied_for) return tn_failure(c->s);
   for (uint32_t i = 0; i < flat->nodes.count; i++) e.placed[i] = i < flat->inputs.count ? i : TN_NOWHERE;
   for (uint32_t i = 0; i < flat->inputs.count; i++) {
     const tn_port *port = &flat->inputs.items[i];

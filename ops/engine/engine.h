@@ -10,6 +10,12 @@
 
 enum { TN_ENGINE_VERSION = 1 };
 
+/* Stands for the library's own kernels, which run a plan of the quantised fallback. It has none of the functions. */
+extern const tn_backend tn_own_backend;
+
+/* As tn_backend_find, but for that one: it has its name, and serves INT8 in oneDNN's stead unless oneDNN is named. */
+const tn_backend *tn_backend_for(const tn_context *context, const char *name, tn_precision precision);
+
 /* What the engines of a context share. */
 typedef struct tn_engine_commons {
   const tn_context *context;
@@ -42,7 +48,7 @@ tn_status tn_engine_read(tn_scope *s, const tn_op_use *use, tn_engine *engine);
 /* An engine for one set of shapes. */
 typedef struct tn_build {
   const tn_backend *backend;
-  void *executable; /* NULL if the fallback runs */
+  void *executable; /* NULL if the fallback runs; a plan for tn_own_backend */
   size_t workspace, output_count;
   const tn_shape *output_shapes;
   const char *reason; /* why it does */

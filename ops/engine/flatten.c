@@ -123,6 +123,16 @@ static tn_status inline_call(const tn_copier *copier, const tn_node_def *def, co
   return status;
 }
 
+/* Keras's swish ends in one, and engines take no node that has several outputs. */
+static tn_status split_identities(const tn_copier *copier, const tn_node_def *def, tn_copied *copied) {
+  TN_TRY(join_controls(copier, def, &copied->control));
+  for (size_t i = 0; i < def->input_count; i++) {
+    copied->outputs[i] = def->inputs[i];
+    TN_TRY(name_result(copier, def->use.name, i, copied));
+  }
+  return TN_OK;
+}
+
 static tn_status place_node(const tn_copier *copier, tn_node_def *def, tn_copied *copied) {
   tn_scope *s = copier->s;
   const flattener *f = copier->user;
@@ -135,6 +145,8 @@ static tn_status place_node(const tn_copier *copier, tn_node_def *def, tn_copied
     if (!arguments.items) return tn_failure(s);
     if (tn_graph_covers_inputs(body, arguments)) return inline_call(copier, def, body, copied);
   }
+  if (f->c->is_own && tn_node_is(node, "IdentityN") && !copied->is_awaited)
+    return split_identities(copier, def, copied);
   if (f->folds && tn_node_is(node, "NoOp") && !def->control_count && !node->is_stateful) return TN_OK;
   tn_tensor *value = NULL;
   if (f->folds) TN_TRY(find_value(copier, node, def, &value));

@@ -1,11 +1,16 @@
 /* Which nodes engines can take, and why not the others. */
 #include "executor/op/label.h"
 #include "ops/engine/convert.h"
+#include "ops/engine/quantize.h"
 #include "ops/host/host.h"
 #include <inttypes.h>
 #include <math.h>
 
 enum { DEEPEST_SHAPE_ARITHMETIC = 16 };
+
+/* Rules for the library's own kernels, which need no layers. The float32 inputs of the first may be anywhere. */
+static const tn_layer_rule any_op = {.family = TN_FAMILY_OTHER};
+static const tn_layer_rule any_product = {.family = TN_FAMILY_PRODUCT, .data_inputs = 1};
 
 tn_status tn_converter_find(tn_converter *c, const char *option, const char *name, uint32_t *index) {
   if (!name) return tn_fail(c->s, TN_INVALID_ARGUMENT, "a name in %s is NULL", option);
@@ -57,10 +62,11 @@ static void follow_shapes(const tn_converter *c, const tn_node *node, tn_candida
 }
 
 static const char *fault_of_inputs(const tn_converter *c, const tn_node *node, const tn_layer_rule *rule) {
-  size_t data_count = tn_data_input_count(rule, node);
+  size_t data_count = rule == &any_op ? 0 : tn_data_input_count(rule, node);
   for (size_t i = 0; i < node->input_count; i++) {
     const tn_tensor *input = tn_graph_value(c->flat, node->inputs[i]);
     bool is_weight = rule->family == TN_FAMILY_PRODUCT && i == 1;
+    if (rule == &any_op && input->dtype == TN_FLOAT32) continue;
     if ((i < data_count || is_weight) && input->dtype != TN_FLOAT32) return "its type is not float32";
     if ((i < data_count || is_weight) && tn_shape_is_known(input->shape) && !input->count) return "an input is empty";
     if (i < data_count || tn_is_constant_at(c, node->inputs[i])) continue;
@@ -123,6 +129,36 @@ static const char *fault_of_op(const tn_node *node, const tn_layer_rule *rule) {
   return rule ? NULL : "engines do not take this op";
 }
 
+static bool is_weighted(const tn_converter *c, const tn_node *node, tn_weighing *weighing) {
+  if (!tn_read_weighing(c->flat, node, weighing) || !tn_is_constant_at(c, node->inputs[1])) return false;
+  return tn_are_finite(tn_node_input(c->flat, node, 1));
+}
+
+static void find_products(const tn_converter *c) {
+  tn_weighing weighing;
+  for (uint32_t i = 0; i < c->flat->nodes.count; i++) {
+    const tn_node *node = tn_flat_node(c, i);
+    c->nodes[i].follows_product = c->nodes[i].leads_to_product = is_weighted(c, node, &weighing);
+    for (size_t k = 0; k < node->input_count; k++)
+      c->nodes[i].follows_product |= c->nodes[node->inputs[k].node].follows_product;
+  }
+  for (uint32_t i = (uint32_t)c->flat->nodes.count; i-- > 0;)
+    for (size_t k = 0; c->nodes[i].leads_to_product && k < tn_flat_node(c, i)->input_count; k++)
+      c->nodes[tn_flat_node(c, i)->inputs[k].node].leads_to_product = true;
+}
+
+/* The library's own engines also take whatever lies between products, so that bytes and fusions are not cut short. */
+static const tn_layer_rule *rule_for(const tn_converter *c, uint32_t index) {
+  const tn_node *node = tn_flat_node(c, index);
+  const tn_layer_rule *rule = tn_layer_rule_for(node);
+  tn_weighing weighing;
+  if (!c->nodes[index].follows_product || !c->nodes[index].leads_to_product || node->output_count != 1 ||
+      !node->use.op->is_builtin || node->use.op->def.flags & TN_OP_ANY_SHAPES)
+    return rule;
+  if (rule) return tn_product_kind_of(node) && !tn_is_constant_at(c, node->inputs[1]) ? &any_op : rule;
+  return is_weighted(c, node, &weighing) && !weighing.data_input ? &any_product : &any_op;
+}
+
 static tn_status judge_node(tn_converter *c, uint32_t index) {
   const tn_node *node = tn_flat_node(c, index);
   tn_candidate *self = &c->nodes[index];
@@ -131,7 +167,7 @@ static tn_status judge_node(tn_converter *c, uint32_t index) {
     return TN_OK;
   }
   follow_shapes(c, node, self);
-  const tn_layer_rule *rule = tn_layer_rule_for(node);
+  const tn_layer_rule *rule = rule_for(c, index);
   if (!self->reason) self->reason = fault_of_op(node, rule);
   if (!self->reason) self->reason = fault_of_inputs(c, node, rule);
   if (!self->reason) self->reason = fault_of_attrs(c, node, rule);
@@ -205,6 +241,7 @@ tn_status tn_converter_judge(tn_converter *c) {
     c->nodes[index].reason = "it stays in fp32, as was asked";
     c->nodes[index].stays_fp32 = true;
   }
+  if (c->is_own) find_products(c);
   for (uint32_t i = 0; i < flat->nodes.count; i++) TN_TRY(judge_node(c, i));
   return c->options.has_implicit_batch ? set_batch_limits(c) : TN_OK;
 }

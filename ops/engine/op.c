@@ -91,7 +91,7 @@ static tn_status acquire(tn_call *call, engine_params *params, tn_list inputs, c
 static tn_status build_listed_shapes(tn_call *call, engine_params *params) {
   tn_scope *s = call->scope;
   const tn_attr *shapes = params->engine.shapes;
-  if (!shapes->count || !tn_backend_find(s->context, params->engine.backend)) return TN_OK;
+  if (!shapes->count || !tn_backend_for(s->context, params->engine.backend, params->engine.precision)) return TN_OK;
   tn_tensor **specs = tn_call_memory(call, shapes->count, sizeof *specs);
   if (!specs) return tn_call_status(call);
   for (size_t i = 0; i < shapes->count; i++) {

@@ -2,6 +2,7 @@
 #include "executor/graph/fold.h"
 #include "executor/op/stages.h"
 #include "ops/builtin.h"
+#include "ops/int8/fuse.h"
 
 struct tn_transposed {
   tn_pending value;
@@ -69,6 +70,12 @@ tn_status tn_layout_integers(tn_layout *l, tn_dtype dtype, tn_shape shape, const
 
 /* Adds an op on `from` and a vector; or its result, if `from` is a constant. */
 static tn_status apply(tn_layout *l, const char *op, tn_edge from, tn_shape vector, tn_edge *edge) {
+  const tn_node *maker = tn_maker_of(l->graph, from);
+  tn_narrow narrow;
+  if (tn_read_dequantized(l->graph, maker, &narrow)) { /* bytes are less to move, and a product can read them */
+    TN_TRY(apply(l, op, narrow.input, vector, edge));
+    return tn_layout_add(l, maker->use, (tn_edge[]){*edge, maker->inputs[1], narrow.zero}, 3, edge);
+  }
   tn_op_use use = {.op = tn_registry_literal(l->s, op)};
   tn_edge inputs[] = {from, {0}};
   TN_TRY(tn_layout_integers(l, TN_INT64, TN_SHAPE(vector.rank), vector.dims, &inputs[1]));

@@ -1,4 +1,5 @@
 /* How each kind of op works on elements that are in another order than it was written for. */
+#include "ops/int8/fuse.h"
 #include "ops/layout/layout.h"
 #include "ops/nn/equation.h"
 
@@ -334,7 +335,9 @@ tn_status tn_layout_apply_rules(tn_layout *l, bool *did) {
       tn_equation_of(l->s, node, tn_layout_known(l, 0), tn_layout_known(l, 1), &equation))
     return expand_einsum(l, &equation);
   if (tn_op_has(node->use.op, TN_OP_RESHAPES) && tn_layout_input(l, 0).order.rank) return turn_reshape(l);
-  tn_order order = tn_op_has(node->use.op, TN_OP_ELEMENTWISE) ? leading_order(l, 0, node->input_count) : (tn_order){0};
+  bool has_one_scale = (tn_node_quantizes(node) || tn_node_dequantizes(node)) && tn_layout_known(l, 1)->count == 1;
+  tn_order order = has_one_scale || tn_op_has(node->use.op, TN_OP_ELEMENTWISE) ? leading_order(l, 0, node->input_count)
+                                                                               : (tn_order){0};
   if (order.rank) return turn_elementwise(l, order);
   for (const struct axis_rule *rule = axis_rules; rule < axis_rules + TN_COUNT_OF(axis_rules); rule++) {
     if (tn_node_is(node, rule->op)) order = order_for_axes(l, rule->inputs);

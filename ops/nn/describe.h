@@ -18,6 +18,10 @@ tn_product_kind tn_product_kind_of(const tn_node *node);
 /* As tn_fuse_products, but each _FusedProduct has at most one stage, which is early and no division. */
 tn_status tn_fuse_products_for_engines(tn_scope *s, tn_graph *graph);
 
+/* The same for some products only. Each of them that can becomes a _FusedProduct, even with nothing to take in. */
+typedef bool (*tn_product_choice)(const tn_graph *graph, const tn_node *node);
+tn_status tn_fuse_chosen_products(tn_scope *s, tn_graph *graph, tn_product_choice chooses);
+
 /* Whether a matrix product transposes its first or its second input. */
 bool tn_node_transposes(const tn_node *node, size_t input);
 

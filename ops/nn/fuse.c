@@ -35,12 +35,14 @@ static bool start_matmul(const tn_fusion *fusion, const tn_node *node, tn_chain 
 
 static bool start(const tn_fusion *fusion, const tn_node *node, tn_chain *chain) {
   tn_product_kind kind = tn_product_kind_of(node);
-  if (!kind || node->outputs[0]->shape.rank < 2) return false;
+  if (!kind || node->outputs[0]->shape.rank < 2 || (fusion->chooses && !fusion->chooses(fusion->graph, node)))
+    return false;
   for (size_t i = 0; i < 2; i++)
     if (tn_fusion_input(fusion, node, i)->dtype != TN_FLOAT32 || !tn_fusion_input(fusion, node, i)->count) return false;
   *chain = (tn_chain){.input = node->inputs[0],
                       .filter = node->inputs[1],
                       .channels = (size_t)tn_shape_dim(node->outputs[0]->shape, -1),
+                      .has_gained = fusion->chooses != NULL,
                       .epilogue = {.low = -INFINITY, .high = INFINITY, .gain = 1}};
   if (kind == TN_PRODUCT_MATRIX) return start_matmul(fusion, node, chain);
   return start_convolution(fusion, node, kind == TN_PRODUCT_DEPTHWISE, chain);
@@ -138,13 +140,17 @@ static tn_status fuse(tn_fusion *fusion) {
   return TN_OK;
 }
 
-static tn_status fuse_graph(tn_scope *s, tn_graph *graph, bool is_for_engines) {
-  tn_fusion fusion = {.s = s, .graph = graph, .is_for_engines = is_for_engines, .slopes = {.s = s, .graph = graph}};
+static tn_status fuse_graph(tn_scope *s, tn_graph *graph, bool is_for_engines, tn_product_choice chooses) {
+  tn_fusion fusion = {
+      .s = s, .graph = graph, .is_for_engines = is_for_engines, .chooses = chooses, .slopes = {.s = s, .graph = graph}};
   tn_status status = fuse(&fusion);
   tn_free(s->context, fusion.readers);
   tn_arena_free(s->context, &fusion.arena);
   return status;
 }
 
-tn_status tn_fuse_products(tn_scope *s, tn_graph *graph) { return fuse_graph(s, graph, false); }
-tn_status tn_fuse_products_for_engines(tn_scope *s, tn_graph *graph) { return fuse_graph(s, graph, true); }
+tn_status tn_fuse_products(tn_scope *s, tn_graph *graph) { return fuse_graph(s, graph, false, NULL); }
+tn_status tn_fuse_products_for_engines(tn_scope *s, tn_graph *graph) { return fuse_graph(s, graph, true, NULL); }
+tn_status tn_fuse_chosen_products(tn_scope *s, tn_graph *graph, tn_product_choice chooses) {
+  return fuse_graph(s, graph, true, chooses);
+}

@@ -29,6 +29,7 @@ typedef struct tn_fusion {
   tn_scope *s;
   tn_graph *graph;
   bool is_for_engines;
+  tn_product_choice chooses; /* NULL for all */
   tn_arena arena;
   uint32_t *readers;
   tn_chain **chains;       /* for each node, the chain that ends in it, or NULL */

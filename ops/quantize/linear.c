@@ -73,14 +73,15 @@ static tn_status run_linear(tn_call *call) {
   return TN_OK;
 }
 
-#define LINEAR_OP(name, from, to, more_types)                                                                          \
-  TN_OP_ROW(TN_OP_BORROWS, name, "x: " from ", scale: float32, zero_point: T", "y: " to,                               \
+#define LINEAR_OP(flags, name, from, to, more_types)                                                                   \
+  TN_OP_ROW(TN_OP_BORROWS | (flags), name, "x: " from ", scale: float32, zero_point: T", "y: " to,                     \
             "T: {int8, uint8, int16, uint16" more_types "}, axis: int = 1, block_size: int = 0", check_linear,         \
             run_linear)
 
 static const tn_op_def ops[] = {
-    LINEAR_OP("OnnxQuantizeLinear", "float32", "T", ""),
-    LINEAR_OP("OnnxDequantizeLinear", "T", "float32", ", int32"),
+    LINEAR_OP(0, "OnnxQuantizeLinear", "float32", "T", ""),
+    /* ops/int8/weights.c folds it, where no product takes the integers. */
+    LINEAR_OP(TN_OP_NEVER_FOLDED, "OnnxDequantizeLinear", "T", "float32", ", int32"),
 };
 
 tn_status tn_register_quantize_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

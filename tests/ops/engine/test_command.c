@@ -65,7 +65,12 @@ Test(command, a_converted_file_runs_without_the_plugin) {
   cr_assert_eq(run_command("mkdir %s && cp -P " BUILD_DIR "/tenon " BUILD_DIR "/libtenon*.so.* %s", bare, bare).status,
                0);
   command_result result = run_command("%s/tenon run tests/ops/engine/version1.pbtxt --input 'x=[[1, -2]]'", bare);
-  assert_exit(result, 0, "5.5");
+  assert_exit(result, 0, "5.488");
+  cr_assert_str_eq(result.err, ""); /* INT8 needs none */
+  const char *out = scratch_path("half.pb");
+  assert_exit(tenon("convert " DENSE "%s --precision fp16", out), 0, "Made 1 engine");
+  result = run_command("%s/tenon run %s --input 'x=[[1, -2]]'", bare, out);
+  assert_exit(result, 0, "wave");
   cr_assert(count_lines(result.err) == 1 && strstr(result.err, "fallbacks"), "%s", result.err);
 }
 
