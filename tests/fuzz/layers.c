@@ -391,7 +391,7 @@ static size_t roll_kind(dice *d) {
 
 void add_layer(program *p, dice *d, bool is_product, unsigned wildness) {
   network n = {p, d, wildness};
-  tn_tensor *x = p->step_count ? p->values[p->value_count - 1].eager : NULL;
+  tn_tensor *x = p->step_count && p->value_count ? p->values[p->value_count - 1].eager : NULL;
   if (x && (!is_usable(x) || one_in(d, 10))) x = earlier_value(&n, TN_ANY_SHAPE);
   if (!x && !(x = new_images(&n))) return;
   size_t kind = roll_kind(d), steps = p->step_count, values = p->value_count;
