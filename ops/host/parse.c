@@ -284,10 +284,11 @@ static bool parse_grouped(tn_cparser *parser, tn_param_place place, tn_param *pa
   if (param->is_indirect && (!is_list || !tn_cparser_sees(parser, "[")))
     return TN_SYNTAX_ERROR(parser, param->at, "'(*&%s)' is for a list of strings, as in 'const char *(*&%s)[m <= 64]'",
                            param->name, param->name);
-  if (tn_cparser_sees(parser, "(") && !param->member_count) return parse_callback(parser, place, param, stars);
   const tn_ctoken *first = parser->token;
-  if (!tn_cparser_sees(parser, "[")) return tn_cparser_expected(parser, "extents or parameters");
   if (!parse_extents(parser, param)) return false;
+  if (!param->rank && tn_cparser_sees(parser, "(") && !param->member_count)
+    return parse_callback(parser, place, param, stars);
+  if (!param->rank) return tn_cparser_expected(parser, "extents or parameters");
   param->form = TN_FORM_ADDRESS;
   if (place == TN_IN_STRUCT || param->is_indirect)
     return !(stars || tn_cparser_sees(parser, "=")) || parse_pointer(parser, place, param, type, stars);

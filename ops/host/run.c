@@ -262,7 +262,7 @@ static tn_status finish_output(const tn_host_run *run, size_t output, bool is_tr
   tn_tensor *tensor = finished->tensor;
   if (!tensor->count) return TN_OK;
   if (tn_ctype_is_text(ctype)) {
-    size_t length = tensor->count / run->batch->positions;
+    size_t length = port->rank ? (size_t)tn_shape_dim(tensor->shape, -1) : 1;
     tn_string *next = tensor->data;
     for (size_t position = 0; position < run->batch->positions; position++) {
       const tn_host_piece *pieces = (const tn_host_piece *)(column->data + position * column->stride);
@@ -271,7 +271,7 @@ static tn_status finish_output(const tn_host_run *run, size_t output, bool is_tr
     }
     return finished->is_owned ? tn_tensor_seal(run->call->scope, tensor) : TN_OK;
   }
-  size_t rows = port->param->is_cut ? run->batch->positions : 1, count = tensor->count / rows;
+  size_t rows = port->param->is_cut ? TN_MAX(run->batch->positions, 1) : 1, count = tensor->count / rows;
   size_t bytes = count * tn_dtype_sizes[tensor->dtype];
   for (size_t row = 0; row < rows; row++) {
     char *from = column->data + row * column->stride, *to = (char *)tensor->data + row * bytes;
