@@ -287,7 +287,7 @@ static int64_t setting(tn_onnx *b, const char *name, size_t index) {
   return index < (size_t)list.rank ? list.dims[index] : 0;
 }
 
-static tn_tensor *scan(tn_onnx *b) {
+static tn_tensor *scan_from(tn_onnx *b, const char *directions) {
   int64_t count = tn_onnx_int(b, "num_scan_inputs", 0);
   if (count < 1 || (uint64_t)count > b->input_count) return tn_onnx_invalid(b, "num_scan_inputs is out of range");
   loop l = {b, .carried_count = b->input_count - (size_t)count};
@@ -295,7 +295,7 @@ static tn_tensor *scan(tn_onnx *b) {
   tn_tensor **scanned = b->in + l.carried_count;
   for (size_t i = 0; i < (size_t)count; i++) {
     scanned[i] = tn_onnx_move_axis(b, scanned[i], setting(b, "scan_input_axes", i), 0);
-    if (setting(b, "scan_input_directions", i)) scanned[i] = FORMULA(b, "ReverseV2($0, [0])", scanned[i]);
+    if (setting(b, directions, i)) scanned[i] = FORMULA(b, "ReverseV2($0, [0])", scanned[i]);
     /* So an input that is shorter than another is read past its end, and fails. */
     tn_tensor *length = tn_onnx_dim(b, scanned[i], 0);
     l.turn_count = i ? OP(b, "Maximum", l.turn_count, length) : length;
@@ -310,9 +310,27 @@ static tn_tensor *scan(tn_onnx *b) {
   return b->out[0];
 }
 
+static tn_tensor *scan(tn_onnx *b) { return scan_from(b, "scan_input_directions"); }
+
+/* In opset 8 all tensors have a batch in front, and the first input is the sequences' lengths. */
+static tn_tensor *scan_batch_of_one(tn_onnx *b) {
+  if (b->in[0] || !b->input_count) return tn_onnx_refuse(b, "sequence_lens is not supported");
+  b->in++;
+  b->input_count--;
+  for (size_t i = 0; i < b->input_count; i++) {
+    if (b->in[i] && b->in[i]->shape.rank > 0 && b->in[i]->shape.dims[0] > 1)
+      return tn_onnx_refuse(b, "in opset 8, only a batch of one is supported");
+    b->in[i] = tn_onnx_op(b, "Squeeze", TN_LIST(b->in[i]), TN_ATTRS(tn_attr_ints("squeeze_dims", TN_SHAPE(0))));
+  }
+  if (!scan_from(b, "directions")) return NULL;
+  for (size_t i = 0; i < b->output_count; i++) b->out[i] = FORMULA(b, "ExpandDims($0, #0)", b->out[i]);
+  return b->out[0];
+}
+
 static const tn_onnx_row rows[] = {
     {"If", 1, 1, NULL, branch},
     {"Loop", 1, 0, NULL, repeat},
+    {"Scan", 8, 0, NULL, scan_batch_of_one},
     {"Scan", 9, 1, NULL, scan},
 };
 

@@ -67,7 +67,9 @@ static tn_tensor *is_infinite(tn_onnx *b) {
 static tn_tensor *convert(tn_onnx *b, tn_dtype dtype) {
   tn_tensor *x = b->in[0];
   if (x->dtype == dtype) return x;
-  if (dtype == TN_STRING) return OP(b, "AsString", x);
+  if (dtype == TN_STRING && tn_dtype_in(x->dtype, TN_FLOATS))
+    return tn_onnx_op(b, "AsString", TN_LIST(x), TN_ATTRS(tn_attr_bool("shortest", true), tn_attr_int("precision", 8)));
+  if (dtype == TN_STRING) return OP(b, "AsString", x->dtype == TN_BOOL ? tn_onnx_cast(b, x, TN_INT32) : x);
   if (x->dtype == TN_STRING)
     x = tn_onnx_op(b, "StringToNumber", TN_LIST(x),
                    TN_ATTRS(tn_attr_type("out_type", dtype == TN_INT64 ? dtype : TN_FLOAT64)));

@@ -21,10 +21,10 @@ enum {
 enum { TENSOR_NAME = 8, SPARSE_VALUES = 1, ATTRIBUTE_NAME = 1 };
 enum { KIND_FLOAT = 1, KIND_INT, KIND_STRING, KIND_TENSOR, KIND_GRAPH, KIND_FLOATS, KIND_INTS, KIND_STRINGS };
 
-/* A call of a function, with the attributes that it ends up with. */
+/* A call of a function. */
 typedef struct call {
   const TnPb__OnnxNode *node;
-  tn_bytes function;
+  tn_bytes defaults; /* the part of the function that holds the defaults of its attributes */
 } call;
 
 typedef struct sheet_reader {
@@ -57,6 +57,11 @@ static const char *keep(sheet_reader *g, const char *text) {
 
 static const tn_link *find_tensor(const sheet_reader *g, const char *name) {
   return tn_sheet_named_tensor(&(tn_sheet){.tensor_names = g->sheet.tensor_names, .tensors = g->tensors.items}, name);
+}
+
+/* The node that gives a tensor, unless that is an input, or there is none. */
+static const tn_onnx_node *maker_of(const sheet_reader *g, const tn_link *tensor) {
+  return tensor && g->nodes.items && tensor->node != TN_NO_NODE ? g->nodes.items[tensor->node].onnx : NULL;
 }
 
 static tn_status define(sheet_reader *g, const char *name, uint32_t node, size_t output) {
@@ -154,8 +159,7 @@ static tn_status read_initializer(sheet_reader *g, tn_bytes bytes, bool is_spars
 static tn_status read_input(sheet_reader *g, tn_bytes bytes) {
   tn_model_value value;
   TN_TRY(tn_onnx_read_value(g->r, bytes, &value));
-  const tn_link *known = find_tensor(g, value.name);
-  const tn_onnx_node *initializer = known ? g->nodes.items[known->node].onnx : NULL;
+  const tn_onnx_node *initializer = maker_of(g, find_tensor(g, value.name));
   if (initializer && tn_shape_covers(value.shape, initializer->outputs->shape))
     initializer->outputs->shape = value.shape;
   if (initializer) return TN_OK;
@@ -167,7 +171,7 @@ static tn_status note_value(sheet_reader *g, tn_bytes bytes, bool is_output) {
   tn_model_value value;
   TN_TRY(tn_onnx_read_value(g->r, bytes, &value));
   const tn_link *known = find_tensor(g, value.name);
-  const tn_onnx_node *node = known && known->node != TN_NO_NODE ? g->nodes.items[known->node].onnx : NULL;
+  const tn_onnx_node *node = maker_of(g, known);
   if (node && value.dtype && !node->outputs[known->index].is_declared)
     node->outputs[known->index] = (tn_onnx_output){true, true, value.dtype, value.shape};
   if (!is_output) return TN_OK;
@@ -229,6 +233,17 @@ static tn_status read_body(sheet_reader *g, draft *d, const char *attr, const ch
   return status;
 }
 
+static tn_bytes find_defaults(tn_bytes function) {
+  tn_bytes span = {function.at, function.at};
+  const uint8_t *start = function.at;
+  for (tn_field field; tn_take_field(&function, &field); start = function.at) {
+    if (field.number != FUNCTION_DEFAULT) continue;
+    if (span.at == span.end) span.at = start;
+    span.end = function.at;
+  }
+  return span;
+}
+
 static tn_status read_call(sheet_reader *g, draft *d, tn_onnx_function *function) {
   if (function->is_entered)
     return tn_fail(g->s, TN_INVALID_ARGUMENT, "the function '%s' calls itself; recursive functions are not allowed",
@@ -237,7 +252,7 @@ static tn_status read_call(sheet_reader *g, draft *d, tn_onnx_function *function
   tn_onnx_opsets opsets = {.outer = g->opsets};
   TN_TRY(tn_onnx_read_opsets(g->r, function->bytes, FUNCTION_OPSET, &opsets));
   function->is_entered = true;
-  sheet_reader inner = {g->r, g->s, &opsets, .call = &(call){d->proto, function->bytes}};
+  sheet_reader inner = {g->r, g->s, &opsets, .call = &(call){d->proto, find_defaults(function->bytes)}};
   TN_TRY(read_body(g, d, "f", function->name, &inner, function->bytes));
   function->is_entered = false;
   d->node->row = &tn_onnx_call_row;
@@ -251,7 +266,7 @@ static tn_status follow_reference(sheet_reader *g, TnPb__OnnxAttribute *attribut
     const TnPb__OnnxAttribute *given = g->call->node->attribute[i];
     if (given->kind && !strcmp(given->name, attribute->reference)) found = given;
   }
-  tn_bytes rest = g->call ? g->call->function : (tn_bytes){0};
+  tn_bytes rest = g->call ? g->call->defaults : (tn_bytes){0};
   for (tn_field field; !found && g->call && tn_take_field(&rest, &field);) {
     tn_bytes name = tn_proto_find(field.bytes, ATTRIBUTE_NAME);
     if (field.number != FUNCTION_DEFAULT ||

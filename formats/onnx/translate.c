@@ -83,7 +83,7 @@ tn_tensor *tn_onnx_op_all(tn_onnx *b, const char *op, tn_list inputs, tn_attrs a
 }
 
 tn_tensor *tn_onnx_op(tn_onnx *b, const char *op, tn_list inputs, tn_attrs attrs) {
-  tn_tensor *output;
+  tn_tensor *output = NULL;
   return tn_onnx_op_all(b, op, inputs, attrs, 1, &output);
 }
 

@@ -118,7 +118,8 @@ static tn_status run_control(tn_model *model) {
   TN_TRY(tn_graph_call(s, model ? tn_model_signature(s, model, NULL) : NULL,
                        TN_LIST(x, tn_tensor_scalar(s, TN_INT64, 9)), 3, outputs));
   const float all[] = {1, 2, 2, 4, 3, 6, 6, 12, 7, 14};
-  cr_assert(tn_tensor_count(outputs[1]) == 10 && !memcmp(tn_tensor_data(outputs[1]), all, sizeof all));
+  cr_assert_eq(tn_tensor_count(outputs[1]), 10);
+  for (size_t i = 0; i < 10; i++) cr_assert_eq(tn_tensor_number(outputs[1], i), all[i]);
   cr_assert_eq(tn_tensor_number(outputs[0], 1), 28);
   cr_assert(tn_tensor_number(outputs[2], 0) == 22 && tn_tensor_number(outputs[2], 1) == 23);
   return TN_OK;
@@ -177,7 +178,7 @@ static const char *changed_copy(const char *path, const char *old, const char *c
   tn_string file = read_file(path);
   char *at = memmem(file.bytes, file.length, old, strlen(old));
   cr_assert(at && strlen(old) == strlen(changed));
-  memcpy(at, changed, strlen(changed));
+  for (size_t i = 0; changed[i]; i++) at[i] = changed[i];
   mkdir(scratch_path("model"), 0700);
   write_file(scratch_path("model/copy.onnx"), file.bytes, file.length);
   return scratch_path("model/copy.onnx");
