@@ -58,8 +58,8 @@ void tn_plan_memory(const tn_plan *plan, size_t *reserved, size_t *most_live);
 tn_plan *tn_graph_plan(tn_scope *s, const tn_graph *graph, tn_list inputs);
 const tn_graph *tn_plan_graph(const tn_plan *plan);
 
-/* For a kernel that `prepare` has chosen: aligned memory, zero at first, that the step finds again whenever it runs in
- * the same frame, as on each turn of a loop. No result may depend on what it holds. NULL when out of memory. */
+/* For the kernel of an op that only plans have: aligned memory, zero at first, that the step finds again whenever it
+ * runs in the same frame, as on each turn of a loop. No result may depend on what it holds. NULL when out of memory. */
 void *tn_call_lasting_memory(tn_call *call, size_t bytes);
 
 #endif

@@ -7,20 +7,10 @@
 enum { DATA, SCALE, OFFSET };
 
 static tn_status check_normalize(tn_call *call) {
-  int64_t length = tn_call_int(call, "length"), form = tn_call_int(call, "form");
-  size_t least_inputs = form == TN_NORMALIZE_FOLDED ? OFFSET + 1 : 1;
-  TN_REQUIRE(call,
-             form >= 0 && form < TN_NORMALIZE_FORM_COUNT && call->input_count >= least_inputs &&
-                 call->input_count <= OFFSET + 1,
-             "the form is unknown, or takes another number of inputs");
-  bool fits = length > 0 && length <= TN_LONGEST_NORMALIZED && tn_shape_is_known(call->inputs[DATA]->shape) &&
-              call->inputs[DATA]->count % (size_t)length == 0;
-  for (size_t i = SCALE; i < call->input_count; i++) fits &= call->inputs[i]->count == (size_t)length;
-  TN_REQUIRE(call, fits, "the data must be whole rows of that length, and each other input one row");
   tn_normalizing *how = tn_call_params(call, sizeof *how);
   if (!how) return tn_call_status(call);
-  *how = (tn_normalizing){.length = (size_t)length,
-                          .form = (tn_normalize_form)form,
+  *how = (tn_normalizing){.length = (size_t)tn_call_int(call, "length"),
+                          .form = (tn_normalize_form)tn_call_int(call, "form"),
                           .centers = tn_call_bool(call, "centers"),
                           .epsilon = (float)tn_call_float(call, "epsilon")};
   return tn_call_set_shape(call, 0, call->inputs[DATA]->shape);

@@ -9,7 +9,6 @@ typedef enum tn_normalize_form {
   TN_NORMALIZE_MULTIPLYING, /* d * (1 / s) * scale + offset */
   TN_NORMALIZE_DIVIDING,    /* d / s * scale + offset */
   TN_NORMALIZE_FOLDED,      /* x * f + (offset - mean * f), with f = 1 / s * scale */
-  TN_NORMALIZE_FORM_COUNT
 } tn_normalize_form;
 
 enum { TN_LONGEST_NORMALIZED = 256 * TN_ROW_PIECE };

@@ -26,11 +26,6 @@ static tn_status check_ahead(tn_call *call) {
   enum { NEAR_WEIGHTS = 128 * 1024 }; /* from the second cache, they feed fewer rows at full speed */
   tn_shape item = call->inputs[ITEM]->shape, weights = call->inputs[WEIGHTS]->shape;
   bool is_transposed = tn_call_bool(call, "transpose_b");
-  TN_REQUIRE(call,
-             item.rank == 2 && weights.rank == 2 && call->inputs[ITEM]->count && call->inputs[WEIGHTS]->count &&
-                 item.dims[0] <= TN_FEW_ROWS && item.dims[1] == weights.dims[is_transposed] &&
-                 call->inputs[INDEX]->count == 1,
-             "takes a few rows, weights that fit them, and one index");
   ahead *a = tn_call_params(call, sizeof *a);
   if (!a) return tn_call_status(call);
   size_t rows = call->inputs[WEIGHTS]->count > NEAR_WEIGHTS ? TN_ROW_MULTIPLE : TN_ROW_MULTIPLE / 2;
@@ -64,9 +59,11 @@ static void gather_items(const tn_call *call, batch *kept, float *inputs) {
   memset(inputs + kept->count * item->count, 0, (a->items - kept->count) * tn_tensor_bytes(item));
 }
 
-static tn_status multiply_ahead(tn_call *call, batch *kept) {
+static tn_status run_ahead(tn_call *call) {
   const tn_product *product = &((const ahead *)call->params)->product;
   const tn_tensor *item = call->inputs[ITEM], *output = call->outputs[0];
+  batch *kept = tn_call_lasting_memory(call, batch_bytes(product));
+  if (!kept) return tn_call_status(call);
   float *inputs = (float *)(kept + 1), *results = inputs + inputs_size(product);
   if (kept->used == kept->count || tn_index_at(call->inputs[INDEX], 0) != kept->first_index + (int64_t)kept->used ||
       memcmp(item->data, inputs + kept->used * item->count, tn_tensor_bytes(item)) != 0) {
@@ -82,27 +79,14 @@ static tn_status multiply_ahead(tn_call *call, batch *kept) {
   return TN_OK;
 }
 
-static tn_status run_once(tn_call *call) {
-  batch *kept = tn_call_memory(call, 1, batch_bytes(&((const ahead *)call->params)->product));
-  if (!kept) return tn_call_status(call);
-  *kept = (batch){0};
-  return multiply_ahead(call, kept);
-}
-
-static tn_status run_in_turn(tn_call *call) {
-  batch *kept = tn_call_lasting_memory(call, batch_bytes(&((const ahead *)call->params)->product));
-  return kept ? multiply_ahead(call, kept) : tn_call_status(call);
-}
-
 static tn_status prepare_ahead(tn_call *call) {
-  if (tn_call_value(call, WEIGHTS)) call->kernel = run_in_turn;
   return tn_product_prepare_alone(call, &((ahead *)call->params)->product, WEIGHTS);
 }
 
 tn_status tn_register_ahead_op(tn_scope *s) {
   static const tn_op_def row =
       TN_OP_ROW(TN_OP_BORROWS, "_ProductAhead", "item: float32, weights: float32, list: variant, index: int32",
-                "product: float32", "transpose_b: bool", check_ahead, run_once, .prepare = prepare_ahead);
+                "product: float32", "transpose_b: bool", check_ahead, run_ahead, .prepare = prepare_ahead);
   return tn_op_register_all(s, &row, 1);
 }
 

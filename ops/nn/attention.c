@@ -33,9 +33,15 @@ typedef struct attention {
   size_t starts[TN_FIRST_OPERAND + 1], scratch_size;
 } attention;
 
+/* Where a thread's packed keys and values are from. Tiles share them, and so may neighbouring heads. */
+typedef struct packed {
+  _Alignas(TN_ALIGNMENT) const float *from[TN_FIRST_OPERAND];
+} packed;
+
 typedef struct job {
   const tn_call *call;
   float *scratch;
+  packed *packed;
 } job;
 
 /* Some rows of one head. */
@@ -140,7 +146,7 @@ static void run_tiles(size_t begin, size_t end, size_t thread, void *user) {
   const tn_call *call = ((const job *)user)->call;
   const attention *a = call->params;
   float *scratch = ((const job *)user)->scratch + thread * a->scratch_size;
-  const float *packed_from[TN_FIRST_OPERAND] = {0}; /* neighbouring heads may share their keys and values */
+  const float **packed_from = ((const job *)user)->packed[thread].from;
   for (size_t index = begin; index < end; index++) {
     tile at = {.head = index / a->tiles,
                .first_row = index % a->tiles * a->tile_rows,
@@ -173,94 +179,42 @@ static void run_tiles(size_t begin, size_t end, size_t thread, void *user) {
 
 static tn_status run_attention(tn_call *call) {
   const attention *a = call->params;
-  job work = {call,
-              tn_call_memory(call, (size_t)call->scope->context->options.threads, a->scratch_size * sizeof(float))};
-  if (!work.scratch) return tn_call_status(call);
+  size_t threads = (size_t)call->scope->context->options.threads;
+  job work = {call, tn_call_memory(call, threads, a->scratch_size * sizeof(float)), NULL};
+  if (!work.scratch || !(work.packed = tn_call_memory(call, threads, sizeof(packed)))) return tn_call_status(call);
+  memset(work.packed, 0, threads * sizeof(packed));
   /* With few rows, fetching a key takes longer than using it. */
   size_t tile_work = TN_MAX(a->tile_rows, TN_FEW_ROWS + 1) * a->keys * (a->depth + a->width);
   tn_call_parallel(call, a->heads * a->tiles, THREAD_WORK / tile_work + 1, run_tiles, &work);
   return TN_OK;
 }
 
-/* A program may call this op too, so its attrs are not taken on trust. */
-
-/* Whether the view has that many matrices of that size, all within `count` elements. */
-static bool view_fits(const tn_view *view, size_t count, size_t heads, size_t rows, size_t columns) {
-  size_t matrices = 1, last = (size_t)view->start;
-  for (int i = 0; i < TN_VIEW_AXES; i++) {
-    tn_stride axis = view->axes[i];
-    size_t span = 0;
-    if (axis.count < 1 || axis.count > INT32_MAX || (uint64_t)axis.step > count || last >= count ||
-        !tn_size_multiply(axis.count - 1, axis.step, &span) || span >= count - last ||
-        !tn_size_multiply(matrices, i < TN_VIEW_BATCH ? 1 : axis.count, &matrices))
-      return false;
-    last += span;
-  }
-  return matrices == heads && (size_t)view->axes[TN_VIEW_ROWS].count == rows &&
-         (size_t)view->axes[TN_VIEW_COLUMNS].count == columns;
-}
-
-/* Whether it meets each of its first elements once. */
-static bool is_dense(const tn_view *view) {
-  for (const tn_stride *axis = view->axes; axis < view->axes + TN_VIEW_AXES; axis++) {
-    uint64_t within = 1;
-    for (const tn_stride *other = view->axes; other < view->axes + TN_VIEW_AXES; other++)
-      if (other != axis && other->step <= axis->step) within *= (uint64_t)other->count;
-    if (axis->count > 1 && within != (uint64_t)axis->step) return false;
-  }
-  return true;
-}
-
-static bool is_together(tn_stride axis) { return axis.count == 1 || axis.step == 1; }
-
-static bool read_views(const tn_call *call, attention *a, tn_shape shape) {
-  const tn_attr *views = tn_call_attr(call, "views");
-  size_t inputs = call->input_count, count = 1, filled = 0;
-  if (inputs < TN_FIRST_OPERAND || inputs > TN_ATTENTION_INPUTS || views->count != (inputs + 1) * TN_VIEW_FIELDS ||
-      !tn_shape_is_known(shape))
-    return false;
-  memcpy(a->views, views->as.integers, inputs * sizeof(tn_view));
-  memcpy(&a->output, views->as.integers + inputs * TN_VIEW_FIELDS, sizeof(tn_view));
+static void read_views(const tn_call *call, attention *a, tn_shape shape) {
+  const int64_t *views = tn_call_attr(call, "views")->as.integers;
+  memcpy(a->views, views, call->input_count * sizeof(tn_view));
+  memcpy(&a->output, views + call->input_count * TN_VIEW_FIELDS, sizeof(tn_view));
   a->queries = (size_t)a->output.axes[TN_VIEW_ROWS].count;
   a->width = (size_t)a->output.axes[TN_VIEW_COLUMNS].count;
   a->depth = (size_t)a->views[TN_KEYS].axes[TN_VIEW_ROWS].count;
   a->keys = (size_t)a->views[TN_KEYS].axes[TN_VIEW_COLUMNS].count;
-  for (int axis = 0; axis < shape.rank; axis++)
-    if (!tn_size_multiply(count, shape.dims[axis], &count)) return false;
-  if (!tn_size_multiply(a->queries, a->width, &filled) || !filled || count % filled) return false;
-  a->heads = count / filled;
-  const size_t rows[] = {a->queries, a->depth, a->keys, a->queries}, columns[] = {a->depth, a->keys, a->width, a->keys};
-  for (size_t i = 0; i < inputs; i++) {
-    size_t kind = TN_MIN(i, TN_FIRST_OPERAND);
-    if (!view_fits(&a->views[i], call->inputs[i]->count, a->heads, rows[kind], columns[kind])) return false;
-    if (i < TN_FIRST_OPERAND ? call->inputs[i]->dtype != TN_FLOAT32 : a->views[i].axes[TN_VIEW_COLUMNS].step > 1)
-      return false;
-  }
-  return view_fits(&a->output, count, a->heads, a->queries, a->width) && is_dense(&a->output) &&
-         is_together(a->output.axes[TN_VIEW_COLUMNS]);
+  a->heads = (size_t)tn_dims_product(shape, 0, shape.rank) / a->queries / a->width;
 }
 
-static bool read_edits(const tn_call *call, attention *a) {
+static void read_edits(const tn_call *call, attention *a) {
   const tn_attr *edits = tn_call_attr(call, "edits");
   a->edit_count = edits->count / TN_EDIT_FIELDS;
-  if (a->edit_count > TN_MOST_EDITS) return false;
-  size_t input = TN_FIRST_OPERAND;
-  for (size_t i = 0; i < a->edit_count; i++) {
+  for (size_t i = 0, input = TN_FIRST_OPERAND; i < a->edit_count; i++) {
     planned_edit *edit = &a->edits[i];
     memcpy(&edit->given, edits->as.integers + i * TN_EDIT_FIELDS, sizeof(tn_edit));
-    if (edit->given.operation == TN_EDIT_SOFTMAX || edit->given.operation == TN_EDIT_CLEAR_NAN) continue;
-    if (!tn_edit_is_possible(edit->given)) return false;
+    if (edit->given.operation < 0) continue;
     edit->loop = TN_SIMD_PICK(call->scope->context, tn_math_loops)->operations[edit->given.operation];
     edit->arity = tn_operation_arity((tn_operation)edit->given.operation);
     edit->first_input = input;
-    for (size_t side = 0; side < edit->arity; side++) {
-      tn_dtype dtype = edit->given.operation == TN_SELECT && side == 0 ? TN_BOOL : TN_FLOAT32;
-      if (side != (size_t)edit->given.side && (input == call->input_count || call->inputs[input++]->dtype != dtype))
-        return false;
-    }
+    input += edit->arity - 1;
   }
-  return input == call->input_count;
 }
+
+static bool is_together(tn_stride axis) { return axis.count == 1 || axis.step == 1; }
 
 static bool plan_scratch(attention *a) {
   size_t lanes = a->kernels->lanes, rows = TN_MIN(NEAR_SCORES / a->keys, MOST_ROWS);
@@ -294,8 +248,10 @@ static tn_status check_attention(tn_call *call) {
   a->scales[TN_QUERIES] = (float)tn_call_float(call, "query_scale");
   a->scales[TN_KEYS] = (float)tn_call_float(call, "key_scale");
   a->scales[TN_VALUES] = 1;
-  TN_REQUIRE(call, read_views(call, a, shape) && read_edits(call, a) && plan_scratch(a),
-             "the views and the edits must fit the inputs and the output");
+  read_views(call, a, shape);
+  read_edits(call, a);
+  if (!plan_scratch(a))
+    return tn_call_fail(call, TN_LIMIT_EXCEEDED, "the keys or the values of one head are too large");
   return tn_call_set_shape(call, 0, shape);
 }
 

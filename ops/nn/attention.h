@@ -47,21 +47,6 @@ typedef struct tn_edit {
   int64_t operation, side;
 } tn_edit;
 
-/* For the operations. */
-static inline bool tn_edit_is_possible(tn_edit edit) {
-  switch (edit.operation) {
-  case TN_TANH: return edit.side == 0;
-  case TN_ADD:
-  case TN_SUBTRACT:
-  case TN_MULTIPLY:
-  case TN_DIVIDE:
-  case TN_MAXIMUM:
-  case TN_MINIMUM: return edit.side == 0 || edit.side == 1;
-  case TN_SELECT: return edit.side == 1 || edit.side == 2;
-  default: return false;
-  }
-}
-
 /* The attrs `views` and `edits` hold the numbers of these structs: a view for each input, and then that of the output.
  */
 enum { TN_VIEW_FIELDS = sizeof(tn_view) / sizeof(int64_t), TN_EDIT_FIELDS = sizeof(tn_edit) / sizeof(int64_t) };

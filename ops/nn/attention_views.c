@@ -15,25 +15,52 @@ static void add_axis(moving *move, int64_t count, int64_t step) {
   if (count > 1) move->axes[move->rank++] = (tn_stride){count, step};
 }
 
-static bool describe_move(const tn_graph *graph, tn_edge edge, moving *move) {
-  const tn_node *node = graph->nodes.items[edge.node];
-  bool splits = tn_node_is(node, "Split") || tn_node_is(node, "SplitV"), transposes = tn_node_is(node, "Transpose");
-  if (!splits && !transposes && !tn_node_is(node, "Tile") && !tn_node_is(node, "BroadcastTo")) return false;
-  for (size_t i = 0; i < node->input_count; i++)
-    if (i != tn_node_is(node, "Split") && !tn_node_input(graph, node, i)->data) return false;
-  *move = (moving){.input = tn_node_is(node, "Split")};
-  tn_shape from = tn_node_input(graph, node, move->input)->shape, to = node->outputs[edge.output]->shape;
-  if (!tn_shape_is_known(from)) return false;
+/* Takes `count` positions of one axis, from `first` on. */
+static bool describe_range(tn_shape from, int64_t axis, int64_t first, int64_t count, moving *move) {
+  if (axis < 0) axis += from.rank;
+  if (first < 0 || first > from.dims[axis] - count) return false; /* the op will say so */
+  int64_t step = step_of(from, (int)axis);
+  move->start = first * step;
+  add_axis(move, count * step, 1);
+  add_axis(move, tn_dims_product(from, 0, (int)axis), from.dims[axis] * step);
+  return true;
+}
+
+static bool describe_split(const tn_node *node, tn_edge edge, tn_shape from, int64_t axis, moving *move) {
+  int64_t first = 0;
+  for (size_t i = 0; i < edge.output; i++) first += tn_shape_dim(node->outputs[i]->shape, (int)axis);
+  return describe_range(from, axis, first, tn_shape_dim(node->outputs[edge.output]->shape, (int)axis), move);
+}
+
+/* Repeats, after a transpose if there is an `order`. */
+static bool describe_repeats(tn_shape from, tn_shape to, const tn_tensor *order, moving *move) {
   for (int axis = to.rank - 1; axis >= 0; axis--) {
-    int source = axis - (to.rank - from.rank);
-    if (transposes) source = (int)(tn_index_at(tn_node_input(graph, node, 1), (size_t)axis) + to.rank) % to.rank;
-    int64_t count = source < 0 ? 1 : TN_MIN(from.dims[source], to.dims[axis]);
+    int source = order ? (int)(tn_index_at(order, (size_t)axis) + to.rank) % to.rank : axis - (to.rank - from.rank);
+    int64_t count = source < 0 ? 1 : from.dims[source];
     add_axis(move, count, source < 0 ? 0 : step_of(from, source));
     add_axis(move, to.dims[axis] / count, 0);
-    for (size_t i = 0; splits && count < from.dims[axis] && i < edge.output; i++)
-      move->start += node->outputs[i]->shape.dims[axis] * step_of(from, axis);
   }
   return true;
+}
+
+static bool describe_move(const tn_graph *graph, tn_edge edge, moving *move) {
+  const tn_node *node = graph->nodes.items[edge.node];
+  *move = (moving){.input = tn_node_is(node, "Split")};
+  for (size_t i = 0; i < node->input_count; i++)
+    if (i != move->input && !tn_node_input(graph, node, i)->data) return false;
+  if (!tn_node_input(graph, node, move->input)->count) return false;
+  tn_shape from = tn_node_input(graph, node, move->input)->shape, to = node->outputs[edge.output]->shape;
+  const tn_tensor *last = tn_node_input(graph, node, node->input_count - 1);
+  if (tn_node_is(node, "Transpose")) return describe_repeats(from, to, last, move);
+  if (tn_node_is(node, "Tile") || tn_node_is(node, "BroadcastTo")) return describe_repeats(from, to, NULL, move);
+  if (tn_node_is(node, "Split"))
+    return describe_split(node, edge, from, tn_index_at(tn_node_input(graph, node, 0), 0), move);
+  if (tn_node_is(node, "SplitV")) return describe_split(node, edge, from, tn_index_at(last, 0), move);
+  if (tn_node_is(node, "Unpack"))
+    return describe_range(from, tn_node_attr(node, "axis")->as.integer, edge.output, 1, move);
+  if (!tn_node_is(node, "GatherV2") || tn_node_attr(node, "batch_dims")->as.integer) return false;
+  const tn_tensor *indices = tn_node_input(graph, node, 1);
+  return indices->count == 1 && describe_range(from, tn_index_at(last, 0), tn_index_at(indices, 0), 1, move);
 }
 
 bool tn_view_append(tn_view *view, int role, tn_stride axis) {

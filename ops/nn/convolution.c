@@ -241,12 +241,9 @@ static tn_status check_fused(tn_call *call) {
                                    .high = (float)tn_call_float(call, "high"),
                                    .gain = (float)tn_call_float(call, "gain")};
   int64_t curve = tn_call_int(call, "curve");
-  if (curve >= 0) {
-    bool is_unary = curve < TN_OPERATION_COUNT && tn_operation_arity((tn_operation)curve) == 1;
-    params->curve = (tn_curve){is_unary ? TN_SIMD_PICK(call->scope->context, tn_math_loops)->operations[curve] : NULL,
-                               tn_call_float(call, "alpha")};
-    TN_REQUIRE(call, params->curve.loop, "the curve is no function of float32 vectors");
-  }
+  if (curve >= 0)
+    params->curve =
+        (tn_curve){TN_SIMD_PICK(call->scope->context, tn_math_loops)->operations[curve], tn_call_float(call, "alpha")};
   return tn_call_set_shape(call, 0, output);
 }
 

@@ -48,6 +48,20 @@ static bool clears_nan(const finding *f, const tn_node *node) {
          *(const uint32_t *)zero->data == 0;
 }
 
+static bool is_edit(tn_operation operation, size_t side) {
+  switch (operation) {
+  case TN_ADD:
+  case TN_DIVIDE:
+  case TN_MAXIMUM:
+  case TN_MINIMUM:
+  case TN_MULTIPLY:
+  case TN_SUBTRACT:
+  case TN_TANH: return true;
+  case TN_SELECT: return side > 0;
+  default: return false;
+  }
+}
+
 static bool find_product(finding *f, const tn_node *node, bool is_past_softmax);
 
 static bool find_behind(finding *f, const tn_node *node, tn_edit edit, bool is_past_softmax) {
@@ -69,7 +83,7 @@ static bool find_product(finding *f, const tn_node *node, bool is_past_softmax) 
   if (operation == TN_OPERATION_COUNT) return is_past_softmax && equation_of(f, node, &(tn_equation){0});
   for (size_t side = 0; node->input_count == tn_operation_arity(operation) && side < node->input_count; side++) {
     tn_edit edit = {operation, (int64_t)side};
-    if (tn_edit_is_possible(edit) && is_scores(f, node->inputs[side], 1) && find_behind(f, node, edit, is_past_softmax))
+    if (is_edit(operation, side) && is_scores(f, node->inputs[side], 1) && find_behind(f, node, edit, is_past_softmax))
       return true;
   }
   return false;
@@ -198,13 +212,6 @@ static bool add_values_and_output(finding *f, const tn_node *product, size_t sid
          output->axes[TN_VIEW_COLUMNS].step <= 1;
 }
 
-static bool has_short_axes(const finding *f) {
-  for (size_t i = 0; i <= f->input_count; i++)
-    for (int axis = 0; axis < TN_VIEW_AXES; axis++)
-      if (f->views[i].axes[axis].count > INT32_MAX) return false;
-  return true;
-}
-
 static bool find(const tn_match *match, finding *f) {
   const tn_node *last = tn_match_node(match, 'p');
   f->matcher = match->matcher;
@@ -216,7 +223,7 @@ static bool find(const tn_match *match, finding *f) {
     if (scores->dtype == TN_FLOAT32 && scores->count && scores->shape.rank >= 2 &&
         is_scores(f, last->inputs[side], 1) && find_product(f, node_at(f, last->inputs[side]), false) &&
         equation_of(f, f->product, &first) && add_queries_and_keys(f, &first) && add_edit_operands(f, &first) &&
-        add_values_and_output(f, last, side, tn_match_node(match, TN_MATCH_ROOT)) && has_short_axes(f))
+        add_values_and_output(f, last, side, tn_match_node(match, TN_MATCH_ROOT)))
       return true;
   }
   return false;

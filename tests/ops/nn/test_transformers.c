@@ -283,10 +283,24 @@ static tn_tensor *grouped_attention(tn_tensor *const *inputs) {
   return attend(inputs[0], keys, values, inputs);
 }
 
-/* As GPT-2 has it: one tensor holds all three. */
+static tn_status take_apart(tn_tensor *x, tn_tensor *parts[3]) {
+  tn_tensor *axis = tn_tensor_scalar(at, TN_INT32, random_below(2) ? 2 : -1);
+  tn_attrs three = TN_ATTRS(tn_attr_int("num_split", 3));
+  if (!random_below(4)) return tn_op_call(at, "Split", TN_LIST(axis, x), three, 3, parts);
+  int32_t third = (int32_t)(sizes.heads * sizes.depth);
+  if (!random_below(3)) return tn_op_call(at, "SplitV", TN_LIST(x, integers(third, -1, third), axis), three, 3, parts);
+  x = op("Transpose", tn_reshape(at, x, TN_SHAPE(sizes.batch, sizes.keys, 3, third)), integers(0, 2, 1, 3));
+  if (random_below(2))
+    return tn_op_call(at, "Unpack", TN_LIST(x), TN_ATTRS(tn_attr_int("num", 3), tn_attr_int("axis", -3)), 3, parts);
+  for (int i = 0; i < 3; i++)
+    parts[i] = op("GatherV2", x, tn_tensor_scalar(at, TN_INT32, i), tn_tensor_scalar(at, TN_INT32, 1));
+  return TN_OK;
+}
+
+/* One tensor holds all three. */
 static tn_tensor *split_attention(tn_tensor *const *inputs) {
-  tn_tensor *parts[3], *axis = tn_tensor_scalar(at, TN_INT32, 2);
-  if (tn_op_call(at, "Split", TN_LIST(axis, inputs[0]), TN_ATTRS(tn_attr_int("num_split", 3)), 3, parts)) return NULL;
+  tn_tensor *parts[3];
+  if (take_apart(inputs[0], parts)) return NULL;
   for (int i = 0; i < 3; i++)
     parts[i] = tn_reshape(at, parts[i], TN_SHAPE(sizes.batch, sizes.keys, sizes.heads, sizes.depth));
   return attend(parts[2], parts[0], parts[1], inputs);
@@ -307,7 +321,7 @@ static void one_attention(void) {
   sizes.keys = one_of(1, 2, 5, 16, 70, 300);
   sizes.depth = one_of(1, 3, 16, 21);
   sizes.width = one_of(1, 5, 32, 70);
-  bool is_split = !random_below(4);
+  bool is_split = !random_below(3);
   if (is_split) sizes.keys = sizes.queries;
   int64_t dims[4];
   tn_tensor *inputs[5];
