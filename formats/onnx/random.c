@@ -1,13 +1,11 @@
-/* The random ops. ONNX leaves the generator open, so a seed gives the same numbers each time, but not another
- * runtime's. */
+/* The random ops. ONNX leaves the generator open, so the numbers are not another runtime's. */
 #include "formats/onnx/rows.h"
 
-/* With both seeds 0, our ops seed themselves. */
 static tn_tensor *draw(tn_onnx *b, const char *op, tn_list inputs, tn_attr type) {
-  const tn_attr *seed = tn_onnx_attr(b, "seed", TN_ATTR_FLOAT, false);
-  int64_t bits = 0;
-  if (seed) memcpy(&bits, &seed->as.real, sizeof bits);
-  return tn_onnx_op(b, op, inputs, TN_ATTRS(type, tn_attr_int("seed", bits), tn_attr_int("seed2", seed != NULL)));
+  double seed = tn_onnx_float(b, "seed", 0);
+  int64_t bits;
+  memcpy(&bits, &seed, sizeof bits);
+  return tn_onnx_op(b, op, inputs, TN_ATTRS(type, tn_attr_int("seed", bits)));
 }
 
 /* Shaped as the input, or else as the attribute says. */

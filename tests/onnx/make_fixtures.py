@@ -68,6 +68,12 @@ MODELS = {
     "cycle": "(float x) => (float y) { a = Add(x, y)  y = Neg(a) }",
     "dangling": "(float x) => (float y) { y = Add(x, nothing) }",
     "twice": "(float x) => (float y) { y = Neg(x)  y = Abs(x) }",
+    "random": """() => (a, b, c, d) <float[1, 3] logits = {-99, 0, -99}, int64[1] size = {1000}> {
+        a = RandomUniform<shape = [1000], low = 2.0, high = 4.0, seed = 0.0>()
+        b = RandomNormalLike<mean = 10.0, scale = 0.5, seed = 1.0>(a)
+        chances = ConstantOfShape<value = float[1] {0.25}>(size)
+        c = Bernoulli<seed = 2.0>(chances)
+        d = Multinomial<sample_size = 1000, seed = 3.0>(logits) }""",
     "mismatch": "(float x) => (float y) <float[2, 2] w = {1, 2, 3}> { y = Add(x, w) }",
     "narrow": "(float x) => (float y, z) <float8e5m2[1] w = {1}> { y = Neg(x)  z = Identity(w) }",
     "recursive": """(float x) => (float y) { y = example.Again(x) }
