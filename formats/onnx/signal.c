@@ -43,8 +43,8 @@ static tn_tensor *integer_input(tn_onnx *b, size_t input) {
 static tn_tensor *fourier(tn_onnx *b) {
   bool is_inverse = tn_onnx_int(b, "inverse", 0), is_onesided = tn_onnx_int(b, "onesided", 0);
   tn_tensor *rank = FORMULA(b, "Rank($0)", b->in[0]);
-  tn_tensor *axis = tn_onnx_wrap(
-      b, b->in[2] ? integer_input(b, 2) : tn_onnx_integer(b, b->opset < 20 ? tn_onnx_int(b, "axis", 1) : -2), rank);
+  int64_t stated = b->opset < 20 ? tn_onnx_int(b, "axis", 1) : -2;
+  tn_tensor *axis = tn_onnx_wrap(b, b->in[2] ? integer_input(b, 2) : tn_onnx_integer(b, stated), rank);
   /* The last axis is no choice: it would come twice, which Transpose refuses. */
   tn_tensor *swap = FORMULA(b,
                             "ConcatV2(TensorScatterUpdate(Range(#0, AddV2($2, 1), #1), Pack(Pack($1), Pack($2)), "

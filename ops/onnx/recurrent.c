@@ -35,10 +35,10 @@ static float elu(float x, float alpha, float beta) {
 /* Either one of the vector loops, or a function with `parameters` of alpha and beta. */
 typedef struct activation {
   const char *name;
-  tn_operation operation;
   float (*function)(float x, float alpha, float beta);
   int parameters;
   float alpha, beta;
+  tn_operation operation;
 } activation;
 
 static const activation activations[] = {
@@ -47,12 +47,12 @@ static const activation activations[] = {
     {"Relu", .operation = TN_RELU},
     {"Softsign", .operation = TN_SOFTSIGN},
     {"Softplus", .operation = TN_SOFTPLUS},
-    {"Affine", .function = affine, 2, 1, 0},
-    {"ScaledTanh", .function = scaled_tanh, 2, 1, 1},
-    {"HardSigmoid", .function = hard_sigmoid, 2, .2f, .5f},
-    {"LeakyRelu", .function = leaky_relu, 1, .01f, 0},
-    {"ThresholdedRelu", .function = thresholded_relu, 1, 1, 0},
-    {"Elu", .function = elu, 1, 1, 0},
+    {"Affine", affine, .parameters = 2, .alpha = 1, .beta = 0},
+    {"ScaledTanh", scaled_tanh, .parameters = 2, .alpha = 1, .beta = 1},
+    {"HardSigmoid", hard_sigmoid, .parameters = 2, .alpha = .2f, .beta = .5f},
+    {"LeakyRelu", leaky_relu, .parameters = 1, .alpha = .01f, .beta = 0},
+    {"ThresholdedRelu", thresholded_relu, .parameters = 1, .alpha = 1, .beta = 0},
+    {"Elu", elu, .parameters = 1, .alpha = 1, .beta = 0},
 };
 
 typedef struct cell {

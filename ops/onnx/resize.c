@@ -148,8 +148,8 @@ static tn_status set_outputs(tn_call *call, stretch *axis, float scale, float ou
   return TN_OK;
 }
 
-static tn_status apply_scales(tn_call *call, stretch *const *named, const tn_tensor *scales) {
-  for (size_t i = 0; i < scales->count; i++) {
+static tn_status apply_scales(tn_call *call, stretch *const *named, size_t count, const tn_tensor *scales) {
+  for (size_t i = 0; i < count; i++) {
     float scale = ((const float *)scales->data)[i];
     TN_REQUIRE(call, scale > 0, "scales holds %g, but must be positive", scale);
     if (named[i]->inputs >= 0) TN_TRY(set_outputs(call, named[i], scale, scale * (float)named[i]->inputs));
@@ -157,11 +157,11 @@ static tn_status apply_scales(tn_call *call, stretch *const *named, const tn_ten
   return TN_OK;
 }
 
-static tn_status apply_sizes(tn_call *call, stretch *const *named, const tn_tensor *sizes) {
+static tn_status apply_sizes(tn_call *call, stretch *const *named, size_t count, const tn_tensor *sizes) {
   int policy = tn_call_choice(call, "keep_aspect_ratio_policy");
   float common = policy == NOT_LARGER ? INFINITY : 0;
   bool are_known = true;
-  for (size_t i = 0; i < sizes->count; i++) {
+  for (size_t i = 0; i < count; i++) {
     int64_t size = tn_tensor_integer(sizes, i);
     TN_REQUIRE(call, size >= 0 && (named[i]->inputs || !size),
                "a size of %" PRId64 " is negative, or for an empty axis", size);
@@ -170,7 +170,7 @@ static tn_status apply_sizes(tn_call *call, stretch *const *named, const tn_tens
     common = policy == NOT_LARGER ? fminf(common, named[i]->scale) : fmaxf(common, named[i]->scale);
     are_known &= named[i]->inputs >= 0;
   }
-  for (size_t i = 0; policy != STRETCH && are_known && i < sizes->count; i++)
+  for (size_t i = 0; policy != STRETCH && are_known && i < count; i++)
     TN_TRY(set_outputs(call, named[i], common, roundf(common * (float)named[i]->inputs)));
   return TN_OK;
 }
@@ -190,8 +190,9 @@ static tn_status read_stretches(tn_call *call, resize_params *params, const tn_i
   const tn_tensor *amounts = tn_call_value(call, AMOUNTS);
   const tn_tensor *starts = crops ? tn_call_value(call, STARTS) : NULL,
                   *ends = crops ? tn_call_value(call, ENDS) : NULL;
-  if (!amounts) return TN_OK;
-  TN_TRY(has_scales ? apply_scales(call, named, amounts) : apply_sizes(call, named, amounts));
+  if (!amounts || axes->count <= 0) return TN_OK;
+  TN_TRY(has_scales ? apply_scales(call, named, (size_t)axes->count, amounts)
+                    : apply_sizes(call, named, (size_t)axes->count, amounts));
   for (int i = 0; i < axes->count; i++) {
     stretch *axis = named[i];
     bool is_fractional = has_scales && tn_call_bool(call, "fractional_lengths");

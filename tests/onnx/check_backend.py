@@ -17,6 +17,8 @@ from onnx import numpy_helper
 
 LEAST_HOLDING = 1350
 RANDOM_OR_TRAINING = "training|gradient|adagrad|adam|momentum|bernoulli|random"
+# These expect -236 to wrap around to 20. The specification saturates, and so does ONNX Runtime.
+MISTAKEN = "qlinearmatmul_.D_int8"
 LAST_TYPE_OF_NPY = onnx.TensorProto.COMPLEX128
 
 
@@ -64,7 +66,7 @@ def main():
     pattern = sys.argv[1] if sys.argv[1:] else ""
     paths = sorted((pathlib.Path(onnx.__file__).parent / "backend/test/data").glob("*/*/model.onnx"))
     folders = [p.parent for p in paths if re.search(pattern, p.parent.name)]
-    folders = [folder for folder in folders if not re.search(RANDOM_OR_TRAINING, folder.name)]
+    folders = [folder for folder in folders if not re.search(f"{RANDOM_OR_TRAINING}|{MISTAKEN}", folder.name)]
     has_failed = False
     for form in sys.argv[2:] or FORMS:
         with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -55,7 +55,8 @@ static void plain_step(const layer *l, size_t place, double *h, double *c) {
   size_t n = l->units;
   double given[4 * MOST_UNITS] = {0}, sums[4 * MOST_UNITS] = {0}, extra[3 * MOST_UNITS] = {0}, reset[MOST_UNITS] = {0};
   for (size_t i = 0; i < l->gates * n; i++) given[i] = tn_tensor_number(l->in[GATES], place * l->gates * n + i);
-  for (size_t i = 0; i < tn_tensor_count(l->in[WEIGHTS]) / n; i++) sums[i] = given[i] + product(l, WEIGHTS, h, i);
+  for (size_t i = 0; i < (size_t)tn_shape_dim(tn_tensor_shape(l->in[WEIGHTS]), 1); i++)
+    sums[i] = given[i] + product(l, WEIGHTS, h, i);
   for (size_t i = 0; i < tn_tensor_count(l->in[EXTRA]); i++) extra[i] = tn_tensor_number(l->in[EXTRA], i);
   for (size_t i = 0; i < n; i++) reset[i] = sigmoid(sums[n + i]) * h[i];
   for (size_t i = 0; i < n; i++) {
