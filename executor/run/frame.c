@@ -4,18 +4,21 @@
 #include "executor/tensor/small.h"
 #include <string.h>
 
-static tn_frame *new_frame(tn_scope *s, tn_plan *plan) {
-  size_t head = sizeof(tn_frame) + plan->place_count * sizeof(tn_tensor) +
-                (plan->slot_count + plan->most_inputs) * sizeof(void *);
-  tn_frame *frame = tn_allocate(s, 1, head + TN_ALIGNMENT + plan->reserved_bytes);
-  if (!frame) return NULL;
+static size_t head_bytes(const tn_plan *plan) {
+  return sizeof(tn_frame) + plan->place_count * sizeof(tn_tensor) +
+         (plan->slot_count + plan->most_inputs) * sizeof(void *);
+}
+
+size_t tn_frame_bytes(const tn_plan *plan) { return head_bytes(plan) + TN_ALIGNMENT + plan->reserved_bytes; }
+
+static tn_frame *lay_out(tn_scope *s, tn_plan *plan, tn_frame *frame) {
   frame->plan = plan;
   frame->lasting = NULL;
   frame->donor = (tn_donor){0};
   frame->slots = (tn_tensor **)(frame->places + plan->place_count);
   frame->inputs = frame->slots + plan->slot_count;
   memcpy(frame->slots, plan->constants, plan->slot_count * sizeof *frame->slots);
-  char *memory = (char *)frame + head;
+  char *memory = (char *)frame + head_bytes(plan);
   memory += -(uintptr_t)memory & (TN_ALIGNMENT - 1);
   for (size_t i = 0; i < plan->place_count; i++) {
     const tn_place *place = &plan->places[i];
@@ -43,6 +46,22 @@ void *tn_call_lasting_memory(tn_call *call, size_t bytes) {
   return memory + (-(uintptr_t)memory & (TN_ALIGNMENT - 1));
 }
 
+static tn_frame *new_frame(tn_scope *s, tn_plan *plan, size_t bytes) {
+  tn_frame *frame = tn_allocate(s, 1, bytes);
+  if (!frame) return NULL;
+  frame->bytes = bytes;
+  return lay_out(s, plan, frame);
+}
+
+tn_frame *tn_frame_remake(tn_scope *s, tn_plan *plan, tn_frame *idle) {
+  size_t bytes = tn_frame_bytes(plan);
+  if (bytes <= idle->bytes) return lay_out(s, plan, idle);
+  /* A sequence that has grown will grow again. */
+  size_t grown = TN_MIN(idle->bytes + idle->bytes / 4, s->context->options.max_bytes);
+  tn_frame_free(idle);
+  return new_frame(s, plan, TN_MAX(bytes, grown));
+}
+
 void tn_frame_free(tn_frame *frame) {
   if (!frame) return;
   for (tn_lasting *next; frame->lasting; frame->lasting = next) {
@@ -58,7 +77,7 @@ tn_frame *tn_frame_take(tn_scope *s, tn_plan *plan) {
     tn_frame *frame = atomic_exchange(&plan->spare_frames[i], NULL);
     if (frame) return frame;
   }
-  return new_frame(s, plan);
+  return new_frame(s, plan, tn_frame_bytes(plan));
 }
 
 void tn_frame_set_donor(tn_frame *frame, tn_donor donor) { frame->donor = donor; }

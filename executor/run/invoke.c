@@ -77,7 +77,7 @@ static inline tn_status run(tn_scope *s, const tn_graph *graph, tn_list inputs, 
   work->call = ++work->calls_made;
   work->has_next_name = false;
   tn_recent_plan *last = work->recent_plans[0];
-  tn_status status = TN_LIKELY(last && !work->watchers && tn_recent_plan_serves(last, graph, 0, inputs))
+  tn_status status = TN_LIKELY(last && last->frame && !work->watchers && tn_recent_plan_serves(last, graph, 0, inputs))
                          ? run_recent(s, last, inputs, results)
                          : run_unprepared(s, graph, inputs, results);
   work->call = outer_call;

@@ -15,6 +15,7 @@ typedef struct tn_lowering {
   uint64_t mask;         /* the callbacks that see this plan */
   tn_freezer *freezer;   /* NULL if variables are left alone */
   tn_plan *root;         /* NULL until the first plan is begun */
+  bool shapes_vary;      /* the root's graph takes inputs of more than one shape */
   bool is_late;          /* the root may be running, on any thread */
 } tn_lowering;
 
@@ -237,6 +238,8 @@ static tn_tensor **specs_of(tn_scope *s, const tn_graph *graph, tn_list inputs) 
 tn_plan *tn_plan_new(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watchers *watchers, uint64_t mask) {
   tn_freezer freezer = {.assignments.runs_foreign_code = mask != 0};
   tn_lowering lowering = {mask ? watchers : NULL, mask, .freezer = &freezer};
+  for (size_t i = 0; i < graph->inputs.count; i++)
+    lowering.shapes_vary |= !tn_shape_is_known(graph->inputs.items[i].spec->shape);
   char *mark = s->work->temporary.next;
   /* Checks and folds that fail on the way are no failure of the plan. */
   tn_saved_error error;
@@ -334,3 +337,5 @@ tn_plan *tn_branch_plan_get(tn_scope *s, tn_branch_plan *branch) {
 }
 
 bool tn_call_opens_bodies(const tn_call *call) { return lowering_of_bodies(call).mask != 0; }
+
+bool tn_call_shapes_vary(const tn_call *call) { return call->lowering && call->lowering->shapes_vary; }

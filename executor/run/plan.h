@@ -24,6 +24,9 @@ bool tn_plan_is_current(const tn_plan *plan);
 /* For the same `prepare`, of an op with TN_OP_CLOSED_BODIES: whether a callback has asked to see into them. */
 bool tn_call_opens_bodies(const tn_call *call);
 
+/* For any `prepare`: whether the graph may also be planned for inputs of other shapes. */
+bool tn_call_shapes_vary(const tn_call *call);
+
 /* A frame from the plan's pool, for any number of runs on one thread; and its return. */
 tn_frame *tn_frame_take(tn_scope *s, tn_plan *plan);
 void tn_frame_return(tn_frame *frame);

@@ -2,8 +2,7 @@
 #include "executor/run/trace.h"
 #include <string.h>
 
-/* A plan may hold a packed copy of the weights, and a frame all the intermediates, so few are kept for one graph. */
-enum { MOST_PLANS_OF_A_GRAPH = 8, MOST_IDLE_FRAME_BYTES = 256 << 20 };
+enum { MOST_PLANS_OF_A_GRAPH = 8, MOST_IDLE_FRAME_BYTES = 256 << 20, LEAST_PASSED_FRAME = 32 << 10, MOST_SLACK = 4 };
 
 void tn_recent_plan_free(const tn_context *context, tn_recent_plan *recent) {
   tn_frame_free(recent->frame);
@@ -51,13 +50,15 @@ static void make_room(tn_scope *s, const tn_graph *graph) {
   tn_recent_plan **recents = s->work->recent_plans;
   size_t of_graph = 0, bytes = 0;
   for (size_t at = 0; at < TN_RECENT_PLANS && recents[at];) {
+    size_t own_bytes = recents[at]->frame ? recents[at]->frame->bytes : 0;
     bool is_stale = !tn_root_plan_is_current(recents[at]->plan);
     bool is_one_too_many = !is_stale && recents[at]->source == graph && ++of_graph >= MOST_PLANS_OF_A_GRAPH;
-    if (is_stale || is_one_too_many || at == TN_RECENT_PLANS - 1 ||
-        (at && bytes + recents[at]->plan->reserved_bytes > MOST_IDLE_FRAME_BYTES))
+    if (is_stale || is_one_too_many || at == TN_RECENT_PLANS - 1 || (at && bytes + own_bytes > MOST_IDLE_FRAME_BYTES)) {
       forget(s, at);
-    else
-      bytes += recents[at++]->plan->reserved_bytes;
+    } else {
+      bytes += own_bytes;
+      at++;
+    }
   }
 }
 
@@ -123,13 +124,29 @@ static tn_status instrument(tn_scope *s, tn_recent_plan *recent, const tn_watche
   return recent->instrumented ? TN_OK : tn_failure(s);
 }
 
+/* The plans of a graph pass one block on to each other, unless their needs lie far apart. So many shapes take little
+ * more memory than the largest, and a new one finds its pages there and warm. */
+static tn_status give_frame(tn_scope *s, tn_recent_plan *recent) {
+  tn_recent_plan *giver = NULL;
+  size_t least = LEAST_PASSED_FRAME, most = MOST_SLACK * tn_frame_bytes(recent->plan);
+  for (size_t at = 0; at < TN_RECENT_PLANS && s->work->recent_plans[at]; at++) {
+    tn_recent_plan *other = s->work->recent_plans[at];
+    if (other->source != recent->source || other->is_running || !other->frame) continue;
+    if (other->frame->bytes < least || other->frame->bytes > most) continue;
+    giver = other;
+    least = other->frame->bytes;
+  }
+  recent->frame = giver ? tn_frame_remake(s, recent->plan, giver->frame) : tn_frame_take(s, recent->plan);
+  if (giver) giver->frame = NULL;
+  return recent->frame ? TN_OK : tn_failure(s);
+}
+
 static tn_status fill(tn_scope *s, tn_recent_plan *recent, tn_list inputs, tn_watchers *watchers, uint64_t mask) {
   if (mask && mask & watchers->having[TN_TRACED])
     TN_TRY(instrument(s, recent, watchers, mask & watchers->having[TN_TRACED]));
   const tn_graph *graph = recent->instrumented ? recent->instrumented : recent->source;
   recent->plan = mask ? tn_plan_new(s, graph, inputs, watchers, mask) : shared_plan(s, (tn_graph *)graph, inputs);
-  if (recent->plan) recent->frame = tn_frame_take(s, recent->plan);
-  return recent->frame ? TN_OK : tn_failure(s);
+  return recent->plan ? give_frame(s, recent) : tn_failure(s);
 }
 
 static uint64_t key_of(const tn_watchers *watchers, uint64_t mask) {
@@ -151,7 +168,7 @@ tn_recent_plan *tn_recent_plan_for(tn_scope *s, const tn_graph *graph, tn_list i
     if (!tn_recent_plan_serves(recent, graph, watch_key, inputs)) continue;
     for (; at; at--) work->recent_plans[at] = work->recent_plans[at - 1];
     work->recent_plans[0] = recent;
-    return recent;
+    return recent->frame || give_frame(s, recent) == TN_OK ? recent : NULL;
   }
   tn_recent_plan *recent = tn_allocate(s, 1, sizeof *recent);
   if (!recent) return NULL;

@@ -1,4 +1,4 @@
-/* Finding the plan for a call. A scope keeps those that it last used, each with a frame, and needs no lock for them. A
+/* Finding the plan for a call. A scope keeps those that it last used, with their frames, and needs no lock for them. A
  * graph keeps its plain plans for all threads. Plans for callbacks stay with their scope. */
 #ifndef TENON_EXECUTOR_RUN_PLAN_CACHE_H
 #define TENON_EXECUTOR_RUN_PLAN_CACHE_H
@@ -10,7 +10,7 @@ typedef struct tn_recent_plan {
   tn_graph *instrumented; /* the source as `traced` hooks left it, or NULL */
   uint64_t watch_key;     /* of the callbacks and their filters; 0 for the plain plan */
   tn_plan *plan;
-  tn_frame *frame;
+  tn_frame *frame; /* NULL while another plan of the source has its block */
   bool is_running;
   bool is_forgotten; /* while it was running; it is freed when the run ends */
 } tn_recent_plan;

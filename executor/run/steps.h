@@ -69,6 +69,7 @@ struct tn_plan {
 /* Between runs, the slots of counted values are NULL. */
 struct tn_frame {
   tn_plan *plan;
+  size_t bytes; /* of its block */
   tn_tensor **slots;
   tn_tensor **inputs;  /* of the step that is running */
   const tn_step *step; /* that step, unless it only borrows */
@@ -97,7 +98,11 @@ static inline bool tn_root_plan_is_current(const tn_plan *plan) {
          tn_plan_is_current(plan);
 }
 
+size_t tn_frame_bytes(const tn_plan *plan);
 void tn_frame_free(tn_frame *frame);
+
+/* A frame in the block of an idle one of any plan, which it takes over; or NULL. */
+tn_frame *tn_frame_remake(tn_scope *s, tn_plan *plan, tn_frame *idle);
 
 /* Memory that is needed from one step to another, both included. */
 typedef struct tn_lifetime {

@@ -16,6 +16,7 @@ tn_status tn_export_variable(tn_export *e, const tn_tensor *handle, uint32_t *in
 
   tn_tensor *value = tn_variable_load(variable);
   if (value) TN_TRY(tn_arena_defer(e->s, &e->arena, value, tn_release_object));
+  if (value) TN_TRY(tn_mapped_verify(e->s, value));
   if (value && tn_dtype_in(value->dtype, TN_OPAQUES))
     return tn_fail(e->s, TN_UNSUPPORTED, "a variable of type %s cannot be saved", tn_dtype_name(value->dtype));
   *index = (uint32_t)e->variables.count;

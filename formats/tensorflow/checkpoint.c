@@ -430,7 +430,6 @@ static tn_status write_values(tn_scope *s, tn_arena *arena, tn_file_writer *shar
     if (value->dtype == TN_STRING) {
       TN_TRY(write_strings(s, shard, value, &entry));
     } else {
-      TN_TRY(tn_mapped_verify(s, value));
       entry.size = (int64_t)tn_tensor_bytes(value);
       entry.crc32c = tn_crc32c_mask(tn_crc32c(0, value->data, tn_tensor_bytes(value)));
       TN_TRY(tn_file_append(s, shard, value->data, tn_tensor_bytes(value)));

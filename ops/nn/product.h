@@ -57,6 +57,7 @@ typedef struct tn_product {
   /* Set by tn_product_prepare: */
   const float *packed;
   bool skips_zeros;
+  bool has_rows_in_panels; /* TN_PRODUCT_ROWS reads what TN_PRODUCT_PANELS would, with the same sums as ever */
 } tn_product;
 
 /* A function too long for the kernels to hold. It follows the epilogue, on outputs that are still in a cache. */

@@ -1,4 +1,5 @@
 /* Lays weights out in the order that the kernels read them. */
+#include "executor/run/plan.h"
 #include "executor/tensor/mapping.h"
 #include "ops/nn/product.h"
 
@@ -49,10 +50,11 @@ void tn_product_pack(const tn_product *product, const float *weights, float *pac
     }
 }
 
+enum { NEAR_FLOATS = 256 * 1024 };
+
 /* A copy with aligned rows halves the time of a product of a few rows, unless the weights come from beyond the second
  * cache. The sums are the same either way. */
 static size_t aligned_rows_size(const tn_product *product, const tn_tensor *weights) {
-  enum { NEAR_FLOATS = 256 * 1024 };
   size_t lanes = product->kernels->lanes, size = product->depth * tn_round_up(product->outputs, lanes);
   bool is_aligned =
       product->outputs % lanes == 0 &&
@@ -79,6 +81,22 @@ static void make_is_finite(void *into, const void *user) {
   *(bool *)into = of->product->kernels->are_finite(of->weights->data, of->weights->count);
 }
 
+/* Large weights must come out of their file in any case. Where a later call may have more rows, they go straight into
+ * the panels that it will need, so that it finds them ready and there is no second copy. */
+static tn_status prepare_rows_in_panels(tn_call *call, tn_product *product, size_t weights) {
+  enum { SOME_ROWS = 4 * TN_FEW_ROWS };
+  tn_product panels = tn_product_of_matrices(TN_FLOAT32, SOME_ROWS, product->depth, product->outputs, false);
+  TN_TRY(tn_product_plan(call, &panels, 1));
+  if (panels.method != TN_PRODUCT_PANELS) return TN_OK;
+  TN_TRY(tn_product_prepare(call, &panels, weights));
+  product->packed = panels.packed;
+  product->has_rows_in_panels = panels.packed != NULL;
+  product->blocks = panels.blocks;
+  product->block_width = panels.block_width;
+  product->wider_blocks = panels.wider_blocks;
+  return TN_OK;
+}
+
 tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights) {
   bool has_rows = product->method == TN_PRODUCT_ROWS;
   if (!product->packed_size && !has_rows) return TN_OK;
@@ -91,6 +109,8 @@ tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights)
     if (!is_finite) return tn_call_status(call);
     product->skips_zeros = *is_finite;
   }
+  if (has_rows && of.weights->count > NEAR_FLOATS && tn_mapping_of(of.weights) && tn_call_shapes_vary(call))
+    return prepare_rows_in_panels(call, product, weights);
   size_t size = has_rows ? aligned_rows_size(product, of.weights) : product->packed_size;
   if (!size) return TN_OK;
   const size_t layout[] = {product->method,      product->groups,        product->outputs, product->depth,

@@ -289,6 +289,20 @@ static void run_squares(const job *work, task at, void *scratch) {
   }
 }
 
+static void run_rows_by_panels(const job *work, const tn_block *all, tn_rows rows) {
+  const tn_product *product = work->product;
+  tn_block part = *all;
+  for (size_t block = 0; block < product->blocks; block++) {
+    size_t start = tn_product_block_start(product, block), end = tn_product_block_start(product, block + 1);
+    rows.weights = work->packed + tn_product_block_offset(product, 0, start) - start;
+    rows.weight_stride = end - start;
+    part.first_channel = TN_MAX(start, all->first_channel);
+    end = TN_MIN(end, all->first_channel + all->channels);
+    part.channels = end - part.first_channel;
+    if (part.first_channel < end) product->kernels->rows(&part, &rows);
+  }
+}
+
 static void run_rows(const job *work, task *at) {
   const tn_product *product = work->product;
   if (product->parts > 1) {
@@ -302,7 +316,10 @@ static void run_rows(const job *work, task *at) {
     rows.weights = work->packed;
     rows.weight_stride = tn_round_up(product->outputs, product->kernels->lanes);
   }
-  product->kernels->rows(&at->block, &rows);
+  if (product->has_rows_in_panels)
+    run_rows_by_panels(work, &at->block, rows);
+  else
+    product->kernels->rows(&at->block, &rows);
 }
 
 static void run_tasks(size_t begin, size_t end, size_t thread, void *user) {
