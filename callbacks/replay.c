@@ -1,25 +1,25 @@
 /* Replay: a callback that answers host calls from a recording. */
 #include "executor/base/sized.h"
 #include "formats/recording/json.h"
-#include "formats/recording/pairing.h"
+#include "formats/recording/served.h"
 #include <inttypes.h>
 #include <tenon/host.h>
 #include <tenon/model.h>
 
 enum { NODES_ALL_CHECKED = 512 };
 
+/* TensorFlow rounds otherwise. */
+static const double served_tolerance = 1e-4;
+
 typedef struct replayer {
   tn_reader reader; /* retains its recording */
   tn_replay_options options;
   tn_pairing nodes; /* all that the recorder wanted */
-  tn_pairing calls; /* by node; unnamed ones by host */
+  tn_pairing calls; /* by node, unnamed ones by host: their numbers in `recorded` */
+  tn_recorded_calls recorded;
+  bool is_served;
   TN_VECTOR(tn_tensor *) outputs;
 } replayer;
-
-static const char *text_attr(tn_attrs attrs, const char *name) {
-  const tn_attr *attr = tn_attrs_find(attrs, name);
-  return attr && attr->kind == TN_ATTR_STRING && !attr->is_list ? attr->as.string.bytes : NULL;
-}
 
 static const char *path_of(const replayer *r) { return r->reader.recording->info.path; }
 
@@ -55,21 +55,20 @@ static tn_status refuse_elements(tn_scope *s, const replayer *r, size_t input, c
   return status;
 }
 
-static tn_status check_inputs(tn_scope *s, replayer *r, tn_list inputs, const tn_recorded_op *op) {
-  if (inputs.count != op->input_count)
-    return tn_fail(s, TN_CHECK_FAILED, "it has %zu inputs, where the recording has %zu", inputs.count, op->input_count);
+static tn_status check_inputs(tn_scope *s, const replayer *r, tn_list inputs, tn_list recorded) {
+  if (inputs.count != recorded.count)
+    return tn_fail(s, TN_CHECK_FAILED, "it has %zu inputs, where the recording has %zu", inputs.count, recorded.count);
   for (size_t i = 0; i < inputs.count; i++) {
-    const tn_tensor *given = inputs.items[i];
-    const tn_recorded_value *value = op->inputs[i];
+    const tn_tensor *given = inputs.items[i], *value = recorded.items[i];
+    if (!value) continue;
     if (given->dtype != value->dtype || !tn_shape_equal(given->shape, value->shape))
       return tn_fail(s, TN_CHECK_FAILED, "input %zu is %s %s, where the recording has %s %s", i,
                      tn_dtype_name(given->dtype), TN_SHAPE_TEXT(given->shape), tn_dtype_name(value->dtype),
                      TN_SHAPE_TEXT(value->shape));
     if (tn_dtype_in(given->dtype, TN_OPAQUES)) continue;
-    const tn_tensor *recorded = tn_reader_tensor(s, &r->reader, value);
-    if (!recorded) return tn_failure(s);
-    tn_mismatch mismatch = tn_tensors_compare(given, recorded, r->options.tolerance);
-    if (mismatch.count) return refuse_elements(s, r, i, given, recorded, mismatch);
+    TN_TRY(tn_require_recorded(s, r->reader.recording, "input", i, value));
+    tn_mismatch mismatch = tn_tensors_compare(given, value, r->options.tolerance);
+    if (mismatch.count) return refuse_elements(s, r, i, given, value, mismatch);
   }
   return TN_OK;
 }
@@ -77,7 +76,7 @@ static tn_status check_inputs(tn_scope *s, replayer *r, tn_list inputs, const tn
 static const tn_class stub_class = {.name = "replayed handle"};
 
 /* A recording holds nothing of a handle but its type and shape. Only other replayed calls can be given this one. */
-static tn_tensor *stub_for(tn_scope *s, const tn_recorded_value *value) {
+static tn_tensor *stub_for(tn_scope *s, const tn_tensor *value) {
   tn_tensor *stub = tn_scope_adopt(s, tn_tensor_new(s, value->dtype, value->shape));
   tn_object *nothing = stub ? tn_object_new(s, &stub_class, sizeof *nothing) : NULL;
   if (!nothing) return NULL;
@@ -87,17 +86,15 @@ static tn_tensor *stub_for(tn_scope *s, const tn_recorded_value *value) {
   return status == TN_OK ? stub : NULL;
 }
 
-static tn_status supply_outputs(tn_scope *s, replayer *r, const tn_event *event, const tn_recorded_op *op) {
-  if (op->status != TN_OK && op->output_count == 0)
-    return tn_fail(s, TN_HOST_FAILED, "it failed when it was recorded: %s", op->error);
-  TN_TRY(TN_MAKE_ROOM(s, &r->outputs, op->output_count));
-  for (size_t i = 0; i < op->output_count; i++) {
-    const tn_recorded_value *value = op->outputs[i];
-    r->outputs.items[i] =
-        tn_dtype_in(value->dtype, TN_OPAQUES) ? stub_for(s, value) : tn_reader_tensor(s, &r->reader, value);
+static tn_status supply_outputs(tn_scope *s, replayer *r, const tn_event *event, tn_list recorded) {
+  TN_TRY(TN_MAKE_ROOM(s, &r->outputs, recorded.count));
+  for (size_t i = 0; i < recorded.count; i++) {
+    tn_tensor *value = recorded.items[i];
+    TN_TRY(tn_require_recorded(s, r->reader.recording, "output", i, value));
+    r->outputs.items[i] = tn_dtype_in(value->dtype, TN_OPAQUES) ? stub_for(s, value) : value;
     if (!r->outputs.items[i]) return tn_failure(s);
   }
-  return tn_event_set_outputs(event, (tn_list){op->output_count, r->outputs.items});
+  return tn_event_set_outputs(event, (tn_list){recorded.count, r->outputs.items});
 }
 
 static const char *early_end_of(const tn_recording_info *info) {
@@ -112,16 +109,20 @@ static tn_status answer(tn_scope *s, replayer *r, const tn_event *event, const t
     return tn_fail(s, TN_CHECK_FAILED, "the recording has %zu such call%s%s", recorded, recorded == 1 ? "" : "s",
                    early_end_of(info));
   }
-  const tn_recorded_op *op = tn_reader_op(s, &r->reader, calls->positions.items[calls->taken], TN_KIND_OP);
+  const tn_recorded_call *call = &r->recorded.all.items[calls->positions.items[calls->taken]];
+  tn_list inputs, outputs;
+  const tn_recorded_op *op = tn_call_load(s, &r->reader, call, &inputs, &outputs);
   if (!op) return tn_failure(s);
-  TN_TRY(check_inputs(s, r, tn_event_inputs(event), op));
-  return supply_outputs(s, r, event, op);
+  if (call->has_inputs) TN_TRY(check_inputs(s, r, tn_event_inputs(event), inputs));
+  if (op->status != TN_OK && op->output_count == 0)
+    return tn_fail(s, TN_HOST_FAILED, "it failed when it was recorded: %s", op->error);
+  return supply_outputs(s, r, event, outputs);
 }
 
 static tn_status on_before(const tn_event *event, void *user) {
   replayer *r = user;
-  const char *name = tn_event_name(event), *host = text_attr(tn_event_attrs(event), "_host_name");
-  if (!host && !(*name && tn_pairing_find(&r->calls, "", name, 0))) return TN_OK;
+  const char *name = tn_event_name(event), *host = tn_recorded_text(tn_event_attrs(event), "_host_name");
+  if (!host && (r->is_served || !(*name && tn_pairing_find(&r->calls, "", name, 0)))) return TN_OK;
   tn_scope *s = tn_event_scope(event);
   if (!s) return TN_OUT_OF_MEMORY;
   tn_series *calls = tn_pairing_find(&r->calls, host ? host : "", name, 0);
@@ -172,7 +173,7 @@ static tn_status check_node(tn_scope *s, const replayer *r, tn_model *model, con
 
 /* Looking a node up inside a function takes a walk through that function, so only a sample of many nodes is checked. */
 static tn_status fit_node(tn_scope *s, const replayer *r, tn_model *model, const tn_node_record *node) {
-  const char *prototype = text_attr(node->attrs, "_prototype");
+  const char *prototype = tn_recorded_text(node->attrs, "_prototype");
   size_t count = r->nodes.series.count;
   bool is_sampled = count <= NODES_ALL_CHECKED || count % (count / NODES_ALL_CHECKED * 8) == 0;
   if (prototype || (is_sampled && !may_be_planned(node->op_type))) TN_TRY(check_node(s, r, model, node));
@@ -191,28 +192,56 @@ static tn_status read_nodes(tn_scope *s, replayer *r, tn_model *model) {
   }
 }
 
-static tn_status read_calls(tn_scope *s, replayer *r) {
+/* A stream does not tell what Tenon will need a binding for. */
+static bool is_replayed(const tn_scope *s, const replayer *r, const tn_recorded_op *op) {
+  if (op->call < r->options.first_call || (r->options.one_thread && op->thread != r->options.thread)) return false;
+  if (!r->is_served) return tn_recorded_text(op->attrs, "_host_name");
+  return tn_is_host_type(op->op_type) || (!tn_is_steering(op->op_type) && !tn_op_find(s->context, op->op_type));
+}
+
+static tn_status read_calls(tn_scope *s, replayer *r, tn_text *served_name) {
   for (const tn_recorded_op *op;;) {
     TN_TRY(tn_reader_next(s, &r->reader, &op));
     if (!op) return TN_OK;
-    const char *host = text_attr(op->attrs, "_host_name");
-    if (!host || op->call < r->options.first_call || (r->options.one_thread && op->thread != r->options.thread))
-      continue;
-    tn_series *calls = tn_pairing_add(s, &r->calls, host, op->name, 0);
-    TN_TRY(calls ? TN_PUSH(s, &calls->positions, r->reader.op_position) : tn_failure(s));
+    size_t number = r->recorded.all.count;
+    TN_TRY(tn_calls_add(s, &r->recorded, &r->reader, r->is_served, is_replayed(s, r, op)));
+    if (r->recorded.all.count == number) continue;
+    const char *name = r->is_served ? tn_served_name(s, served_name, op->name) : op->name;
+    if (!name || (r->is_served && !tn_pairing_add(s, &r->nodes, op->op_type, name, 0))) return tn_failure(s);
+    const char *host = r->is_served ? "" : tn_recorded_text(op->attrs, "_host_name");
+    tn_series *calls = tn_pairing_add(s, &r->calls, host, name, 0);
+    TN_TRY(calls ? TN_PUSH(s, &calls->positions, number) : tn_failure(s));
   }
+}
+
+/* TensorFlow has rewritten the other nodes, and one server may have heard several models. */
+static tn_status fit_served(tn_scope *s, const replayer *r, tn_model *model) {
+  const tn_series *lacking = NULL;
+  for (size_t i = 0; i < r->nodes.series.count; i++) {
+    const tn_series *node = r->nodes.series.items[i];
+    if (!tn_is_host_type(node->op_type)) continue;
+    if (tn_model_node_type(s, model, node->name)) return TN_OK;
+    if (tn_error_code(s) != TN_NOT_FOUND) return tn_failure(s);
+    lacking = node;
+  }
+  return lacking ? check_node(s, r, model, &(tn_node_record){.op_type = lacking->op_type, .name = lacking->name})
+                 : TN_OK;
 }
 
 static tn_status prepare(tn_scope *s, replayer *r, tn_model *model, const tn_replay_options *options) {
   if (options) TN_TRY(TN_STRUCT_READ(s, tn_replay_options, &r->options, options));
-  if (!(r->options.tolerance >= 0))
-    return tn_fail(s, TN_INVALID_ARGUMENT, "the tolerance is %g, but must be 0 or more", r->options.tolerance);
+  TN_TRY(tn_require_tolerance(s, r->options.tolerance));
   if (r->reader.recording->info.level != TN_RECORD_VALUES)
     return tn_fail(s, TN_FAILED_PRECONDITION, "the recording '%s' holds no values, so it cannot be replayed",
                    path_of(r));
-  TN_TRY(read_nodes(s, r, model));
+  TN_TRY(tn_recording_is_served(s, r->reader.recording, &r->is_served));
+  if (r->is_served && r->options.tolerance == 0) r->options.tolerance = served_tolerance;
+  if (!r->is_served) TN_TRY(read_nodes(s, r, model));
   tn_reader_free(&r->reader);
-  return read_calls(s, r);
+  tn_text name = {.context = s->context};
+  tn_status status = read_calls(s, r, &name);
+  tn_text_free(&name);
+  return status == TN_OK && r->is_served && model ? fit_served(s, r, model) : status;
 }
 
 static void free_replayer(void *user) {
@@ -222,6 +251,7 @@ static void free_replayer(void *user) {
   tn_reader_free(&r->reader);
   tn_pairing_free(context, &r->nodes);
   tn_pairing_free(context, &r->calls);
+  tn_calls_free(context, &r->recorded);
   tn_free(context, r->outputs.items);
   tn_free(context, r);
   tn_release(recording);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 extern const cli_command run_command, call_command, bench_command, info_command, show_command, diff_command,
-    export_command, convert_command, serve_command;
+    check_command, export_command, convert_command, serve_command;
 
 /* The status of a call that has returned NULL; never TN_OK. */
 static inline tn_status failure(const tn_scope *s) {
@@ -43,11 +43,20 @@ tn_status check_saved_names(tn_scope *s, const char *folder, const char *kind, t
 /* Fails if --save would write two of these names to one file. */
 tn_status outputs_check_names(tn_scope *s, tn_names names);
 
-/* Prints one tensor for each name, and saves them if --save is given. */
+/* Prints one tensor for each name, and applies --save and --expect. */
 tn_status outputs_deliver(tn_scope *s, tn_names names, tn_tensor *const *tensors);
 
 /* Makes a folder and those above it, as far as they are missing. */
 tn_status make_folders(tn_scope *s, const char *path);
+
+/* check.c */
+
+extern const cli_option expect_options[], tolerance_options[];
+bool outputs_are_expected(void);
+
+/* With --expect: stores how each output differs; and prints that, failing if any is beyond the tolerance. */
+tn_status outputs_compare(tn_scope *s, tn_names names, tn_tensor *const *tensors, const tn_difference **differences);
+tn_status outputs_judge(tn_scope *s, tn_names names, const tn_difference *const *differences);
 
 /* hosts.c */
 
@@ -63,7 +72,8 @@ tn_status hosts_check_callbacks(tn_scope *s);
 /* Calls the --init functions and loads the plugins. */
 tn_status hosts_start(tn_scope *s);
 
-/* Applies --bindings, and then --bind. */
-tn_status hosts_bind(tn_scope *s, tn_model *model);
+/* Opens the hosts of --bindings and then of --bind, and gives each to `bind`. */
+typedef tn_status (*host_binder)(tn_scope *s, void *user, const char *target, const tn_host *host);
+tn_status hosts_open(tn_scope *s, host_binder bind, void *user);
 
 #endif

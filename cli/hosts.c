@@ -134,14 +134,14 @@ tn_status hosts_start(tn_scope *s) {
   return TN_OK;
 }
 
-static tn_status apply_binding(tn_scope *s, tn_model *model, const char *binding) {
+static tn_status apply_binding(tn_scope *s, host_binder bind, void *user, const char *binding) {
   const char *equals = strchr(binding, '=');
   if (!equals || !strchr(equals, ':'))
     return tn_fail(s, TN_INVALID_ARGUMENT, "'%s' is not TARGET=LIBRARY:PROTOTYPE, as in %s", binding,
                    "'PyFunc=libm.so.6:float erff(float x)'");
   char *target = trimmed(binding, equals);
   tn_host *host = open_written(s, equals + 1);
-  tn_status status = host ? tn_model_bind(s, model, target, host) : fail_within(s, "the binding of", target);
+  tn_status status = host ? bind(s, user, target, host) : fail_within(s, "the binding of", target);
   free(target);
   return status;
 }
@@ -160,13 +160,13 @@ static const char *end_of_binding(const char *line) {
   return line;
 }
 
-static tn_status bind_from_file(tn_scope *s, tn_model *model, const char *path) {
+static tn_status bind_from_file(tn_scope *s, host_binder bind, void *user, const char *path) {
   const tn_string *file = tn_tensor_data(tn_text_load(s, path));
   if (!file) return failure(s);
   const char *line = file->bytes;
   for (size_t number = 1; *line; number++) {
     char *binding = trimmed(line, end_of_binding(line));
-    tn_status status = *binding ? apply_binding(s, model, binding) : TN_OK;
+    tn_status status = *binding ? apply_binding(s, bind, user, binding) : TN_OK;
     free(binding);
     if (status != TN_OK) return tn_fail(s, status, "'%s': line %zu: %s", path, number, tn_error_message(s));
     line += strcspn(line, "\n");
@@ -175,9 +175,9 @@ static tn_status bind_from_file(tn_scope *s, tn_model *model, const char *path) 
   return TN_OK;
 }
 
-tn_status hosts_bind(tn_scope *s, tn_model *model) {
+tn_status hosts_open(tn_scope *s, host_binder bind, void *user) {
   for (size_t i = 0; i < options.binding_files.count; i++)
-    TN_TRY(bind_from_file(s, model, options.binding_files.items[i]));
-  for (size_t i = 0; i < options.binds.count; i++) TN_TRY(apply_binding(s, model, options.binds.items[i]));
+    TN_TRY(bind_from_file(s, bind, user, options.binding_files.items[i]));
+  for (size_t i = 0; i < options.binds.count; i++) TN_TRY(apply_binding(s, bind, user, options.binds.items[i]));
   return hosts_check_callbacks(s);
 }

@@ -5,9 +5,9 @@
 #include <signal.h>
 #include <string.h>
 
-static const cli_command *const commands[] = {&run_command,    &call_command,    &bench_command,
-                                              &info_command,   &show_command,    &diff_command,
-                                              &export_command, &convert_command, &serve_command};
+static const cli_command *const commands[] = {&run_command,     &call_command, &bench_command, &info_command,
+                                              &show_command,    &diff_command, &check_command, &export_command,
+                                              &convert_command, &serve_command};
 
 static void print_overview(FILE *file) {
   fputs("Usage: tenon COMMAND [ARGUMENT]...\n\n"
@@ -45,7 +45,7 @@ static int run_in_context(const cli_command *command, cli_words operands) {
   threads_bound((int)options.threads);
   tn_context_options settings = TN_CONTEXT_OPTIONS_INIT;
   settings.threads = (int)options.threads;
-  settings.check_hosts = options.check_hosts;
+  settings.check_hosts = options.check_hosts || command == &check_command;
   settings.log = log_warning;
   settings.max_bytes = (size_t)options.max_bytes;
   settings.max_nodes = (size_t)options.max_nodes;

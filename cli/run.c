@@ -22,6 +22,6 @@ const cli_command run_command = {
         "VALUE is an .npy or .csv file, @FILE for its bytes as one string, or a literal: 3, [[1, 2]], \"text\".\n"
         "TARGET is a node's name, a token such as pyfunc_0, or an op type; 'tenon info' lists those to bind.",
     .example = "tenon run model.pb --input 'x=[[1, 2]]' --bind 'PyFunc=libm.so.6:stateless float erff(float x)'",
-    .tables = {RUN_TABLES},
+    .tables = {RUN_TABLES, expect_options, tolerance_options},
     .run = run,
 };

@@ -55,16 +55,16 @@ static void keep_graph(server *self, kept_graph graph) {
 }
 
 /* TensorFlow sends a graph once, and may send later runs on new connections; so others' graphs count too. */
-static const char *op_type_of(server *self, const tn_received_value *value) {
-  if (*value->op_type) return value->op_type;
+static tn_model *graph_of(server *self, const tn_received_value *value, const char **op_type) {
   tn_scope_reset(self->lookup);
   for (int is_own = 1; is_own >= 0; is_own--)
     for (size_t i = self->graph_count; i-- > 0;) {
       if ((self->graphs[i].sender == value->origin->sender) != is_own) continue;
-      const char *op_type = tn_model_node_type(self->lookup, self->graphs[i].model, value->name);
-      if (op_type) return op_type; /* else the error says only that this graph lacks the node */
+      *op_type = tn_model_node_type(self->lookup, self->graphs[i].model, value->name);
+      if (*op_type) return self->graphs[i].model; /* else the error says only that this graph lacks the node */
     }
-  return "Unknown";
+  *op_type = "Unknown";
+  return NULL;
 }
 
 static void print_origin(const tn_origin *origin) { printf("run %" PRIu64 "  ", origin->run); }
@@ -142,8 +142,14 @@ static void print_value(tn_scope *s, const tn_received_value *value, const char 
   putchar('\n');
 }
 
-/* A value is recorded as an op with that one output known. */
-static tn_status record_value(tn_scope *s, server *self, const tn_received_value *value, const char *op_type) {
+/* A value is recorded as an op with that one output known. Its graph, if there is one, names what it read. */
+static tn_status record_value(tn_scope *s, server *self, const tn_received_value *value, const char *op_type,
+                              tn_model *graph) {
+  tn_string token = {0};
+  const tn_tensor *reads = graph ? tn_model_node_inputs(s, graph, value->name, &token) : NULL;
+  if (graph && !reads) return failure(s);
+  tn_attr attrs[] = {tn_attr_list("_reads", TN_ATTR_STRING, tn_tensor_count(reads), tn_tensor_data(reads)),
+                     {.name = "token", .kind = TN_ATTR_STRING, .count = 1, .as.string = token}};
   size_t slot = value->slot < MOST_SLOTS ? (size_t)value->slot : 0;
   tn_tensor **outputs = must_have(calloc(slot + 1, sizeof *outputs));
   outputs[slot] = value->tensor;
@@ -151,6 +157,7 @@ static tn_status record_value(tn_scope *s, server *self, const tn_received_value
   op.op_type = op_type;
   op.name = slot == (size_t)value->slot ? value->name : value->key;
   op.graph_name = "stream";
+  if (reads) op.attrs = (tn_attrs){token.length ? 2 : 1, attrs};
   op.outputs = (tn_list){slot + 1, outputs};
   op.thread = value->origin->sender;
   op.call = value->origin->run;
@@ -161,8 +168,12 @@ static tn_status record_value(tn_scope *s, server *self, const tn_received_value
 
 static tn_status on_value(tn_scope *s, const tn_received_value *value, void *user) {
   server *self = user;
-  const char *op_type = op_type_of(self, value);
-  if (self->recorder) TN_TRY(record_value(s, self, value, op_type));
+  /* Tenon sends the types, and has a recorder of its own; so only its host nodes are worth the search. */
+  bool is_sought = !*value->op_type || strstr(value->op_type, "PyFunc") || !strcmp(value->op_type, "HostCall");
+  const char *op_type = NULL;
+  tn_model *graph = is_sought ? graph_of(self, value, &op_type) : NULL;
+  if (*value->op_type) op_type = value->op_type;
+  if (self->recorder) TN_TRY(record_value(s, self, value, op_type, graph));
   if (!given.quiet) print_value(s, value, op_type);
   return TN_OK;
 }

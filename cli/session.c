@@ -13,6 +13,10 @@ const cli_option graph_options[] = {
 
 static const cli_feature *const features[] = {&engine_feature, &watch_feature, &stream_feature};
 
+static tn_status bind_to_model(tn_scope *s, void *model, const char *target, const tn_host *host) {
+  return tn_model_bind(s, model, target, host);
+}
+
 tn_status session_load(cli_session *session, const char *path) {
   tn_scope *s = session->s;
   session->path = path;
@@ -22,7 +26,7 @@ tn_status session_load(cli_session *session, const char *path) {
   for (size_t i = 0; i < TN_COUNT_OF(features); i++)
     if (features[i]->prepare) TN_TRY(features[i]->prepare(session));
   if (!(session->model = tn_model_load(s, path))) return failure(s);
-  TN_TRY(hosts_bind(s, session->model));
+  TN_TRY(hosts_open(s, bind_to_model, session->model));
   for (size_t i = 0; i < TN_COUNT_OF(features); i++)
     if (features[i]->bind) TN_TRY(features[i]->bind(session));
   return TN_OK;
@@ -94,8 +98,8 @@ static tn_status query_graph(cli_session *session, bool allow_unbound) {
   query.examples = (tn_list){session->input_count, session->inputs};
   query.outputs = (tn_names){options.outputs.count, options.outputs.items};
   query.targets = (tn_names){options.targets.count, options.targets.items};
-  query.targets_only =
-      options.targets.count && !options.outputs.count && !session->input_count && !options.signature && !options.save;
+  query.targets_only = options.targets.count && !options.outputs.count && !session->input_count && !options.signature &&
+                       !options.save && !outputs_are_expected();
   query.allow_unbound = allow_unbound;
   session->graph = tn_model_graph(session->s, session->model, &query);
   return session->graph ? TN_OK : failure(session->s);

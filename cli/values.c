@@ -119,7 +119,7 @@ static tn_status save_outputs(tn_scope *s, tn_names names, tn_tensor *const *ten
   return status;
 }
 
-tn_status outputs_deliver(tn_scope *s, tn_names names, tn_tensor *const *tensors) {
+static tn_status show_outputs(tn_scope *s, tn_names names, tn_tensor *const *tensors) {
   /* The files come first, so that they are there even if the reader of the text has gone away. */
   if (options.save) TN_TRY(save_outputs(s, names, tensors));
   for (size_t i = 0; i < names.count; i++) {
@@ -131,4 +131,14 @@ tn_status outputs_deliver(tn_scope *s, tn_names names, tn_tensor *const *tensors
     printf("\n%s\n", text);
   }
   return TN_OK;
+}
+
+/* What is expected is read first, since --save may write over it. */
+tn_status outputs_deliver(tn_scope *s, tn_names names, tn_tensor *const *tensors) {
+  const tn_difference **differences = must_have(calloc(names.count + 1, sizeof(tn_difference *)));
+  tn_status status = outputs_compare(s, names, tensors, differences);
+  if (status == TN_OK) status = show_outputs(s, names, tensors);
+  if (status == TN_OK) status = outputs_judge(s, names, differences);
+  free((void *)differences);
+  return status;
 }

@@ -146,6 +146,16 @@ void tn_append_node_name(tn_text *path, const tn_source_node *node);
  * node that calls a function by its name. */
 tn_status tn_append_callee_label(tn_scope *s, tn_text *path, const tn_op *op, const tn_callee *callee);
 
+/* What a target can match, in a model or a recording. */
+typedef struct tn_bindable {
+  const char *path, *op_type;
+  tn_string token, host_name;
+  bool is_host, is_py_func;
+} tn_bindable;
+
+/* The most specific match, or NULL. */
+const tn_binding *tn_binding_matching(const tn_binding *bindings, const tn_bindable *node);
+
 /* The host for a node whose name, with those of its callers, is `path`; or NULL. */
 const tn_binding *tn_binding_for(const tn_binding *bindings, const tn_source_node *node, const char *path);
 

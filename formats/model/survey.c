@@ -3,28 +3,37 @@
 #include <string.h>
 
 /* Higher is more specific; 0 is no match. */
-static size_t match_of(const tn_binding *binding, const tn_source_node *node, const char *path) {
+static size_t match_of(const tn_binding *binding, const tn_bindable *node) {
   const char *target = binding->target;
   if (binding->is_ending)
-    return tn_path_ends_with(path, target, strlen(target)) && tn_source_is_host(node) ? 4 + strlen(target) : 0;
-  if (!strcmp(target, path)) return SIZE_MAX;
-  bool is_py_func = tn_source_is_py_func(node);
-  if (is_py_func && tn_string_is(tn_source_string(node, "token"), target)) return 4;
-  if (tn_string_is(tn_source_string(node, TN_ATTR_HOST_NAME), target)) return 3;
+    return node->is_host && tn_path_ends_with(node->path, target, strlen(target)) ? 4 + strlen(target) : 0;
+  if (!strcmp(target, node->path)) return SIZE_MAX;
+  if (node->is_py_func && tn_string_is(node->token, target)) return 4;
+  if (tn_string_is(node->host_name, target)) return 3;
   if (!strcmp(target, node->op_type)) return 2;
-  return is_py_func && !strcmp(target, "PyFunc");
+  return node->is_py_func && !strcmp(target, "PyFunc");
 }
 
-const tn_binding *tn_binding_for(const tn_binding *bindings, const tn_source_node *node, const char *path) {
-  if (!bindings || !node->proto || tn_source_is_placeholder(node)) return NULL;
+const tn_binding *tn_binding_matching(const tn_binding *bindings, const tn_bindable *node) {
   const tn_binding *best = NULL;
   for (size_t best_match = 0; bindings; bindings = bindings->older) {
-    size_t match = match_of(bindings, node, path);
+    size_t match = match_of(bindings, node);
     if (match <= best_match) continue;
     best = bindings;
     best_match = match;
   }
   return best;
+}
+
+const tn_binding *tn_binding_for(const tn_binding *bindings, const tn_source_node *node, const char *path) {
+  if (!bindings || !node->proto || tn_source_is_placeholder(node)) return NULL;
+  tn_bindable bindable = {.path = path,
+                          .op_type = node->op_type,
+                          .token = tn_source_string(node, "token"),
+                          .host_name = tn_source_string(node, TN_ATTR_HOST_NAME),
+                          .is_host = tn_source_is_host(node),
+                          .is_py_func = tn_source_is_py_func(node)};
+  return tn_binding_matching(bindings, &bindable);
 }
 
 static bool reaches_into(const tn_binding *binding, const char *prefix) {
@@ -253,6 +262,8 @@ typedef struct lookup {
   const char *name;
   const char *op_type; /* NULL if no node has the name */
   tn_text *renamed;    /* or NULL; gets today's name for one of release 0.1 */
+  tn_reading reading;  /* where the node is */
+  uint32_t node;
 } lookup;
 
 static tn_status stop_at_name(const tn_visit *visit, void *user) {
@@ -260,6 +271,8 @@ static tn_status stop_at_name(const tn_visit *visit, void *user) {
   bool has_name = !strcmp(visit->path, found->name);
   if (!has_name && (found->op_type || strcmp(visit->old_path, found->name) != 0)) return TN_OK;
   found->op_type = visit->reading.sheet->nodes[visit->node].op_type;
+  found->reading = visit->reading;
+  found->node = visit->node;
   if (has_name) return TN_CANCELLED;
   if (found->renamed) tn_text_printf(found->renamed, "%s", visit->path);
   return TN_OK; /* a later node may have the name today */
@@ -282,16 +295,54 @@ static tn_status look_up(tn_scope *s, tn_model *model, lookup *found) {
   return status == TN_CANCELLED ? TN_OK : status; /* that is how the visitor stops at the name */
 }
 
+static tn_status require_node(tn_scope *s, tn_model *model, lookup *found) {
+  TN_TRY(tn_model_require(s, model));
+  if (!found->name) return tn_fail_null(s, "the name");
+  TN_TRY(look_up(s, model, found));
+  return found->op_type ? TN_OK : tn_fail(s, TN_NOT_FOUND, "the model has no node '%s'", found->name);
+}
+
 const char *tn_model_node_type(tn_scope *s, tn_model *model, const char *name) {
-  if (tn_model_require(s, model) != TN_OK) return NULL;
-  if (!name) {
-    tn_fail_null(s, "the name");
-    return NULL;
-  }
   lookup found = {.name = name};
-  if (look_up(s, model, &found) != TN_OK) return NULL;
-  if (!found.op_type) tn_fail(s, TN_NOT_FOUND, "the model has no node '%s'", name);
-  return found.op_type;
+  return require_node(s, model, &found) == TN_OK ? found.op_type : NULL;
+}
+
+/* TensorFlow's debugger puts a Copy on each edge, and sends the value of an Enter later than it is read. */
+static const tn_link *link_to_maker(const tn_sheet *sheet, const tn_link *link) {
+  enum { MOST_STEPS = 64 };
+  for (int step = 0; step < MOST_STEPS && link->node != TN_NO_NODE; step++) {
+    const tn_source_node *node = &sheet->nodes[link->node];
+    bool passes_on =
+        tn_source_is(node, "Copy") || tn_source_is(node, "CopyHost") || tn_source_flow_op(node) == TN_FLOW_ENTER;
+    if (!passes_on || !node->input_count) break;
+    link = node->links;
+  }
+  return link;
+}
+
+tn_tensor *tn_model_node_inputs(tn_scope *s, tn_model *model, const char *name, tn_string *token) {
+  lookup found = {.name = name};
+  if (require_node(s, model, &found) != TN_OK) return NULL;
+  const tn_sheet *sheet = found.reading.sheet;
+  const tn_source_node *node = &sheet->nodes[found.node];
+  if (token) *token = tn_source_string(node, "token");
+  int prefix_length = (int)(strlen(name) - TN_MIN(strlen(name), strlen(node->name)));
+  tn_arena arena = {0};
+  tn_string *names = tn_arena_allocate(s, &arena, node->input_count, sizeof *names);
+  for (size_t i = 0; names && i < node->input_count; i++) {
+    const tn_link *link = link_to_maker(sheet, &node->links[i]);
+    const char *text = link->text;
+    if (link->node != TN_NO_NODE)
+      text = tn_arena_printf(s, &arena, "%.*s%s:%u", prefix_length, name, sheet->nodes[link->node].name,
+                             tn_source_output_of(&found.reading, link));
+    if (text)
+      names[i] = (tn_string){strlen(text), text};
+    else
+      names = NULL;
+  }
+  tn_tensor *inputs = names ? tn_tensor_copy(s, TN_STRING, TN_SHAPE(node->input_count), names) : NULL;
+  tn_arena_free(s->context, &arena);
+  return inputs;
 }
 
 static tn_status list_all(tn_scope *s, const tn_model *model, tn_order *all) {

@@ -1,5 +1,6 @@
 #include "formats/recording/pairing.h"
 #include "formats/recording/health.h"
+#include "formats/recording/json.h"
 #include <math.h>
 
 static uint64_t hash_of(const char *op_type, const char *name, uint64_t thread) {
@@ -39,11 +40,30 @@ void tn_pairing_free(const tn_context *context, tn_pairing *pairing) {
   *pairing = (tn_pairing){0};
 }
 
+typedef struct held_arena {
+  tn_object object;
+  tn_arena arena;
+} held_arena;
+
+static void finish_arena(tn_object *object) { tn_arena_free(object->context, &((held_arena *)object)->arena); }
+
+static const tn_class result_class = {.name = "comparison", .finish = finish_arena, .is_value = true};
+
+tn_arena *tn_result_memory(tn_scope *s) {
+  held_arena *held = tn_scope_adopt(s, tn_object_new(s, &result_class, sizeof *held));
+  return held ? &held->arena : NULL;
+}
+
 double tn_numbers_compare(double a, double b, double tolerance) {
   if (a == b || (isnan(a) && isnan(b))) return 0;
   if (!isfinite(a) || !isfinite(b)) return INFINITY;
   double error = fabs(a - b);
   return error > tolerance * (1 + fmin(fabs(a), fabs(b))) ? error : 0;
+}
+
+static __int128 integer_at(const tn_tensor *tensor, size_t i) {
+  if (tensor->dtype == TN_UINT64) return ((const uint64_t *)tensor->data)[i];
+  return tn_tensor_integer(tensor, i);
 }
 
 static double compare_element(const tn_tensor *a, const tn_tensor *b, size_t i, double tolerance) {
@@ -53,10 +73,7 @@ static double compare_element(const tn_tensor *a, const tn_tensor *b, size_t i, 
   }
   if (a->dtype == TN_BOOL) return ((const uint8_t *)a->data)[i] != ((const uint8_t *)b->data)[i];
   if (tn_dtype_in(a->dtype, TN_INTEGERS)) {
-    /* Flipping the top bit puts signed numbers in unsigned order, where the distance cannot overflow. */
-    uint64_t flip = (uint64_t)(a->dtype != TN_UINT64) << 63;
-    uint64_t x = flip ? (uint64_t)tn_tensor_integer(a, i) ^ flip : ((const uint64_t *)a->data)[i];
-    uint64_t y = flip ? (uint64_t)tn_tensor_integer(b, i) ^ flip : ((const uint64_t *)b->data)[i];
+    __int128 x = integer_at(a, i), y = integer_at(b, i);
     double error = (double)(x > y ? x - y : y - x);
     return error > tolerance ? error : 0;
   }
@@ -79,4 +96,65 @@ tn_mismatch tn_tensors_compare(const tn_tensor *a, const tn_tensor *b, double to
     }
   }
   return mismatch;
+}
+
+void tn_describe_elements(tn_text *text, const tn_tensor *a, const tn_tensor *b, size_t element) {
+  tn_text_printf(text, "element ");
+  tn_json_place(text, a->shape, element);
+  tn_text_printf(text, ": ");
+  tn_json_element(text, a, element, true);
+  tn_text_printf(text, " against ");
+  tn_json_element(text, b, element, true);
+}
+
+static bool are_of_one_kind(tn_dtype a, tn_dtype b) {
+  const uint32_t kinds[] = {TN_INTEGERS, TN_FLOATS, TN_COMPLEXES};
+  for (size_t i = 0; i < TN_COUNT_OF(kinds); i++)
+    if (tn_dtype_in(a, kinds[i])) return tn_dtype_in(b, kinds[i]);
+  return a == b;
+}
+
+static void compare_tensor(const tn_tensor *got, const tn_tensor *expected, double tolerance, tn_difference *difference,
+                           tn_text *message) {
+  if (!are_of_one_kind(got->dtype, expected->dtype) || !tn_shape_equal(got->shape, expected->shape)) {
+    difference->count = TN_MAX(got->count, 1);
+    difference->error = INFINITY;
+    tn_text_printf(message, "%s %s against %s %s", tn_dtype_name(got->dtype), TN_SHAPE_TEXT(got->shape),
+                   tn_dtype_name(expected->dtype), TN_SHAPE_TEXT(expected->shape));
+    return;
+  }
+  tn_mismatch mismatch = tn_tensors_compare(got, expected, tolerance);
+  difference->count = mismatch.count;
+  if (!mismatch.count) mismatch = tn_tensors_compare(got, expected, 0);
+  difference->error = mismatch.error;
+  if (mismatch.count) tn_describe_elements(message, got, expected, mismatch.worst);
+  if (difference->count) tn_text_printf(message, " (%zu of %zu differ)", mismatch.count, got->count);
+}
+
+tn_status tn_require_tolerance(tn_scope *s, double tolerance) {
+  return tolerance >= 0 ? TN_OK
+                        : tn_fail(s, TN_INVALID_ARGUMENT, "the tolerance is %g, but must be 0 or more", tolerance);
+}
+
+static tn_status require_elements(tn_scope *s, const tn_tensor *tensor) {
+  if (!s || !tensor) return tn_fail_null(s, "a tensor to compare");
+  if (tn_tensor_data(tensor) && !tn_dtype_in(tensor->dtype, TN_OPAQUES)) return TN_OK;
+  return tn_fail(s, TN_INVALID_ARGUMENT, "a %s tensor with no elements to read cannot be compared",
+                 tn_dtype_name(tensor->dtype));
+}
+
+const tn_difference *tn_tensor_compare(tn_scope *s, const tn_tensor *got, const tn_tensor *expected, double tolerance) {
+  if (require_elements(s, got) != TN_OK || require_elements(s, expected) != TN_OK ||
+      tn_require_tolerance(s, tolerance) != TN_OK)
+    return NULL;
+  tn_arena *memory = tn_result_memory(s);
+  tn_difference *difference = memory ? tn_arena_zeroed(s, memory, 1, sizeof *difference) : NULL;
+  if (!difference) return NULL;
+  difference->op_type = difference->name = "";
+  tn_text message = {.context = s->context};
+  compare_tensor(got, expected, tolerance, difference, &message);
+  if (tn_text_status(s, &message) == TN_OK)
+    difference->message = tn_arena_text(s, memory, tn_text_string(&message), message.length);
+  tn_text_free(&message);
+  return difference->message ? difference : NULL;
 }

@@ -25,14 +25,22 @@ tn_series *tn_pairing_find(const tn_pairing *pairing, const char *op_type, const
 tn_series *tn_pairing_add(tn_scope *s, tn_pairing *pairing, const char *op_type, const char *name, uint64_t thread);
 void tn_pairing_free(const tn_context *context, tn_pairing *pairing);
 
+/* An arena that lasts until the scope is reset; or NULL. */
+tn_arena *tn_result_memory(tn_scope *s);
+
 typedef struct tn_mismatch {
   size_t count;        /* of the elements that differ */
   size_t first, worst; /* elements */
   double error;        /* of the worst */
 } tn_mismatch;
 
-/* For concrete tensors of one type and shape, not opaque; the tolerance is as for tn_recording_compare. */
+/* For concrete tensors of one shape and kind of type, not opaque; the tolerance is as for tn_recording_compare. */
 tn_mismatch tn_tensors_compare(const tn_tensor *a, const tn_tensor *b, double tolerance);
+
+tn_status tn_require_tolerance(tn_scope *s, double tolerance);
+
+/* Appends "element [1, 2]: A against B". */
+void tn_describe_elements(tn_text *text, const tn_tensor *a, const tn_tensor *b, size_t element);
 
 /* The same for two numbers: how far they are apart, or 0 if that is within the tolerance. */
 double tn_numbers_compare(double a, double b, double tolerance);

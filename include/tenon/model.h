@@ -119,6 +119,10 @@ TN_API bool tn_model_may_have_op(tn_model *model, const char *op_type);
 /* The op type of the node with that name ("calling_node/node" inside a function), or NULL with TN_NOT_FOUND. */
 TN_API const char *tn_model_node_type(tn_scope *s, tn_model *model, const char *name);
 
+/* The tensors that such a node reads, as a vector of strings "node:0"; past any Enter, and a debugger's Copy. Stores
+ * its token, which may be empty and lasts as long as the model, unless `token` is NULL. */
+TN_API tn_tensor *tn_model_node_inputs(tn_scope *s, tn_model *model, const char *name, tn_string *token);
+
 /* Draws what is described in Graphviz's DOT, with host nodes and missing ops marked. Returns a scalar string. */
 TN_API tn_tensor *tn_model_dot(tn_scope *s, tn_model *model);
 

@@ -10,6 +10,7 @@
  * comparing, exporting and replaying keep places of their own. */
 typedef struct tn_recording tn_recording;
 typedef struct tn_model tn_model;
+typedef struct tn_host tn_host;
 
 /* How much is kept of each input and output. */
 typedef enum tn_record_level {
@@ -130,9 +131,30 @@ typedef struct tn_comparison {
 
 /* Pairs ops by thread, name (for an unnamed op, type) and occurrence, and compares their outputs and how they ended.
  * Floats are equal within tolerance * (1 + the lesser magnitude), integers within `tolerance`; NaN equals NaN. The
- * result lasts until the scope is reset, and cannot be retained. */
+ * result lasts until the scope is reset, and cannot be retained. docs/recording.md says how a recording that `tenon
+ * serve` made is paired. */
 TN_API const tn_comparison *tn_recording_compare(tn_scope *s, const tn_recording *first, const tn_recording *second,
                                                  double tolerance);
+
+/* Compares two tensors in the same way; their types may differ in width. The result's `count` is that of the elements
+ * that differ. Its `message` and `error` are of the worst element, also if that is within the tolerance; the message is
+ * "" if all are equal. It lasts as a comparison does. */
+TN_API const tn_difference *tn_tensor_compare(tn_scope *s, const tn_tensor *got, const tn_tensor *expected,
+                                              double tolerance);
+
+/* A function that is to give what was recorded, with a target as for tn_model_bind. */
+typedef struct tn_checked_host {
+  const char *target;
+  const tn_host *host;
+  uint64_t calls; /* stored: those that agree */
+  double error;   /* stored: the largest absolute difference in them */
+} tn_checked_host;
+
+/* Gives the inputs of each recorded call that a target matches to its host, in order, and compares the outputs as
+ * tn_tensor_compare does. Fails with TN_CHECK_FAILED at the first that differs, and with TN_NOT_FOUND if a target
+ * matches nothing. Of equal targets the last counts. Warns of host calls that none matches. */
+TN_API tn_status tn_recording_check(tn_scope *s, const tn_recording *recording, size_t count, tn_checked_host *hosts,
+                                    double tolerance);
 
 typedef struct tn_replay_options {
   size_t size;
