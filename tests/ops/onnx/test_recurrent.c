@@ -46,7 +46,7 @@ static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 
 static double product(const layer *l, int weights, const double *state, size_t column) {
   double sum = 0;
-  size_t width = tn_tensor_count(l->in[weights]) / l->units;
+  size_t width = (size_t)tn_shape_dim(tn_tensor_shape(l->in[weights]), 1);
   for (size_t k = 0; k < l->units; k++) sum += state[k] * tn_tensor_number(l->in[weights], k * width + column);
   return sum;
 }
