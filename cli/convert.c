@@ -273,9 +273,11 @@ static tn_status convert_all(const cli_session *session, const char *out, tn_con
   tn_scope *s = session->s;
   signatures all = {0};
   TN_TRY(list_signatures(session, out, &all));
-  asked->peer_count = all.count > 1 ? all.count : 0;
-  asked->peers = all.graphs;
+  /* Each signature is a peer as it is so far, so that later ones share the engines of earlier ones. */
   tn_graph **converted = take(all.count, sizeof(tn_graph *));
+  for (size_t i = 0; i < all.count; i++) converted[i] = all.graphs[i];
+  asked->peer_count = all.count > 1 ? all.count : 0;
+  asked->peers = converted;
   const tn_convert_report *made;
   progress_start(asked->calibration_count ? "calibrating" : "converting",
                  asked->calibration_count + asked->sample_count);

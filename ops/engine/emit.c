@@ -1,5 +1,6 @@
 /* Writes the converted graph, with one engine for each segment, and its report. */
 #include "executor/graph/lowering.h"
+#include "executor/graph/shared.h"
 #include "ops/engine/convert.h"
 #include "ops/engine/quantize.h"
 #include <math.h>
@@ -57,6 +58,22 @@ static tn_status copy_as_bytes(emitter *e, tn_graph *fallback, const tn_node *no
   return TN_OK;
 }
 
+/* A small model is much of it names and shapes. So with weights as bytes, a small constant is named by its elements,
+ * and is there once. */
+static tn_status copy_constant(const emitter *e, tn_graph *fallback, const char *name, const tn_tensor *value,
+                               tn_edge *copy) {
+  if (!e->c->is_own || !tn_is_small_constant(value)) return tn_graph_add_constant(e->s, fallback, name, value, copy);
+  uint64_t hash = tn_hash_mix(tn_hash_bytes(value->data, tn_tensor_bytes(value)), (uint64_t)value->shape.rank);
+  name = tn_arena_printf(e->s, &e->c->arena, "c%x", (unsigned)(hash >> 40));
+  if (!name) return tn_failure(e->s);
+  *copy = (tn_edge){0};
+  for (size_t cursor = 0; tn_table_next(&fallback->names, tn_hash_text(name), &cursor, &copy->node);) {
+    const tn_tensor *known = tn_graph_value(fallback, *copy);
+    if (known->data && tn_tensor_identical(known, value)) return TN_OK;
+  }
+  return tn_graph_add_constant(e->s, fallback, name, value, copy);
+}
+
 /* Only constants and shape arithmetic are still to be copied when a member reads them, so this recurses little. */
 static tn_status copy_value(emitter *e, tn_graph *fallback, tn_edge edge, tn_edge *copy) {
   size_t number = number_of(e, edge);
@@ -66,7 +83,7 @@ static tn_status copy_value(emitter *e, tn_graph *fallback, tn_edge edge, tn_edg
     tn_edge *inputs = take(e, node->input_count, sizeof *inputs), made = {0};
     if (!name || !inputs) return tn_failure(e->s);
     if (tn_is_constant_at(e->c, edge)) {
-      TN_TRY(tn_graph_add_constant(e->s, fallback, name, tn_graph_value(e->c->flat, edge), &made));
+      TN_TRY(copy_constant(e, fallback, name, tn_graph_value(e->c->flat, edge), &made));
     } else {
       for (size_t i = 0; i < node->input_count; i++) {
         bool is_copied = false;
@@ -100,6 +117,34 @@ static tn_status fill_fallback(emitter *e, const tn_segment *segment, tn_graph *
   for (size_t i = 0; i < segment->output_count; i++)
     TN_TRY(tn_graph_add_output(e->s, fallback, NULL, e->copied[number_of(e, segment->outputs[i])]));
   return TN_OK;
+}
+
+static bool are_twin_nodes(const tn_node *a, const tn_node *b) {
+  bool is_same = a->use.op == b->use.op && a->input_count == b->input_count && a->use.attrs.count == b->use.attrs.count;
+  for (size_t i = 0; is_same && i < a->input_count; i++) is_same = tn_edge_equal(a->inputs[i], b->inputs[i]);
+  for (size_t i = 0; is_same && i < a->use.attrs.count; i++)
+    is_same = tn_attr_equal(&a->use.attrs.items[i], &b->use.attrs.items[i]);
+  return is_same;
+}
+
+/* The same but for their names. */
+static bool are_twins(const tn_graph *a, const tn_graph *b) {
+  bool is_same = a->nodes.count == b->nodes.count && a->outputs.count == b->outputs.count;
+  for (size_t i = 0; is_same && i < a->outputs.count; i++)
+    is_same = tn_edge_equal(a->outputs.items[i].edge, b->outputs.items[i].edge);
+  for (size_t i = 0; is_same && i < a->nodes.count; i++) is_same = are_twin_nodes(a->nodes.items[i], b->nodes.items[i]);
+  return is_same;
+}
+
+/* The fallback, or its twin in a peer that has been converted. A file then has their weights once. */
+static tn_graph *shared_fallback(const tn_converter *c, tn_graph *fallback) {
+  for (size_t i = 0; i < c->options.peer_count; i++)
+    for (size_t k = 0; k < c->options.peers[i]->nodes.count; k++) {
+      const tn_node *node = c->options.peers[i]->nodes.items[k];
+      tn_graph *other = tn_node_is(node, TN_ENGINE_OP) ? tn_node_attr(node, "fallback")->as.graph : NULL;
+      if (other && are_twins(other, fallback)) return other;
+    }
+  return fallback;
 }
 
 static bool has_usable_range(const tn_observed *value) { return value->low <= value->high && !value->is_not_finite; }
@@ -301,6 +346,7 @@ static tn_status emit_engine(emitter *e, uint32_t number) {
   const char *name = engine_name(e, number);
   tn_graph *fallback = name ? tn_arena_adopt(e->s, &c->arena, tn_graph_new(e->s, name)) : NULL;
   TN_TRY(fallback ? fill_fallback(e, segment, fallback) : tn_failure(e->s));
+  fallback = shared_fallback(c, fallback);
   tn_precision precision = segment->has_product ? options->precision : TN_PRECISION_FP32;
   enum { PLAIN_ATTRS = 9 };
   tn_attr attrs[PLAIN_ATTRS + 4] = {tn_attr_int("version", TN_ENGINE_VERSION),

@@ -1,6 +1,7 @@
 /* Runs the original graph on the user's data, for the ranges of INT8 and the values at the edges of engines. */
 #include "executor/tensor/variable.h"
 #include "ops/engine/convert.h"
+#include "ops/engine/quantize.h"
 #include <math.h>
 #include <tenon/callback.h>
 
@@ -187,6 +188,14 @@ static tn_status watch_edges(tn_converter *c, const tn_edge *edges, size_t count
 }
 
 static tn_status take_given_ranges(tn_converter *c) {
+  for (uint32_t i = 0; i < c->flat->nodes.count; i++) {
+    double range[2];
+    if (!tn_read_fake_range(c->flat, tn_flat_node(c, i), range)) continue;
+    tn_observed *observed = tn_observed_at(c, (tn_edge){i, 0});
+    observed->low = range[0];
+    observed->high = range[1];
+    observed->is_given = true;
+  }
   for (size_t i = 0; i < c->options.range_count; i++) {
     const tn_range *range = &c->options.ranges[i];
     uint32_t index = 0;

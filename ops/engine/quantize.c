@@ -3,6 +3,7 @@
 #include "ops/engine/quantize.h"
 #include "executor/graph/lowering.h"
 #include "ops/int8/fuse.h"
+#include "ops/layers/fake_quantize.h"
 #include "ops/nn/describe.h"
 
 typedef enum role {
@@ -12,7 +13,8 @@ typedef enum role {
   ROLE_MAP,  /* part of a function of one value, such as swish */
   ROLE_MOVE,
   ROLE_PAIR, /* a sum or a product of two values */
-  ROLE_MEAN
+  ROLE_MEAN,
+  ROLE_GRID /* fake quantisation, which becomes the real one */
 } role;
 
 /* A node of the float graph, and its one output. */
@@ -21,6 +23,8 @@ typedef struct step {
   uint32_t source; /* what a tail extends, or what a map is a function of */
   tn_weighing weighing;
   bool has_clamp, has_residual; /* of a tail, so far */
+  int64_t block;                /* of a transposed convolution and its tail, whose pixels are still in the channels */
+  bool is_extended;
   bool has_range;
   float low, high;
 
@@ -72,22 +76,54 @@ static tn_status read_ranges(const quantizer *q, const tn_engine *engine) {
   return status;
 }
 
+bool tn_read_fake_range(const tn_graph *graph, const tn_node *node, double range[2]) {
+  bool has_attrs = tn_node_is(node, "FakeQuantWithMinMaxArgs");
+  if ((!has_attrs && !tn_node_is(node, "FakeQuantWithMinMaxVars")) || !tn_has_constants_from(graph, node, 1) ||
+      tn_node_attr(node, "num_bits")->as.integer != 8 || tn_node_attr(node, "narrow_range")->as.boolean)
+    return false;
+  for (size_t i = 0; i < 2; i++)
+    range[i] = has_attrs ? tn_node_attr(node, i ? "max" : "min")->as.real
+                         : tn_at_channel(tn_node_input(graph, node, 1 + i), 0);
+  tn_grid grid = tn_nudged_grid((float)range[0], (float)range[1], 8, false);
+  range[0] = grid.low;
+  range[1] = grid.high;
+  return grid.low < grid.high && isfinite(grid.high - grid.low);
+}
+
 /* Roles */
 
-static bool is_product(const quantizer *q, const tn_node *node, tn_weighing *weighing) {
+/* The side of the square that a transposed convolution makes of each pixel, if those tile its output; else 0. */
+static int64_t block_of(const quantizer *q, const tn_node *node) {
+  tn_shape filter = tn_node_input(q->from, node, 1)->shape, input = tn_node_input(q->from, node, 2)->shape;
+  int64_t block = filter.dims[0], strides[4], dilations[4];
+  tn_call call = {.use = &node->use, .scope = q->s};
+  if (block < 2 || tn_node_has_channels_first(node) || !tn_node_input(q->from, node, 0)->data ||
+      !node->outputs[0]->count || tn_attr_is(tn_node_attr(node, "padding"), "EXPLICIT") ||
+      tn_window_read_list(&call, "strides", strides) || tn_window_read_list(&call, "dilations", dilations) ||
+      node->outputs[0]->shape.dims[3] != filter.dims[2])
+    return 0;
+  for (int axis = 1; axis < 3; axis++)
+    if (filter.dims[axis - 1] != block || strides[axis] != block || dilations[axis] != 1 ||
+        tn_shape_dim(input, axis) * block != node->outputs[0]->shape.dims[axis])
+      return 0;
+  return block;
+}
+
+static bool is_product(const quantizer *q, const tn_node *node, step *self) {
+  tn_weighing *weighing = &self->weighing;
   if (!tn_read_weighing(q->from, node, weighing) || tn_node_input(q->from, node, weighing->data_input)->data)
     return false;
   const tn_tensor *weights = tn_node_input(q->from, node, 1);
-  /* A transposed convolution has no kernel for bytes. */
-  if (weighing->data_input) return false;
-  return weights->data
-             ? tn_are_finite(weights)
-             : tn_read_weights(q->from, tn_maker_of_elements(q->from, node->inputs[1]), &(tn_narrow_weights){0});
+  bool has_weights =
+      weights->data ? tn_are_finite(weights)
+                    : tn_read_weights(q->from, tn_maker_of_elements(q->from, node->inputs[1]), &(tn_narrow_weights){0});
+  if (has_weights && weighing->data_input) self->block = block_of(q, node);
+  return has_weights && (!weighing->data_input || self->block);
 }
 
 /* This only foresees what fusion will do. Where it is wrong, some ops run on floats. */
 static bool extends_product(const quantizer *q, const tn_node *node, size_t side, step *self) {
-  const step *before = step_of(q, node, side);
+  step *before = step_of(q, node, side);
   if ((before->role != ROLE_PRODUCT && before->role != ROLE_TAIL) || q->readers[node->inputs[side].node] != 1)
     return false;
   bool is_reshuffle = tn_op_has(node->use.op, TN_OP_RESHAPES) || tn_node_is(node, "BatchToSpaceND");
@@ -100,6 +136,13 @@ static bool extends_product(const quantizer *q, const tn_node *node, size_t side
   if (!is_reshuffle && !is_clamp && what.kind != TN_POINTWISE_LEAKY &&
       (before->has_clamp || !(is_affine || (is_residual && !before->has_residual))))
     return false;
+  for (size_t i = 0; before->block && i < what.operand_count; i++)
+    if (!is_constant || what.has_channels_first || what.operands[i]->shape.rank > 4 ||
+        (what.operands[i]->count > 1 && (int64_t)what.operands[i]->count != tn_shape_dim(what.operands[i]->shape, -1)))
+      return false;
+  if (before->block && is_reshuffle) return false;
+  before->is_extended = true;
+  self->block = before->block;
   self->source = node->inputs[side].node;
   self->has_clamp = before->has_clamp || is_clamp || what.kind == TN_POINTWISE_LEAKY;
   self->has_residual = before->has_residual || is_residual;
@@ -122,8 +165,13 @@ static bool is_map(const quantizer *q, const tn_node *node, step *self) {
 }
 
 static role role_of(const quantizer *q, const tn_node *node, step *self) {
-  if (node->is_faulty || node->output_count != 1 || !node->input_count) return ROLE_FLOAT;
-  if (is_product(q, node, &self->weighing)) return ROLE_PRODUCT;
+  if (node->is_faulty || !node->output_count || !node->input_count) return ROLE_FLOAT;
+  if (is_product(q, node, self)) return ROLE_PRODUCT;
+  double range[2];
+  if (tn_read_fake_range(q->from, node, range)) {
+    set_range(self, range);
+    if (self->has_range) return ROLE_GRID;
+  }
   for (size_t side = 0; side < (node->input_count == 2 ? 2u : 1u); side++)
     if (extends_product(q, node, side, self)) return ROLE_TAIL;
   if (is_map(q, node, self)) return ROLE_MAP;
@@ -148,7 +196,7 @@ static bool may_be_bytes(const step *value) {
 static void note_readers(const quantizer *q, const tn_node *node, const step *self) {
   bool is_near_product = self->role == ROLE_PRODUCT || joins_window(node, self);
   bool takes_bytes = is_near_product || self->role == ROLE_TAIL || self->role == ROLE_MEAN ||
-                     (self->role != ROLE_FLOAT && may_be_bytes(self));
+                     (self->role != ROLE_FLOAT && self->role != ROLE_GRID && may_be_bytes(self));
   for (size_t i = 0; i < node->input_count; i++) {
     step *input = step_of(q, node, i);
     bool continues = (self->role == ROLE_TAIL && self->source == node->inputs[i].node) ||
@@ -157,7 +205,8 @@ static void note_readers(const quantizer *q, const tn_node *node, const step *se
     input->has_plain_reader |= !continues;
     input->has_other_reader |= !is_near_product;
     /* Parts that have the grid of their whole are only copied into it. */
-    if (self->role == ROLE_MOVE && tn_node_is(node, "ConcatV2") && takes_bytes && self->has_range) {
+    if (self->role == ROLE_MOVE && tn_node_is(node, "ConcatV2") && takes_bytes && self->has_range &&
+        input->role != ROLE_GRID) {
       input->low = self->low;
       input->high = self->high;
     }
@@ -194,7 +243,7 @@ static tn_status link_inputs(const quantizer *q, const tn_node *node, step *self
     const tn_tensor *value = tn_node_input(q->from, node, i);
     self->follows_product |= input->follows_product;
     inputs[i] = (tn_edge){input->floats.node, node->inputs[i].output};
-    if (value->data || (i && needs_bytes)) continue;
+    if (value->data || (needs_bytes && i != (self->role == ROLE_PRODUCT ? self->weighing.data_input : 0))) continue;
     /* The small operand of a pair, such as a gate, costs little to round. */
     bool is_gate = self->role == ROLE_PAIR && value->count < node->outputs[0]->count && may_be_bytes(self) &&
                    step_of(q, node, 1 - i)->is_narrow;
@@ -232,6 +281,41 @@ static void inherit_grid(const quantizer *q, const tn_node *node, step *self) {
   self->has_bytes = true;
 }
 
+static tn_status add_with_vector(const quantizer *q, const char *op_name, tn_shape vector, tn_edge *edge) {
+  tn_edge inputs[] = {*edge, {0}};
+  TN_TRY(tn_add_elements(q->s, q->to, TN_INT64, TN_SHAPE(vector.rank), vector.dims, &inputs[1]));
+  return add_op(q, op_name, inputs, 2, edge);
+}
+
+/* Such a transposed convolution is a matrix product that makes a pixel's whole square, and then DepthToSpace. */
+static tn_status place_in_depth(const quantizer *q, const tn_node *node, step *self, tn_edge *inputs) {
+  tn_node_def def = {node->use, inputs, node->input_count, NULL, 0};
+  tn_attr turns = tn_attr_bool("adj_y", true), block = tn_attr_int("block_size", self->block);
+  if (self->role == ROLE_PRODUCT) {
+    TN_TRY(add_with_vector(q, "Reshape", TN_SHAPE(-1, tn_node_input(q->from, node, 1)->shape.dims[3]), &inputs[1]));
+    inputs[0] = inputs[2];
+    def = (tn_node_def){
+        {tn_registry_literal(q->s, "BatchMatMulV2"), NULL, node->use.name, {1, &turns}}, inputs, 2, NULL, 0};
+  }
+  for (size_t i = 0; self->role == ROLE_TAIL && i < node->input_count; i++) {
+    const tn_tensor *value = tn_node_input(q->from, node, i);
+    if (!value->data || (value->count == 1 && node->outputs[0]->shape.dims[3] > 1)) continue;
+    TN_TRY(add_with_vector(q, "Reshape", TN_SHAPE(-1), &inputs[i]));
+    TN_TRY(add_with_vector(q, "Tile", TN_SHAPE(self->block * self->block), &inputs[i]));
+  }
+  TN_TRY(tn_graph_add(q->s, q->to, &def, &self->floats.node));
+  if (self->is_extended) return TN_OK;
+  step deep = *self;
+  bool moves_bytes = self->is_of_bytes && self->has_range && !self->has_float_reader;
+  if (moves_bytes) TN_TRY(make_bytes(q, &deep));
+  def = (tn_node_def){{.op = tn_registry_literal(q->s, "DepthToSpace"), .attrs = {1, &block}},
+                      moves_bytes ? &deep.bytes : &deep.floats,
+                      1,
+                      NULL,
+                      0};
+  return tn_graph_add(q->s, q->to, &def, &self->floats.node);
+}
+
 static tn_status place_node(quantizer *q, const tn_node *node, step *self) {
   tn_edge *inputs = tn_arena_allocate(q->s, &q->arena, node->input_count, sizeof *inputs);
   if (!inputs) return tn_failure(q->s);
@@ -242,7 +326,15 @@ static tn_status place_node(quantizer *q, const tn_node *node, step *self) {
     if (weights->data && self->is_of_bytes)
       TN_TRY(tn_add_quantized_weights(q->s, q->to, weights, &self->weighing, &inputs[1]));
   }
-  TN_TRY(tn_graph_add(q->s, q->to, &(tn_node_def){node->use, inputs, node->input_count, NULL, 0}, &self->floats.node));
+  if (self->role == ROLE_GRID) {
+    self->floats = inputs[0];
+    TN_TRY(make_bytes(q, self));
+    self->floats = self->bytes;
+    self->is_of_bytes = self->is_narrow = true;
+    return TN_OK;
+  }
+  tn_node_def def = {node->use, inputs, node->input_count, NULL, 0};
+  TN_TRY(self->block ? place_in_depth(q, node, self, inputs) : tn_graph_add(q->s, q->to, &def, &self->floats.node));
   if (is_doubtful_root(q, node, self)) TN_TRY(add_op(q, "_Int8NoZeros", (tn_edge[]){self->floats}, 1, &self->floats));
   inherit_grid(q, node, self);
   self->is_narrow = self->is_of_bytes && self->has_range && self->has_plain_reader && !self->has_float_reader &&

@@ -14,6 +14,9 @@ typedef struct tn_weighing {
 /* False unless the node is such a product, of float32. */
 bool tn_read_weighing(const tn_graph *graph, const tn_node *node, tn_weighing *weighing);
 
+/* Whether a node rounds to 256 values, as training for INT8 does; then stores the first and the last of them. */
+bool tn_read_fake_range(const tn_graph *graph, const tn_node *node, double range[2]);
+
 bool tn_are_finite(const tn_tensor *weights);
 
 /* Adds finite weights as bytes with a scale for each output, and the nodes that make floats of those again. */

@@ -60,7 +60,8 @@ static bool read_window(tn_call *fused, const tn_narrow_weights *weights, making
   m->is_transposed = tn_call_bool(fused, "transposed");
   const int64_t *dims = m->filter_shape.dims;
   int64_t depth = dims[0] * dims[1] * dims[2];
-  bool is_by_channel = (int64_t)weights->length == dims[3] && (int64_t)weights->inner == (m->is_transposed ? depth : 1);
+  bool is_by_channel =
+      dims[3] % (int64_t)weights->length == 0 && (int64_t)weights->inner == (m->is_transposed ? depth : 1);
   return (weights->length == 1 || is_by_channel) && depth <= TN_INT8_DEEPEST &&
          !tn_window_read(fused, "input", tn_call_attr(fused, "input_shape")->as.shape, dims[0], dims[1], &m->window) &&
          tn_int8_takes_window(&m->window);
@@ -78,7 +79,7 @@ static bool fill_terms(const tn_call *fused, const float *given, const tn_narrow
     m->rounding.low = fminf((float)(tn_call_float(fused, "low") / step), m->rounding.high);
   }
   for (size_t i = 0; i < channels; i++) {
-    size_t at = weights->length == 1 ? 0 : i;
+    size_t at = i % weights->length;
     double scale = input_scale * tn_at_channel(weights->scales, at) * (stages ? given[i] : 1) / step;
     double terms[] = {scale, stages ? given[channels + i] / step : TN_NO_SHIFT,
                       m->has_slopes ? given[2 * stages * channels + i] * gain : 0};

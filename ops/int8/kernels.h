@@ -11,6 +11,16 @@ enum {
   TN_INT8_COLUMNS = 32 /* of a depthwise strip, at most */
 };
 
+/* Where words hold 16-bit values, a 3 x 3 convolution is done in Winograd's form, which is exact in integers: a square
+ * of 2 x 2 outputs takes 16 products in place of 36. The packed weights have a run for each of the 16 points. */
+enum { TN_INT8_POINTS = 16, TN_INT8_SQUARES = 30 /* that are worked on together, at most */ };
+
+/* The bytes of one point of one square. */
+static inline size_t tn_int8_point_bytes(size_t channels) { return tn_round_up(channels * sizeof(int16_t), 32); }
+
+/* From one point to the next: a little more than it needs, so that they fall into different sets of the cache. */
+static inline size_t tn_int8_point_step(size_t point_bytes) { return TN_INT8_SQUARES * point_bytes + TN_ALIGNMENT; }
+
 /* What turns a stored byte into that uint8, and back. */
 static inline uint8_t tn_int8_flip(tn_dtype dtype) { return dtype == TN_INT8 ? 0x80 : 0; }
 
@@ -64,6 +74,7 @@ typedef struct tn_int8_band {
   size_t first_pixel, pixels;
   size_t pixel_step, row_step; /* in bytes */
   size_t first_span, end_span; /* numbered through all groups */
+  char *points;                /* room for those of TN_INT8_SQUARES, in Winograd's form; else NULL */
 } tn_int8_band;
 
 /* The outputs of a depthwise product in some rows and columns of one image, for one span of channels. */

@@ -130,6 +130,9 @@ typedef struct panel {
 TN_INLINE void multiply_tile(const panel *p, size_t first, size_t rows, size_t vectors) {
   const tn_int8_job *job = p->job;
   const words *weights = p->weights;
+  /* Each tile fetches some lines of the next panel. */
+  size_t step = vectors * sizeof(words), lines = (step + 63) / 64;
+  size_t ahead = job->weights.passes * job->run_count * job->run_words * step + first / TILE_ROWS % lines * 64;
   words sums[TALL_ROWS][PANEL_VECTORS];
   UNROLLED for (size_t row = 0; row < rows; row++) {
     UNROLLED for (size_t v = 0; v < vectors; v++) sums[row][v] = p->starts[v];
@@ -142,6 +145,7 @@ TN_INLINE void multiply_tile(const panel *p, size_t first, size_t rows, size_t v
     do {
       words loaded[PANEL_VECTORS];
       UNROLLED for (size_t v = 0; v < vectors; v++) loaded[v] = load_words(weights + v);
+      __builtin_prefetch((const void *)((uintptr_t)weights + ahead), 0, 2); // NOLINT(performance-no-int-to-ptr)
       UNROLLED for (size_t row = 0; row < rows; row++) {
         words input = repeat_word(inputs[row] + at);
         UNROLLED for (size_t v = 0; v < vectors; v++) sums[row][v] = dot(sums[row][v], input, loaded[v]);
@@ -200,7 +204,105 @@ static void multiply_span(const tn_int8_job *job, const tn_int8_band *band, size
   }
 }
 
+/* Winograd's form. The weights were doubled along each axis to keep them whole, so the sums are four times too large.
+ */
+
+typedef uint16_t halves __attribute__((vector_size(TN_LANES * 4)));
+
+static void spread_square(const char *from, size_t pixel_step, size_t row_step, char *to, size_t point_step) {
+  for (size_t at = 0; at < pixel_step; at += sizeof(halves)) {
+    halves rows[4][4];
+    UNROLLED for (size_t y = 0; y < 4; y++) {
+      halves in[4];
+      UNROLLED for (size_t x = 0; x < 4; x++) in[x] = (halves)load_words(from + y * row_step + x * pixel_step + at);
+      rows[y][0] = in[0] - in[2];
+      rows[y][1] = in[1] + in[2];
+      rows[y][2] = in[2] - in[1];
+      rows[y][3] = in[1] - in[3];
+    }
+    UNROLLED for (size_t x = 0; x < 4; x++) {
+      store_words(to + x * point_step + at, (words)(rows[0][x] - rows[2][x]));
+      store_words(to + (4 + x) * point_step + at, (words)(rows[1][x] + rows[2][x]));
+      store_words(to + (8 + x) * point_step + at, (words)(rows[2][x] - rows[1][x]));
+      store_words(to + (12 + x) * point_step + at, (words)(rows[1][x] - rows[3][x]));
+    }
+  }
+}
+
+/* A point's sums of neighbouring squares are SPAN apart, so two points share those places. */
+enum { SQUARE_ROOM = TN_INT8_SQUARES + TILE_ROWS, PAIRED_POINTS = SPAN / PANEL_VECTORS };
+
+TN_INLINE size_t place_of_point(size_t point) {
+  return point / PAIRED_POINTS * SQUARE_ROOM * SPAN + point % PAIRED_POINTS * PANEL_VECTORS;
+}
+
+TN_INLINE void gather_square(const words *points, words start, words *upper, words *lower) {
+  words rows[4][2];
+  UNROLLED for (size_t y = 0; y < 4; y++) {
+    words second = points[place_of_point(4 * y + 1)], third = points[place_of_point(4 * y + 2)];
+    rows[y][0] = points[place_of_point(4 * y)] + second + third;
+    rows[y][1] = second - third - points[place_of_point(4 * y + 3)];
+  }
+  UNROLLED for (size_t x = 0; x < 2; x++) {
+    words second = rows[1][x] + 4 * start;
+    upper[x * SPAN] = (words)((tn_ints)(rows[0][x] + second + rows[2][x]) >> 2);
+    lower[x * SPAN] = (words)((tn_ints)(second - rows[2][x] - rows[3][x]) >> 2);
+  }
+}
+
+/* For one span of `count` squares from number `first` on, whose points are ready. */
+static void multiply_points(const tn_int8_job *job, const tn_int8_band *band, size_t first, size_t count,
+                            size_t channel) {
+  size_t channels = TN_MIN(job->outputs - channel, (size_t)SPAN_CHANNELS),
+         vectors = (channels + TN_LANES - 1) / TN_LANES;
+  size_t point_bytes = tn_int8_point_bytes((size_t)job->window->channels);
+  words starts[SPAN], points[TN_INT8_POINTS / PAIRED_POINTS * SQUARE_ROOM * SPAN], sums[2][2 * TN_INT8_SQUARES * SPAN];
+  const words zeros[PANEL_VECTORS] = {{0}};
+  const words *weights = (const words *)(job->weights.words + channel * TN_INT8_POINTS * job->run_words);
+  const char *inputs[SQUARE_ROOM];
+  for (size_t i = 0; i < SQUARE_ROOM; i++) inputs[i] = band->points + (i < count ? i : 0) * point_bytes;
+  size_t offset;
+  tn_int8_job one_point = {.run_count = 1, .run_words = job->run_words, .run_offsets = &offset, .weights.passes = 1};
+  find_starts(job, channel, starts);
+  for (size_t v = 0; v < vectors; v += PANEL_VECTORS) {
+    size_t width = TN_MIN(vectors - v, (size_t)PANEL_VECTORS);
+    for (size_t point = 0; point < TN_INT8_POINTS; point++, weights += job->run_words * width) {
+      offset = point * tn_int8_point_step(point_bytes);
+      multiply_panel(&(panel){&one_point, inputs, weights, zeros, points + place_of_point(point)}, count, width);
+    }
+    for (size_t i = 0; i < count; i++)
+      for (size_t k = 0, at = 2 * i * SPAN + v; k < width; k++)
+        gather_square(points + i * SPAN + k, starts[v + k], &sums[0][at + k], &sums[1][at + k]);
+  }
+  size_t width = (size_t)job->window->x.output, across = (width + 1) / 2;
+  for (size_t i = 0, taken; i < count; i += taken) {
+    size_t x = (first + i) % across * 2, pixel = (first + i) / across * 2 * width + x;
+    taken = TN_MIN(count - i, across - x / 2);
+    for (size_t y = 0; y < 2 && pixel < band->pixels; y++, pixel += width)
+      finish(
+          &(finishing){job, &sums[y][2 * i * SPAN], TN_MIN(2 * taken, width - x), band->first_pixel + pixel, channel},
+          channels);
+  }
+}
+
+static void multiply_squares(const tn_int8_job *job, const tn_int8_band *band) {
+  size_t width = (size_t)job->window->x.output, across = (width + 1) / 2, all = (band->pixels / width + 1) / 2 * across;
+  size_t point_bytes = tn_int8_point_bytes((size_t)job->window->channels);
+  for (size_t first = 0, count; first < all; first += count) {
+    count = all - first <= TN_INT8_SQUARES ? all - first : 4 * TILE_ROWS;
+    for (size_t i = 0; i < count; i++)
+      spread_square(band->input + 2 * ((first + i) / across * band->row_step + (first + i) % across * band->pixel_step),
+                    band->pixel_step, band->row_step, band->points + i * point_bytes, tn_int8_point_step(point_bytes));
+    for (size_t span = band->first_span; span < band->end_span; span++)
+      multiply_points(job, band, first, count, span * SPAN_CHANNELS);
+  }
+}
+
 static void multiply(const tn_int8_job *job, const tn_int8_band *band) {
+  if (DEPTH == 2 && band->points) {
+    multiply_squares(job, band);
+    return;
+  }
   size_t spans = (job->outputs / job->groups + SPAN_CHANNELS - 1) / SPAN_CHANNELS;
   for (size_t span = band->first_span; span < band->end_span; span++)
     multiply_span(job, band, span / spans, span % spans * SPAN_CHANNELS);

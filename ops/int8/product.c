@@ -8,7 +8,9 @@ enum {
   LEAST_BAND = 24 << 10, /* bytes of input and output that are worked on together */
   MOST_BAND = 192 << 10,
   MOST_RING = 1 << 12, /* vectors of staged input for a depthwise strip */
-  MOST_PASSES = 3
+  MOST_PASSES = 3,
+  MOST_COLUMNS = 64, /* of a panel */
+  WHOLE_POINT = 5    /* of a square: the one that weighs by the sum of all taps */
 };
 
 typedef struct product {
@@ -17,7 +19,8 @@ typedef struct product {
   tn_int8_job job;
   size_t group_inputs, depth; /* the weights of one output */
   size_t run_length;          /* in weights */
-  bool is_depthwise, is_transposed;
+  bool is_depthwise, is_transposed, has_squares;
+  size_t staged_bytes;           /* of a band; the points of squares come after them */
   bool is_staged;                /* else the input serves as it is */
   size_t row_bytes;              /* of staged input */
   size_t band_rows, bands;       /* of one image */
@@ -56,7 +59,7 @@ static void cut_bands(product *p, size_t rows) {
   size_t height = (size_t)p->window.y.output, bands = divide_up(height, TN_MAX(rows, (size_t)1));
   size_t others = (size_t)p->window.batch * p->parts;
   if (others < 4 * p->threads && others % p->threads) bands = divide_up(bands, p->threads) * p->threads;
-  p->band_rows = divide_up(height, bands);
+  p->band_rows = tn_round_up(divide_up(height, bands), 1 + p->has_squares);
   if (p->window.x.output == 1) p->band_rows = TN_MIN(divide_up(p->band_rows, 24) * 24, height); /* whole tiles */
   p->bands = divide_up(height, p->band_rows);
 }
@@ -104,11 +107,28 @@ static tn_status list_runs(tn_call *call, product *p) {
   return TN_OK;
 }
 
+/* Their weights are larger, which only many squares repay; and their sums need two more bits. */
+static bool suits_squares(const product *p) {
+  const tn_window_axis *y = &p->window.y, *x = &p->window.x;
+  return p->kernels->depth == 2 && p->job.groups == 1 && y->taps == 3 && x->taps == 3 && y->stride == 1 &&
+         x->stride == 1 && y->dilation == 1 && x->dilation == 1 && p->group_inputs >= 16 && p->job.outputs >= 8 &&
+         p->depth <= TN_INT8_DEEPEST / 4 && y->output > 3 && x->output > 3 && y->output * x->output >= 49;
+}
+
+static void plan_squares(product *p) {
+  p->has_squares = true;
+  p->row_bytes = (tn_round_up((size_t)p->window.x.output, 2) + 2) * p->group_inputs * sizeof(int16_t);
+  p->run_length = p->group_inputs;
+  p->job.run_count = TN_INT8_POINTS;
+  p->job.run_words = divide_up(p->run_length, 2);
+}
+
 /* Each band reads all the weights, so it is about as large as they are. */
 static tn_status plan_bands(tn_call *call, product *p) {
   const tn_window *window = &p->window;
   turn_upright(&p->window);
   TN_TRY(list_runs(call, p));
+  if (suits_squares(p)) plan_squares(p);
   size_t weight_bytes = p->depth * p->job.outputs * 4 / p->kernels->depth, stride = (size_t)window->y.stride;
   size_t bytes = TN_MAX(weight_bytes, (size_t)LEAST_BAND), width = (size_t)window->x.output;
   size_t rows =
@@ -121,7 +141,9 @@ static tn_status plan_bands(tn_call *call, product *p) {
   p->parts = has_few_bands && p->spans >= p->threads ? p->threads : 1;
   cut_bands(p, rows);
   size_t staged = (size_t)tn_window_span(&window->y, (int64_t)p->band_rows) * p->row_bytes;
-  p->scratch_bytes = p->is_staged ? tn_round_up(staged + sizeof(int32_t), TN_ALIGNMENT) : 0;
+  /* The kernels read a little past the end. */
+  p->scratch_bytes = p->staged_bytes = p->is_staged ? tn_round_up(staged, TN_ALIGNMENT) + TN_ALIGNMENT : 0;
+  if (p->has_squares) p->scratch_bytes += TN_INT8_POINTS * tn_int8_point_step(tn_int8_point_bytes(p->group_inputs));
   return TN_OK;
 }
 
@@ -161,6 +183,19 @@ static inline int32_t share_of(int32_t weight, size_t pass) {
   return weight < 0 ? -left : left;
 }
 
+/* Stores what input `channel` is weighed by in a run, for `count` outputs from `first` on. */
+static void weights_at(const filter *f, size_t run, size_t channel, size_t first, size_t count, int32_t *weights) {
+  static const int8_t factors[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
+  const product *p = f->p;
+  memset(weights, 0, count * sizeof *weights);
+  for (size_t tap = 0; tap < (p->has_squares ? 9u : 1u); tap++) {
+    int32_t factor = p->has_squares ? factors[run / 4][tap / 3] * factors[run % 4][tap % 3] : 1;
+    size_t row = (p->has_squares ? tap : run) * p->run_length + channel;
+    if (!factor) continue;
+    for (size_t column = 0; column < count; column++) weights[column] += factor * weight_at(f, row, first + column);
+  }
+}
+
 /* Packs `count` outputs from `first` on, and returns the end of their panel. */
 static int32_t *pack_panel(filter f, int32_t *to, uint32_t *totals, size_t first, size_t count) {
   const product *p = f.p;
@@ -172,12 +207,14 @@ static int32_t *pack_panel(filter f, int32_t *to, uint32_t *totals, size_t first
     for (size_t run = 0; run < p->job.run_count; run++, to += run_words * width)
       for (size_t i = 0; i < p->run_length; i++) {
         uint32_t *restrict words = (uint32_t *)to + i / depth * width;
-        size_t shift = bits * (p->is_depthwise ? depth - 1 - i % depth : i % depth), row = run * p->run_length + i;
+        size_t shift = bits * (p->is_depthwise ? depth - 1 - i % depth : i % depth);
+        int32_t weights[MOST_COLUMNS];
+        weights_at(&f, run, i, first, count, weights);
         for (size_t column = 0; column < count; column++) {
-          int32_t weight = weight_at(&f, row, first + column);
+          int32_t weight = weights[column];
           if (passes > 1) weight = share_of(weight, pass);
           words[column] |= ((uint32_t)weight & mask) << shift;
-          totals[first + column] += (uint32_t)weight;
+          if (!p->has_squares || run == WHOLE_POINT) totals[first + column] += (uint32_t)weight;
         }
       }
   return to;
@@ -228,7 +265,8 @@ static tn_status prepare_product(tn_call *call) {
   if (!given || !zeros) return TN_OK;
   filter f = filter_of(p, given, zeros);
   /* The zeros are made anew for each plan, so they are known by their elements. */
-  const size_t sizes[] = {p->job.outputs, p->job.groups, p->run_length, p->depth, p->is_depthwise, p->is_transposed};
+  const size_t sizes[] = {p->job.outputs,  p->job.groups,    p->run_length, p->depth,
+                          p->is_depthwise, p->is_transposed, p->has_squares};
   size_t layout_size = sizeof sizes + zeros->count;
   uint8_t *layout = tn_call_memory(call, layout_size, 1);
   if (!layout) return tn_call_status(call);
@@ -303,14 +341,16 @@ static void run_band(const running *r, const uint8_t *image, size_t first_pixel,
     return;
   }
   int64_t top = (int64_t)row * window->y.stride - window->y.before;
-  if (p->is_staged) stage_rows(r, image, top, top + tn_window_span(&window->y, (int64_t)rows), scratch);
+  int64_t bottom = top + tn_window_span(&window->y, (int64_t)tn_round_up(rows, 1 + p->has_squares));
+  if (p->is_staged) stage_rows(r, image, top, bottom, scratch);
   tn_int8_band band = {.input = p->is_staged ? scratch : (const char *)image + (size_t)top * p->row_bytes,
                        .first_pixel = first_pixel + row * width,
                        .pixels = rows * width,
                        .pixel_step = (size_t)(window->x.stride * window->channels) * 4 / p->kernels->depth,
                        .row_step = (size_t)window->y.stride * p->row_bytes,
                        .first_span = p->spans * part / p->parts,
-                       .end_span = p->spans * (part + 1) / p->parts};
+                       .end_span = p->spans * (part + 1) / p->parts,
+                       .points = p->has_squares ? scratch + p->staged_bytes : NULL};
   p->kernels->multiply(&r->job, &band);
 }
 

@@ -26,9 +26,15 @@ TN_INLINE words load_words(const void *from) {
 TN_INLINE void store_words(void *to, words value) { memcpy(to, &value, sizeof value); }
 
 TN_INLINE words repeat_word(const char *from) {
+#if TN_LANES == 8
+  words repeated; /* on AMD's CPUs, only the broadcast of a float takes no vector unit */
+  __asm__("vbroadcastss %1, %0" : "=x"(repeated) : "m"(*(const char(*)[4])from));
+  return repeated;
+#else
   uint32_t word;
   memcpy(&word, from, sizeof word);
   return word + (words){0};
+#endif
 }
 
 TN_INLINE tn_floats to_floats(words value) { return __builtin_convertvector((tn_ints)value, tn_floats); }
@@ -177,9 +183,9 @@ TN_INLINE bytes look_up_span(bytes indices, const uint8_t *table) {
 #else
 enum { DEPTH = 2, INPUT_FLIP = 0, PANEL_VECTORS = 2, TILE_ROWS = 4 };
 
+TN_INLINE words upper_half(words both) { return (words)((tn_ints)both >> 16); }
 TN_INLINE words dot(words sums, words inputs, words weights) {
-  return sums + (inputs & 0xffff) * (words)((tn_ints)(weights << 16) >> 16) +
-         (inputs >> 16) * (words)((tn_ints)weights >> 16);
+  return sums + upper_half(inputs << 16) * upper_half(weights << 16) + upper_half(inputs) * upper_half(weights);
 }
 TN_INLINE words load_bytes(const uint8_t *from) { return (words){from[0], from[1], from[2], from[3]}; }
 

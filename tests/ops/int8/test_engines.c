@@ -106,6 +106,61 @@ Test(int8_engines, a_file_gives_the_same_bits_on_each_level) {
   }
 }
 
+static tn_status upsampling_body(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
+  (void)user;
+  tn_tensor *skip = convolve(t, "Conv2D", inputs.items[0], TN_SHAPE(3, 3, 3, 8));
+  tn_attr halves = tn_attr_ints("strides", TN_SHAPE(1, 2, 2, 1)), valid = tn_attr_string("padding", "VALID");
+  tn_tensor *y =
+      tn_op_apply(t, "MaxPool", TN_LIST(skip), TN_ATTRS(halves, valid, tn_attr_ints("ksize", TN_SHAPE(1, 2, 2, 1))));
+  tn_tensor *filter = random_tensor(TN_FLOAT32, TN_SHAPE(2, 2, 6, 8), -.5, .5);
+  y = tn_op_apply(t, "Conv2DBackpropInput", TN_LIST(tensor_of(TN_INT32, TN_SHAPE(4), 1, 6, 4, 6), filter, y),
+                  TN_ATTRS(halves, valid));
+  y = tn_relu(t, tn_add(t, y, random_tensor(TN_FLOAT32, TN_SHAPE(6), -1, 1)));
+  y = apply(t, "ConcatV2", TN_LIST(y, skip, tn_tensor_scalar(t, TN_INT32, 3)));
+  outputs[0] = convolve(t, "Conv2D", y, TN_SHAPE(1, 1, 14, 5));
+  return TN_OK;
+}
+
+static void assert_converts(tn_body body, const char *expected_ops) {
+  tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(1, 6, 4, 3), -1, 1);
+  tn_graph *graph = trace(body, x->shape), *converted = convert(graph, x);
+  assert_made(converted);
+  cr_assert_lt(distance(tn_graph_apply(s, converted, TN_LIST(x)), tn_graph_apply(s, graph, TN_LIST(x))), 3e-2);
+  const char *ops = engine_ops(converted, x);
+  cr_assert_str_eq(ops, expected_ops, "%s", ops);
+}
+
+Test(int8_engines, values_stay_bytes_through_pools_upsampling_and_concats) {
+  assert_converts(upsampling_body,
+                  "_Int8Quantize _Int8Product _Int8MaxPool _Int8Product DepthToSpace ConcatV2 _Int8Product");
+}
+
+static tn_status trained_body(tn_scope *t, tn_list inputs, tn_tensor **outputs, void *user) {
+  (void)user;
+  tn_tensor *y = convolve(t, "Conv2D", inputs.items[0], TN_SHAPE(3, 3, 3, 8));
+  y = tn_op_apply(t, "FakeQuantWithMinMaxArgs", TN_LIST(y),
+                  TN_ATTRS(tn_attr_float("min", -.3), tn_attr_float("max", 1)));
+  outputs[0] = convolve(t, "Conv2D", y, TN_SHAPE(1, 1, 8, 5));
+  return TN_OK;
+}
+
+Test(int8_engines, fake_quantisation_becomes_real) {
+  assert_converts(trained_body, "_Int8Quantize _Int8Product _Int8Product");
+}
+
+Test(int8_engines, signatures_that_compute_the_same_share_their_weights) {
+  tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(1, 6, 4, 3), -1, 1);
+  tn_graph *graph = trace(block_body, x->shape), *graphs[] = {convert(graph, x), NULL};
+  tn_list batch = TN_LIST(x);
+  tn_convert_options options = {sizeof options,        TN_PRECISION_INT8, .calibration_count = 1,
+                                .calibration = &batch, .peer_count = 1,   .peers = graphs};
+  graphs[1] = tn_graph_convert(s, graph, &options, NULL);
+  assert_ok(tn_graphs_save(s, TN_NAMES("a", "b"), graphs, scratch_path("model")));
+  cr_assert_lt(read_file(scratch_path("model/saved_model.pb")).length, 1.1 * file_size(graphs[0]));
+  tn_graph *loaded = tn_model_signature(s, tn_model_load(s, scratch_path("model")), "b");
+  assert_same(tn_graph_apply(s, loaded, batch), tn_graph_apply(s, graphs[0], batch));
+}
+
 static tn_tensor *dense(tn_scope *t, tn_tensor *x) {
   return tn_matmul(t, x, tn_tensor_copy(t, TN_FLOAT32, TN_SHAPE(2, 2), (const float[]){1, .5f, .25f, -1}));
 }

@@ -94,6 +94,19 @@ static void check_convolutions(void) {
 
 Test(int8_products, convolutions) { on_each_level(check_convolutions); }
 
+static void check_squares(void) {
+  for (int i = 0; i < 12; i++) {
+    layer l = {.op = "Conv2D", .attr_count = 2};
+    int64_t inputs = ONE_OF(16, 17, 24);
+    l.attrs[0] = tn_attr_ints("strides", TN_SHAPE(1, 1, 1, 1));
+    l.attrs[1] = tn_attr_string("padding", i % 2 ? "SAME" : "VALID");
+    roll_weights(&l, TN_SHAPE(3, 3, inputs, ONE_OF(8, 16, 21, 43)), 3);
+    check_layer(&l, TN_SHAPE(ONE_OF(1, 2), ONE_OF(9, 10, 35), ONE_OF(9, 14, 31), inputs));
+  }
+}
+
+Test(int8_products, convolutions_in_winograds_form) { on_each_level(check_squares); }
+
 static void check_depthwise(void) {
   for (int i = 0; i < 50; i++) {
     layer l = {.op = "DepthwiseConv2dNative"};
