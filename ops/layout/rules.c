@@ -327,7 +327,10 @@ tn_status tn_layout_apply_rules(tn_layout *l, bool *did) {
   if (tn_node_is(node, "Transpose") && tn_layout_known(l, 1)->data) return put_off_transpose(l);
   if (tn_layout_has_channels_first(node)) {
     const tn_tensor *first = tn_layout_known(l, 0);
-    *did = rank > 2 && (first->shape.rank > 1 || first->data);
+    /* A layer norm may be written as a batch norm that trains on one image. It is quickest as it is. */
+    bool is_layer_norm =
+        is_given(node, "is_training") && first->shape.dims[0] == 1 && !tn_layout_input(l, 0).order.rank;
+    *did = rank > 2 && (first->shape.rank > 1 || first->data) && !is_layer_norm;
     return *did ? turn_channels_last(l, rank) : TN_OK;
   }
   tn_equation equation;

@@ -84,14 +84,17 @@ static tn_status make_swish(const tn_match *match) { return make(match, "_Swish"
 #define GATED(gate) "p=Mul(a=" SCALED "(x), b=" SCALED "(" gate "))"
 #define EITHER_ORDER(gate, ...)                                                                                        \
   {GATED(gate), __VA_ARGS__}, { "Mul|RealDiv(" GATED(gate) ", #c)", __VA_ARGS__ }
-#define TANH_GATE(cube) "Add|AddV2(1, Tanh(s=Mul*(Add|AddV2(x, Mul(0.044715, " cube ")))))"
+#define TANH_GATE(cubic) "Add|AddV2(1, Tanh(s=Mul*(Add|AddV2(x, " cubic "))))"
 
 static const tn_rule erf_rules[] = {EITHER_ORDER("Add|AddV2(1, Erf(s=" SCALED "(x)))", is_erf_gelu, make_erf_gelu)};
 static const tn_rule erfc_rules[] = {EITHER_ORDER("Erfc(s=Neg|" SCALED "(x))", is_erfc_gelu, make_erfc_gelu)};
 static const tn_rule tanh_rules[] = {
-    EITHER_ORDER(TANH_GATE("Pow(x, 3)"), is_tanh_gelu, make_tanh_gelu),
-    EITHER_ORDER(TANH_GATE("Mul(x, Square(x))"), is_tanh_gelu, make_tanh_gelu),
-    EITHER_ORDER(TANH_GATE("Mul(x, Mul(x, x))"), is_tanh_gelu, make_tanh_gelu),
+    EITHER_ORDER(TANH_GATE("Mul(0.044715, Pow(x, 3))"), is_tanh_gelu, make_tanh_gelu),
+    EITHER_ORDER(TANH_GATE("Mul(0.044715, Mul(x, Square(x)))"), is_tanh_gelu, make_tanh_gelu),
+    EITHER_ORDER(TANH_GATE("Mul(0.044715, Mul(x, Mul(x, x)))"), is_tanh_gelu, make_tanh_gelu),
+    EITHER_ORDER(TANH_GATE("Mul(x, Mul(x, Mul(0.044715, x)))"), is_tanh_gelu, make_tanh_gelu),
+    EITHER_ORDER("Add|AddV2(1, Tanh(Mul(s=Mul*(x), Add|AddV2(1, Mul(x, Mul(0.044715, x))))))", is_tanh_gelu,
+                 make_tanh_gelu),
 };
 static const tn_rule relu6_rules[] = {EITHER_ORDER("Relu6(Add|AddV2(x, 3))", is_hard_swish, make_hard_swish)};
 static const tn_rule sigmoid_rules[] = {{"Mul(x, Sigmoid(s=Mul*(x)))", is_swish, make_swish}};

@@ -14,6 +14,7 @@ enum { WIDE_ROW = 256, THREAD_ELEMENTS = 64 * 1024 };
 typedef struct norm_params {
   float epsilon, factor;
   bool is_training, channels_first;
+  bool has_runs; /* it trains on one image with its channels first, and needs no transposed copy */
 } norm_params;
 
 typedef struct norm_job {
@@ -45,6 +46,19 @@ static void measure(const float *x, size_t pixels, size_t channels, double *mean
   for (size_t channel = 0; channel < channels; channel++) variances[channel] /= (double)pixels;
 }
 
+/* The mean of x, or of its squared distance from `center`, over a channel whose elements lie together. */
+static inline double average_run(const float *x, size_t count, double center, bool squares) {
+  enum { SUMS = 8 }; /* so that no addition waits for the last */
+  double sums[SUMS] = {0}, sum = 0;
+  size_t at = 0;
+  for (; at + SUMS <= count; at += SUMS)
+#pragma GCC unroll 8
+    for (size_t i = 0; i < SUMS; i++) sums[i] += squares ? (x[at + i] - center) * (x[at + i] - center) : x[at + i];
+  for (; at < count; at++) sum += squares ? (x[at] - center) * (x[at] - center) : x[at];
+  for (size_t i = 0; i < SUMS; i++) sum += sums[i];
+  return sum / (double)count;
+}
+
 static float *floats_of(const tn_tensor *tensor) { return tensor->data; }
 
 static tn_status train(tn_call *call, const float *x, size_t channels) {
@@ -53,7 +67,11 @@ static tn_status train(tn_call *call, const float *x, size_t channels) {
   double *means = tn_call_memory(call, channels, 2 * sizeof *means);
   if (!means) return tn_call_status(call);
   double *variances = means + channels, correction = (double)pixels / (double)(TN_MAX(pixels, 2) - 1);
-  measure(x, pixels, channels, means, variances);
+  if (!params->has_runs) measure(x, pixels, channels, means, variances);
+  for (size_t i = 0; params->has_runs && i < channels; i++) {
+    means[i] = average_run(x + i * pixels, pixels, 0, false);
+    variances[i] = average_run(x + i * pixels, pixels, means[i], true);
+  }
   for (size_t i = 0; i < channels; i++) {
     double mean = means[i], variance = variances[i] * correction, factor = params->factor;
     if (factor != 1) {
@@ -68,6 +86,28 @@ static tn_status train(tn_call *call, const float *x, size_t channels) {
   return TN_OK;
 }
 
+static tn_norm_terms terms_of(const tn_call *call, size_t channel) {
+  const norm_params *params = call->params;
+  tn_norm_terms own = {floats_of(call->outputs[SAVED_MEAN])[channel], floats_of(call->inputs[SCALE])[channel],
+                       floats_of(call->inputs[OFFSET])[channel]};
+  return tn_norm_terms_of(own, floats_of(call->outputs[SAVED_VARIANCE])[channel], params->epsilon, params->is_training);
+}
+
+static void normalize_runs(const tn_call *call, const norm_job *job, size_t channels) {
+  enum { PIECE = 64 };
+  float terms[3][PIECE];
+  for (size_t channel = 0, pixels = job->count / channels; channel < channels; channel++) {
+    tn_norm_terms own = terms_of(call, channel);
+    for (size_t i = 0; i < PIECE; i++) {
+      terms[0][i] = own.mean;
+      terms[1][i] = own.scale;
+      terms[2][i] = own.offset;
+    }
+    for (size_t at = channel * pixels, end = at + pixels; at < end; at += PIECE)
+      job->kernels->normalize(job->y + at, job->x + at, (const float *)terms, PIECE, TN_MIN(PIECE, end - at));
+  }
+}
+
 static tn_status run_batch_norm(tn_call *call) {
   const norm_params *params = call->params;
   size_t channels = call->inputs[SCALE]->count;
@@ -77,8 +117,9 @@ static tn_status run_batch_norm(tn_call *call) {
   job.row = channels < WIDE_ROW ? WIDE_ROW - WIDE_ROW % channels : channels;
   size_t rows = tn_nn_divide_up(job.count, job.row), grain = THREAD_ELEMENTS / job.row + 1;
   float *terms = tn_call_memory(call, job.row, 3 * sizeof *terms);
-  if (!terms || !(job.x = tn_stage_input(call, X, TN_FLOAT32, params->channels_first)) ||
-      !(job.y = tn_stage_output(call, params->channels_first)))
+  bool transposes = params->channels_first && !params->has_runs;
+  if (!terms || !(job.x = tn_stage_input(call, X, TN_FLOAT32, transposes)) ||
+      !(job.y = tn_stage_output(call, transposes)))
     return tn_call_status(call);
   /* TensorFlow gives NaN for the statistics of an empty batch, even when it is not training. */
   if (params->is_training || !job.count)
@@ -87,11 +128,12 @@ static tn_status run_batch_norm(tn_call *call) {
     for (size_t i = BATCH_MEAN; i <= SAVED_VARIANCE; i++)
       memcpy(call->outputs[i]->data, call->inputs[i % 2 ? MEAN : VARIANCE]->data, channels * sizeof(float));
 
+  if (params->has_runs) {
+    normalize_runs(call, &job, channels);
+    return tn_unstage_output(call, job.y, false);
+  }
   for (size_t channel = 0; channel < channels; channel++) {
-    tn_norm_terms own = {floats_of(call->outputs[SAVED_MEAN])[channel], floats_of(call->inputs[SCALE])[channel],
-                         floats_of(call->inputs[OFFSET])[channel]};
-    own =
-        tn_norm_terms_of(own, floats_of(call->outputs[SAVED_VARIANCE])[channel], params->epsilon, params->is_training);
+    tn_norm_terms own = terms_of(call, channel);
     for (size_t i = channel; i < job.row; i += channels) {
       terms[i] = own.mean;
       terms[job.row + i] = own.scale;
@@ -113,6 +155,7 @@ static tn_status check_batch_norm(tn_call *call) {
   tn_shape x = call->inputs[X]->shape;
   int rank = (int)tn_call_string(call, "data_format").length; /* a letter for each axis */
   TN_TRY(tn_require_rank(call, X, rank));
+  params->has_runs = params->is_training && params->channels_first && tn_shape_dim(x, 0) == 1 && call->inputs[X]->count;
   int channel_axis = params->channels_first ? 1 : rank - 1;
   int64_t dims[5], channels = tn_shape_dim(x, channel_axis);
   for (size_t i = SCALE; i <= VARIANCE; i++) {

@@ -70,16 +70,23 @@ static outcome run_both_ways(model body, tn_list inputs) {
 typedef enum gate_kind { ERF, ERFC, TANH, HARD, SIGMOID, GATE_COUNT } gate_kind;
 static gate_kind gate;
 
+static tn_tensor *cubic(tn_tensor *x) {
+  tn_tensor *small = number(0.044715), *slope = number(sqrt(2 / M_PI));
+  switch (random_below(4)) {
+  case 0: return op("Mul", slope, op("AddV2", x, op("Mul", small, op("Pow", x, number(3)))));
+  case 1: return op("Mul", slope, op("AddV2", x, op("Mul", small, op("Mul", op("Mul", x, x), x))));
+  case 2: return op("Mul", slope, op("AddV2", x, op("Mul", x, op("Mul", x, op("Mul", small, x)))));
+  default: return op("Mul", op("Mul", x, slope), op("AddV2", number(1), op("Mul", op("Mul", small, x), x)));
+  }
+}
+
 static tn_tensor *gate_of(tn_tensor *x) {
   switch (gate) {
   case ERF: return commuted("AddV2", op("Erf", op("RealDiv", x, number(M_SQRT2))), number(1));
   case ERFC: return op("Erfc", commuted("Mul", op("Neg", x), number(M_SQRT1_2)));
   case HARD: return op("Relu6", commuted("AddV2", x, number(3)));
   case SIGMOID: return op("Sigmoid", random_below(2) ? x : op("Mul", x, number(1.702)));
-  default: {
-    tn_tensor *sum = op("AddV2", x, op("Mul", number(0.044715), op("Pow", x, number(3))));
-    return op("AddV2", number(1), op("Tanh", op("Mul", number(sqrt(2 / M_PI)), sum)));
-  }
+  default: return op("AddV2", number(1), op("Tanh", cubic(x)));
   }
 }
 
@@ -94,7 +101,7 @@ static tn_tensor *gated(tn_tensor *const *inputs) {
 }
 
 static double gate_error(double x, double y) {
-  if (gate == ERF) return fabs(x) < 6 ? 2e-7 * (fabs(x) + fabs(y)) : 0;
+  if (gate == ERF || gate == TANH) return fabs(x) < 6 ? 2e-7 * (fabs(x) + fabs(y)) : 0;
   if (gate == ERFC) return 4e-7 * (1 + x * x) * fabs(y) + (fabs(x) < 15 ? 1e-43 : 0);
   return gate == HARD ? 2 * FLT_EPSILON * fabs(y) : 0;
 }
@@ -115,7 +122,7 @@ static void each_gate(void) {
   }
 }
 
-Test(transformers, a_gated_activation_is_one_step) { for_each_level(4, each_gate); }
+Test(transformers, a_gated_activation_is_one_step) { for_each_level(6, each_gate); }
 
 static tn_tensor *gated_product(tn_tensor *const *inputs) {
   int64_t channels = tn_tensor_shape(inputs[0]).dims[3], taps = one_of(1, 3), outputs = one_of(1, 3, 32, 70);
@@ -226,6 +233,28 @@ static void one_norm(void) {
 }
 
 Test(transformers, a_norm_of_the_last_axes_is_one_step_with_the_same_bits) { for_each_level(60, one_norm); }
+
+/* Older versions of Keras write a layer norm as a batch norm in training, with a channel for each row. */
+static tn_tensor *norm_of_channels(tn_tensor *const *inputs) {
+  tn_tensor *none = tn_tensor_copy(at, TN_FLOAT32, TN_SHAPE(0), NULL);
+  return tn_op_apply(at, "FusedBatchNormV3", TN_LIST(inputs[0], inputs[1], inputs[2], none, none),
+                     TN_ATTRS(tn_attr_string("data_format", "NCHW")));
+}
+
+static void one_norm_of_channels(void) {
+  int64_t rows = one_of(1, 3, 70);
+  tn_tensor *x = sometimes_spoiled(random_tensor(TN_FLOAT32, TN_SHAPE(1, rows, one_of(5, 64, 1003), 1), -2, 9));
+  tn_tensor *scale = small_integers(TN_FLOAT32, TN_SHAPE(rows)), *offset = small_integers(TN_FLOAT32, TN_SHAPE(rows));
+  outcome got = run_both_ways(norm_of_channels, TN_LIST(x, scale, offset));
+  cr_assert_str_eq(got.steps, "FusedBatchNormV3 ");
+  at = s;
+  tn_tensor *last = op("Transpose", x, integers(0, 2, 3, 1));
+  assert_close(got.planned, channels_first(op("FusedBatchNormV3", last, scale, offset, scale, scale)), 1e-6);
+}
+
+Test(transformers, a_norm_of_channels_that_lie_together_needs_no_transposes) {
+  for_each_level(8, one_norm_of_channels);
+}
 
 /* Attention. Queries, keys and values come as [batch, tokens, heads, depth]. */
 
