@@ -1,4 +1,4 @@
-"""Compares seeded random nodes with ONNX Runtime, for the settings that ONNX's tests leave out: check_random.py [COUNT]"""
+"""Compares seeded random nodes with ONNX Runtime, for settings that ONNX's tests lack: check_random.py [COUNT]"""
 
 import random
 import sys
