@@ -83,7 +83,7 @@ $(BUILD)/obj/cli/%.o $(BUILD)/obj/examples/%.o $(BUILD)/obj/bench/%.o $(BUILD)/o
 $(BUILD)/obj/tests/%.o: EXTRA_FLAGS += -O0 -DBUILD_DIR='"$(BUILD)"'
 
 $(BUILD)/libtenon.so.$(VERSION): $(LIBRARY_OBJECTS)
-	$(call step,link) $(LINK) -shared -Wl,-soname,libtenon.so.$(ABI) -Wl,-Bsymbolic-functions $^ $(LIBS) -o $@
+	$(call step,link) $(LINK) -shared -Wl,-soname,libtenon.so.$(ABI) -Wl,-Bsymbolic-functions $(PACKED_RELOCATIONS) $^ $(LIBS) -o $@
 
 $(BUILD)/%.so: $(BUILD)/%.so.$(VERSION)
 	$(call step,symlink) ln -sf $(<F) $@.$(ABI) && ln -sf $(@F).$(ABI) $@

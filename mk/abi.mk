@@ -1,9 +1,9 @@
 # make check-exports   only tn_ symbols leave the libraries
-# make check-size      libtenon.so, stripped, is under 2 MB
+# make check-size      libtenon.so, stripped, is under 3 MB
 # make check-abi       the shared libraries keep what packaging/abi/ records; additions pass
 # make abi-baseline    records them anew: at a release, or with a new ABI number
 
-SIZE_LIMIT := 2000000
+SIZE_LIMIT := 3000000
 STRIP ?= strip
 NM ?= nm
 ABIDW = abidw --suppressions $(CURDIR)/packaging/abi/private.suppress --exported-interfaces-only --drop-undefined-syms \

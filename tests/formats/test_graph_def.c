@@ -111,7 +111,8 @@ Test(graph_def, a_list_of_values_is_padded_or_cut) {
               tn_tensor_copy(s, TN_STRING, TN_SHAPE(3), words));
   assert_error(!value_of(CONSTANT("c", "DT_STRING", THREE "tensor_content: '\\1\\0\\3abc'")), "'c'", "3 strings");
   assert_error(!value_of(CONSTANT("c", "DT_FLOAT", THREE "tensor_content: 'abcd'")), "'c'", "4 bytes");
-  assert_error(!value_of(CONSTANT("c", "DT_QINT8", THREE)), "'c'", "DT_QINT8");
+  assert_same(value_of(CONSTANT("c", "DT_QINT8", THREE "int_val: -2")), tensor_of(TN_INT8, TN_SHAPE(3), -2, -2, -2));
+  assert_error(!value_of(CONSTANT("c", "DT_VARIANT", THREE)), "'c'");
 }
 
 Test(graph_def, the_text_format_has_many_spellings) {
