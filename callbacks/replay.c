@@ -29,6 +29,7 @@ static bool replayer_wants(const char *op_type, const char *name, void *user) {
 }
 
 static const char *vectors_name(tn_vectors vectors) {
+  if (vectors == TN_VECTORS_NEON) return "NEON";
   if (vectors == TN_VECTORS_AVX512) return "AVX-512";
   return vectors == TN_VECTORS_AVX2 ? "AVX2" : "portable";
 }

@@ -12,15 +12,19 @@
 #include <string.h>
 
 static inline const void *tn_simd_choose(const tn_context *context, const void *portable, const void *avx2,
-                                         const void *avx512) {
-  if (context->options.vectors == TN_VECTORS_AVX512) return avx512;
-  return context->options.vectors == TN_VECTORS_AVX2 ? avx2 : portable;
+                                         const void *best) {
+  if (context->options.vectors == TN_VECTORS_PORTABLE) return portable;
+  return context->options.vectors == TN_VECTORS_AVX2 ? avx2 : best;
 }
 
 #ifdef __x86_64__
 #define TN_SIMD_DECLARE(type, name) extern type name##_portable, name##_avx2, name##_avx512
 #define TN_SIMD_PICK(context, name)                                                                                    \
   ((__typeof__(name##_portable) *)tn_simd_choose(context, &name##_portable, &name##_avx2, &name##_avx512))
+#elif defined(__aarch64__)
+#define TN_SIMD_DECLARE(type, name) extern type name##_portable, name##_neon
+#define TN_SIMD_PICK(context, name)                                                                                    \
+  ((__typeof__(name##_portable) *)tn_simd_choose(context, &name##_portable, &name##_neon, &name##_neon))
 #else
 #define TN_SIMD_DECLARE(type, name) extern type name##_portable
 #define TN_SIMD_PICK(context, name)                                                                                    \
@@ -40,6 +44,10 @@ static inline const void *tn_simd_choose(const tn_context *context, const void *
 #include <immintrin.h>
 #define TN_LANES 8
 #define TN_REGISTERS 16
+#elif defined(TN_NEON)
+#include <arm_neon.h>
+#define TN_LANES 4
+#define TN_REGISTERS 32
 #else
 #define TN_LANES 4
 #define TN_REGISTERS 16
@@ -90,7 +98,12 @@ TN_INLINE void tn_store_first(float *to, tn_floats value, size_t count) {
   _mm256_maskstore_ps(to, tn_first_lanes(count), value);
 }
 #else
+#ifdef TN_NEON
+TN_INLINE tn_floats tn_fma(tn_floats a, tn_floats b, tn_floats c) { return vfmaq_f32(c, a, b); }
+#else
 TN_INLINE tn_floats tn_fma(tn_floats a, tn_floats b, tn_floats c) { return a * b + c; }
+#endif
+/* Not NEON's maximum and minimum, which would lose x of two zeros. */
 TN_INLINE tn_floats tn_raise(tn_floats floor, tn_floats x) { return tn_blend(floor > x, floor, x); }
 TN_INLINE tn_floats tn_lower(tn_floats ceiling, tn_floats x) { return tn_blend(ceiling < x, ceiling, x); }
 TN_INLINE tn_floats tn_load_first(const float *from, size_t count) {

@@ -39,6 +39,8 @@ static tn_vectors best_vectors(void) {
   bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
   return wide ? TN_VECTORS_AVX512 : TN_VECTORS_AVX2;
+#elif defined(__aarch64__)
+  return TN_VECTORS_NEON;
 #else
   return TN_VECTORS_PORTABLE;
 #endif
@@ -53,10 +55,12 @@ static const char *read_options(tn_context_options *options, const tn_context_op
   if (options->threads < 0 || options->threads > MOST_THREADS) return "the option threads must be from 1 to 1024";
   if (options->max_rank < 0 || options->max_rank > TN_MAX_RANK) return "the option max_rank must be from 1 to 32";
   if (options->max_nesting < 0 || options->max_call_depth < 0) return "a limit among the options is negative";
-  if ((unsigned)options->vectors > TN_VECTORS_AVX512) return "the option vectors is none of TN_VECTORS_*";
+  if ((unsigned)options->vectors > TN_VECTORS_NEON) return "the option vectors is none of TN_VECTORS_*";
 
   tn_vectors best = best_vectors();
-  if (options->vectors == TN_VECTORS_BEST || options->vectors > best) options->vectors = best;
+  bool has_level =
+      options->vectors == TN_VECTORS_PORTABLE || (options->vectors == TN_VECTORS_AVX2 && best == TN_VECTORS_AVX512);
+  if (!has_level) options->vectors = best;
   if (!options->threads) options->threads = 1;
   if (!options->reallocate) options->reallocate = system_reallocate;
   if (!options->max_bytes) options->max_bytes = (size_t)TN_MIN(UINT64_C(4) << 30, (uint64_t)SIZE_MAX);

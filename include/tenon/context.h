@@ -5,7 +5,13 @@
 #include <tenon/base.h>
 
 /* The widest vector code to use. A level that the CPU lacks falls back to the best that it has. */
-typedef enum tn_vectors { TN_VECTORS_BEST, TN_VECTORS_PORTABLE, TN_VECTORS_AVX2, TN_VECTORS_AVX512 } tn_vectors;
+typedef enum tn_vectors {
+  TN_VECTORS_BEST,
+  TN_VECTORS_PORTABLE,
+  TN_VECTORS_AVX2,
+  TN_VECTORS_AVX512,
+  TN_VECTORS_NEON
+} tn_vectors;
 
 /* A field left at zero takes its default. */
 typedef struct tn_context_options {

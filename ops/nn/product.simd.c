@@ -34,6 +34,8 @@ TN_INLINE tn_floats add_pairs(tn_floats a, tn_floats b) {
   return _mm512_permutex2var_ps(a, (__m512i)even, b) + _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
 #elif TN_LANES == 8
   return (tn_floats)_mm256_permute4x64_pd((__m256d)_mm256_hadd_ps(a, b), 0xd8);
+#elif defined(TN_NEON)
+  return vpaddq_f32(a, b);
 #else
   return (tn_floats){a[0], a[2], b[0], b[2]} + (tn_floats){a[1], a[3], b[1], b[3]};
 #endif
@@ -134,7 +136,7 @@ void TN_SIMD_NAME(tn_nn_quads)(const tn_sums *sums) { quads[(sums->block.channel
 
 /* Dots: a vector of inputs meets a vector of one channel's weights, and the lanes are added up at the end. */
 
-enum { DOT_CELLS = TN_LANES == 16 ? 16 : 8 };
+enum { DOT_CELLS = TN_REGISTERS == 32 ? 16 : 8 };
 
 TN_INLINE void dot_step(tn_floats *tile, const float *const *inputs, const float *const *weights, size_t at,
                         size_t height, size_t width, bool is_whole, size_t count) {
