@@ -155,3 +155,91 @@ void TN_SIMD_NAME(tn_nn_depthwise_3x3)(const tn_block *block, const tn_window *w
   slides[early.stages](block, window, input, weights, &early);
   if (!is_simple) TN_SIMD_NAME(tn_nn_finish)(block);
 }
+
+/* Wide windows. One vector of channels of a patch of the image is copied, with its padding, to where it stays in the
+ * nearest cache. Each input is then loaded once for all the sums of a tile that it lies under. */
+enum { WIDTH = 8, PATCH_COLUMNS = 2 * WIDTH, PATCH_VECTORS = 448, MOST_TAPS = 7 };
+
+typedef struct patch {
+  tn_floats inputs[PATCH_VECTORS];
+  size_t pitch;                /* of their rows */
+  size_t pixel, rows, columns; /* its outputs */
+} patch;
+
+TN_INLINE void add_rows(tn_floats *tile, const tn_floats *inputs, size_t pitch, const tn_floats *weights, size_t rows,
+                        size_t taps, size_t stride) {
+  for (; rows; rows--, inputs += pitch, weights += taps) {
+    tn_floats factors[MOST_TAPS];
+    UNROLLED (tap, taps) factors[tap] = weights[tap];
+    UNROLLED (x, (WIDTH - 1) * stride + taps) {
+      tn_floats input = inputs[x];
+      KEEP_IN_REGISTER(input);
+      UNROLLED (tap, taps) {
+        size_t column = (x - tap) / stride;
+        if (x >= tap && (x - tap) % stride == 0 && column < WIDTH)
+          tile[column] = tn_fma(input, factors[tap], tile[column]);
+      }
+    }
+  }
+}
+
+static void convolve_patch(const patch *part, const tn_block *block, const tn_window *window, const tn_floats *weights,
+                           size_t channel, size_t count) {
+  size_t rows = (size_t)window->y.taps, stride = (size_t)window->x.stride, pitch = part->pitch;
+  for (size_t y = 0; y < part->rows; y++)
+    for (size_t x = 0; x < part->columns; x += WIDTH) {
+      const tn_floats *inputs = part->inputs + y * (size_t)window->y.stride * pitch + x * stride;
+      tn_floats tile[WIDTH];
+      UNROLLED (column, WIDTH) tile[column] = tn_splat(0);
+      if (window->x.taps == 5 && stride == 1)
+        add_rows(tile, inputs, pitch, weights, rows, 5, 1);
+      else if (window->x.taps == 5)
+        add_rows(tile, inputs, pitch, weights, rows, 5, 2);
+      else if (stride == 1)
+        add_rows(tile, inputs, pitch, weights, rows, 7, 1);
+      else
+        add_rows(tile, inputs, pitch, weights, rows, 7, 2);
+      finish_tile(tile, WIDTH, 1, part->columns - x, count, block, part->pixel + y * (size_t)window->x.output + x,
+                  channel);
+    }
+}
+
+/* The patch's first input lies at `top` and `left` in the image. */
+static void run_patch(patch *part, const tn_block *block, const tn_window *window, const float *image, int64_t top,
+                      int64_t left, const float *weights) {
+  size_t channels = block->stride, taps = (size_t)(window->y.taps * window->x.taps);
+  int64_t height = tn_window_span(&window->y, (int64_t)part->rows), pitch = (int64_t)part->pitch;
+  int64_t end_y = TN_MIN(top + height, window->y.input), first_x = TN_MAX(left, 0);
+  int64_t inside = TN_MIN(left + pitch, window->x.input) - first_x;
+  memset(part->inputs, 0, (size_t)(height * pitch) * sizeof(tn_floats));
+  for (size_t channel = 0; channel < channels; channel += TN_LANES) {
+    size_t count = TN_MIN(TN_LANES, channels - channel);
+    tn_floats factors[MOST_TAPS * MOST_TAPS];
+    for (size_t tap = 0; tap < taps; tap++) factors[tap] = load_some(weights + tap * channels + channel, count);
+    for (int64_t y = TN_MAX(top, 0); y < end_y && inside > 0; y++) {
+      const float *from = image + (size_t)(y * window->x.input + first_x) * channels + channel;
+      tn_floats *to = part->inputs + (y - top) * pitch + (first_x - left);
+      for (int64_t x = 0; x < inside; x++) to[x] = load_some(from + (size_t)x * channels, count);
+    }
+    convolve_patch(part, block, window, factors, channel, count);
+  }
+}
+
+void TN_SIMD_NAME(tn_nn_depthwise_wide)(const tn_block *block, const tn_window *window, const float *input,
+                                        const float *weights) {
+  const tn_window_axis *y = &window->y, *x = &window->x;
+  size_t width = (size_t)x->output, height = (size_t)y->output, first = block->first_pixel / width;
+  patch part;
+  part.pitch = (size_t)tn_window_span(x, width > WIDTH ? PATCH_COLUMNS : WIDTH);
+  size_t most_rows = (PATCH_VECTORS / part.pitch - (size_t)y->taps) / (size_t)y->stride + 1;
+  for (size_t row = first, end = first + block->pixels / width; row < end; row += part.rows) {
+    const float *image = input + row / height * (size_t)(y->input * x->input) * block->stride;
+    int64_t top = (int64_t)(row % height) * y->stride - y->before;
+    part.rows = TN_MIN(TN_MIN(most_rows, end - row), height - row % height);
+    for (size_t column = 0; column < width; column += PATCH_COLUMNS) {
+      part.pixel = (row - first) * width + column;
+      part.columns = TN_MIN((size_t)PATCH_COLUMNS, width - column);
+      run_patch(&part, block, window, image, top, (int64_t)column * x->stride - x->before, weights);
+    }
+  }
+}

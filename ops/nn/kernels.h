@@ -47,6 +47,7 @@ typedef struct tn_sums {
   const float *weights;   /* of the block's first channel */
   size_t weight_stride;   /* for dots: between channels */
   size_t weight_run_step; /* for dots: between runs */
+  bool has_far_weights;   /* so those that follow the block's are fetched meanwhile */
 } tn_sums;
 
 /* The whole operands of a product of a few rows. */
@@ -102,6 +103,8 @@ typedef struct tn_nn_kernels {
   void (*rows)(const tn_block *block, const tn_rows *rows);
   /* Whole output rows with at least `lanes` channels. Along x, the stride is 1 or 2 and there is no dilation. */
   void (*depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input, const float *weights);
+  /* Whole output rows, with no dilation and strides of 1 or 2. The window is 5 or 7 wide, and at most 7 high. */
+  void (*depthwise_wide)(const tn_block *block, const tn_window *window, const float *input, const float *weights);
   /* As `pack`, from the 9 taps of [rows, count] weights to 16 points, which lie `point_step` apart. */
   void (*pack_points)(float *to, const float *from, size_t rows, size_t count, size_t stride, size_t point_step);
   /* From inputs to points; and from points to finished outputs, which is false if a sum was not finite. */

@@ -74,33 +74,34 @@ static bool are_finite(const float *values, size_t count) {
   return true;
 }
 
-/* A NaN in either gives NaN. */
-TN_INLINE tn_floats larger(tn_floats best, tn_floats x) {
-  return tn_blend(x != x, x, tn_raise(x, best)); // NOLINT(misc-redundant-expression): true in the lanes that hold NaN
-}
-
-TN_INLINE void pool_vectors(const tn_pool_patch *patch, float *output, size_t channel, size_t width, size_t count,
+TN_INLINE void pool_vectors(const tn_pool_patch *patch, float *output, size_t channel, size_t width, size_t last,
                             bool is_max) {
   tn_floats results[4];
+  tn_ints nans[4] = {{0}}; /* kept apart, so that each maximum waits for one instruction */
   UNROLLED (i, width) results[i] = tn_splat(is_max ? -__builtin_inff() : 0);
   for (size_t y = 0; y < patch->rows; y++) {
     const float *input = (const float *)patch->corner + y * patch->row_step + channel;
     for (size_t x = 0; x < patch->columns; x++, input += patch->channels)
       UNROLLED (i, width) {
-        tn_floats value = load_some(input + i * TN_LANES, count);
-        results[i] = is_max ? larger(results[i], value) : results[i] + value;
+        tn_floats value = load_cell(input, i, width, last);
+        results[i] = is_max ? tn_raise(value, results[i]) : results[i] + value;
+        nans[i] |= value != value; // NOLINT(misc-redundant-expression): true for NaN
       }
   }
   tn_floats size = tn_splat((float)(patch->rows * patch->columns));
-  UNROLLED (i, width) store_some(output + channel + i * TN_LANES, is_max ? results[i] : results[i] / size, count);
+  UNROLLED (i, width) {
+    tn_floats result = is_max ? tn_blend(nans[i], tn_splat(__builtin_nanf("")), results[i]) : results[i] / size;
+    store_some(output + channel + i * TN_LANES, result, i + 1 < width ? TN_LANES : last);
+  }
 }
 
 TN_INLINE void pool(const tn_pool_patch *patch, float *output, bool is_max) {
   size_t channel = 0, channels = patch->channels;
   for (; channel + 4 * TN_LANES <= channels; channel += 4 * TN_LANES)
     pool_vectors(patch, output, channel, 4, TN_LANES, is_max);
-  for (; channel < channels; channel += TN_LANES)
-    pool_vectors(patch, output, channel, 1, TN_MIN(TN_LANES, channels - channel), is_max);
+  for (; channel + TN_LANES < channels; channel += 2 * TN_LANES)
+    pool_vectors(patch, output, channel, 2, TN_MIN(TN_LANES, channels - channel - TN_LANES), is_max);
+  if (channel < channels) pool_vectors(patch, output, channel, 1, channels - channel, is_max);
 }
 
 static void pool_max(const tn_pool_patch *patch, void *output) { pool(patch, output, true); }
@@ -124,6 +125,7 @@ const tn_nn_kernels TN_SIMD_NAME(tn_nn_kernels) = {
     .depthwise = TN_SIMD_NAME(tn_nn_depthwise),
     .rows = TN_SIMD_NAME(tn_nn_rows),
     .depthwise_3x3 = TN_SIMD_NAME(tn_nn_depthwise_3x3),
+    .depthwise_wide = TN_SIMD_NAME(tn_nn_depthwise_wide),
     .pack_points = TN_SIMD_NAME(tn_nn_pack_points),
     .spread_squares = TN_SIMD_NAME(tn_nn_spread_squares),
     .gather_squares = TN_SIMD_NAME(tn_nn_gather_squares),

@@ -8,15 +8,16 @@
 #include "ops/nn/kernels.h"
 
 typedef enum tn_product_method {
-  TN_PRODUCT_EMPTY,         /* no outputs, or sums of nothing */
-  TN_PRODUCT_GEMM,          /* patches gathered for ops/nn/gemm.h */
-  TN_PRODUCT_ROWS,          /* a few rows against weights that are read once, in order */
-  TN_PRODUCT_PANELS,        /* vectors along the output channels */
-  TN_PRODUCT_QUADS,         /* vectors of a few output channels by four terms */
-  TN_PRODUCT_SQUARES,       /* panels on the Winograd transform of a 3 x 3 window */
-  TN_PRODUCT_DOTS,          /* vectors along the sums: few output channels, or a few rows against transposed weights */
-  TN_PRODUCT_DEPTHWISE_ANY, /* vectors along the channels */
-  TN_PRODUCT_DEPTHWISE_3X3, /* likewise, sliding along rows with no padded copy */
+  TN_PRODUCT_EMPTY,          /* no outputs, or sums of nothing */
+  TN_PRODUCT_GEMM,           /* patches gathered for ops/nn/gemm.h */
+  TN_PRODUCT_ROWS,           /* a few rows against weights that are read once, in order */
+  TN_PRODUCT_PANELS,         /* vectors along the output channels */
+  TN_PRODUCT_QUADS,          /* vectors of a few output channels by four terms */
+  TN_PRODUCT_SQUARES,        /* panels on the Winograd transform of a 3 x 3 window */
+  TN_PRODUCT_DOTS,           /* vectors along the sums: few output channels, or a few rows against transposed weights */
+  TN_PRODUCT_DEPTHWISE_ANY,  /* vectors along the channels */
+  TN_PRODUCT_DEPTHWISE_3X3,  /* likewise, sliding along rows with no padded copy */
+  TN_PRODUCT_DEPTHWISE_WIDE, /* likewise, on patches of one vector of channels */
 } tn_product_method;
 
 /* A block of outputs that lie together: all but its first axis longer than 1 are whole. */
@@ -95,12 +96,17 @@ tn_status tn_product_compute(tn_call *call, const tn_product *product, const tn_
 
 /* Shared by the planner, the packer and the runner: */
 
-/* Squares are transformed this many at a time. */
-enum { TN_SQUARE_CHUNK = TN_ROW_MULTIPLE };
+/* Squares are transformed this many at a time. The last chunk takes in a few that would be left over. */
+enum { TN_SQUARE_CHUNK = TN_ROW_MULTIPLE, TN_MOST_SQUARES = TN_SQUARE_CHUNK + 8 };
 
 /* The floats from one point of a chunk to the next. The odd cache line keeps the points out of each other's sets. */
 static inline size_t tn_product_point_step(const tn_product *product, size_t channels) {
-  return TN_SQUARE_CHUNK * tn_round_up(channels, product->kernels->lanes) + TN_ALIGNMENT / sizeof(float);
+  return TN_MOST_SQUARES * tn_round_up(channels, product->kernels->lanes) + TN_ALIGNMENT / sizeof(float);
+}
+
+/* Whether the weights are too many to stay in the nearer caches from one chunk of pixels to the next. */
+static inline bool tn_product_has_far_weights(const tn_product *product) {
+  return product->depth * product->outputs > (size_t)64 * 1024;
 }
 
 /* The first channel of a block within its group; for the block after the last, a number at or past the group's end. */

@@ -74,7 +74,18 @@ TN_INLINE void panel_step(tn_floats *tile, const float *const *inputs, size_t at
   }
 }
 
-TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t height, size_t width, bool has_quads) {
+/* The rows of a tile lie too far apart for the CPU to foresee. */
+TN_INLINE void fetch_rows(const float *all, const tn_block *block, size_t pixel, size_t height, size_t width) {
+  uintptr_t at = (uintptr_t)(all + (block->first_pixel + pixel) * block->stride + block->first_channel);
+  for (size_t row = 0; row < height; row++, at += block->stride * sizeof *all)
+    UNROLLED (line, (width * TN_LANES + 15) / 16) fetch_ahead(at + line * 64);
+}
+
+/* With each step, `ahead` moves `pace` bytes through the weights that will be needed next. */
+TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t height, size_t width, bool has_quads,
+                          uintptr_t *ahead, size_t pace) {
+  if (!has_quads && sums->block.epilogue->residual)
+    fetch_rows(sums->block.epilogue->residual, &sums->block, pixel, height, width);
   tn_floats tile[MAX_HEIGHT * MAX_WIDTH];
   UNROLLED (row, height)
     UNROLLED (column, width) tile[row * width + column] = tn_splat(0);
@@ -87,6 +98,7 @@ TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t height, size
     size_t at = run.at, rest = sums->run_length % terms;
     for (size_t end = at + sums->run_length - rest; at != end; at += terms, weights += width * TN_LANES) {
       FORGET(at);
+      if (!has_quads && width > 1) fetch_ahead(*ahead += pace);
       panel_step(tile, inputs, at, weights, height, width, has_quads, terms);
     }
     if (rest) {
@@ -108,9 +120,16 @@ TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t height, size
 }
 
 TN_INLINE void panel_tiles(const tn_sums *sums, size_t height, size_t width, bool has_quads) {
-  size_t pixel = 0;
-  for (; pixel + height / 2 < sums->block.pixels; pixel += height) panel_tile(sums, pixel, height, width, has_quads);
-  if (pixel < sums->block.pixels) panel_tile(sums, pixel, height / 2, width, has_quads);
+  size_t pixel = 0, pace = 0, step_bytes = width * sizeof(tn_floats);
+  uintptr_t ahead = (uintptr_t)sums->weights;
+  if (sums->has_far_weights) {
+    size_t tiles = (sums->block.pixels + height - 1) / height;
+    ahead += sums->run_rows * sums->run_columns * sums->run_length * step_bytes;
+    pace = TN_MIN((step_bytes + tiles - 1) / tiles, (size_t)64);
+  }
+  for (; pixel + height / 2 < sums->block.pixels; pixel += height)
+    panel_tile(sums, pixel, height, width, has_quads, &ahead, pace);
+  if (pixel < sums->block.pixels) panel_tile(sums, pixel, height / 2, width, has_quads, &ahead, pace);
 }
 
 #define PANELS(width, height)                                                                                          \
@@ -145,9 +164,7 @@ TN_INLINE void dot_step(tn_floats *tile, const float *const *inputs, const float
     factors[column] = is_whole ? tn_load(weights[column] + at) : tn_load_first(weights[column] + at, count);
   UNROLLED (row, height) {
     tn_floats input = is_whole ? tn_load(inputs[row] + at) : tn_load_first(inputs[row] + at, count);
-#if TN_LANES > 4
-    if (width > 1) __asm__("" : "+v"(input)); /* or the compiler loads it again for each use */
-#endif
+    if (width > 1) KEEP_IN_REGISTER(input);
     UNROLLED (column, width) tile[row * width + column] = tn_fma(input, factors[column], tile[row * width + column]);
   }
 }
@@ -168,7 +185,7 @@ TN_INLINE void dot_tile(const tn_sums *sums, size_t pixel, size_t height, size_t
   tn_floats tile[DOT_CELLS];
   UNROLLED (i, DOT_CELLS) tile[i] = tn_splat(0);
   const float *inputs[MAX_HEIGHT], *weights[TN_DOT_CHANNELS];
-  size_t rest = sums->run_length % TN_LANES;
+  size_t rest = sums->run_length % TN_LANES, next_block = width * sums->weight_stride * sizeof(float);
   FORGET(sums);
   UNROLLED (column, width)
     weights[column] = sums->weights + TN_MIN(column, sums->block.channels - 1) * sums->weight_stride;
@@ -179,6 +196,8 @@ TN_INLINE void dot_tile(const tn_sums *sums, size_t pixel, size_t height, size_t
     UNROLLED (row, height) inputs[row] += run.at;
     size_t at = 0;
     for (size_t whole = sums->run_length - rest; at != whole; at += TN_LANES) {
+      if (height == 1) /* the time goes into fetching the weights, so those of the next block are sent for */
+        UNROLLED (column, width) fetch_ahead((uintptr_t)(weights[column] + at) + next_block);
       dot_step(tile, inputs, weights, at, height, width, true, TN_LANES);
       FORGET(at);
     }

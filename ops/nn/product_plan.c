@@ -148,15 +148,18 @@ static bool is_mostly_padding(const tn_window *window) {
   return padded > 4 * ((double)y->input * (double)x->input + patches);
 }
 
+static tn_product_method choose_depthwise_method(const tn_product *product) {
+  const tn_window_axis *y = &product->window.y, *x = &product->window.x;
+  if (product->outputs != product->groups || x->dilation > 1 || x->stride > 2) return TN_PRODUCT_DEPTHWISE_ANY;
+  if (y->taps == 3 && x->taps == 3 && product->outputs >= product->kernels->lanes) return TN_PRODUCT_DEPTHWISE_3X3;
+  bool is_wide = (x->taps == 5 || x->taps == 7) && y->taps >= 3 && y->taps <= 7 && y->dilation == 1 && y->stride <= 2;
+  return is_wide && x->output >= 4 ? TN_PRODUCT_DEPTHWISE_WIDE : TN_PRODUCT_DEPTHWISE_ANY;
+}
+
 static tn_product_method choose_method(const tn_product *product) {
   const tn_window *window = &product->window;
-  size_t lanes = product->kernels->lanes;
   if (product->dtype != TN_FLOAT32 || is_mostly_padding(window)) return TN_PRODUCT_GEMM;
-  if (product->groups > 1 && product->groups == (size_t)window->channels) {
-    bool slides = window->y.taps == 3 && window->x.taps == 3 && window->x.dilation == 1 && window->x.stride <= 2 &&
-                  product->outputs == product->groups && product->outputs >= lanes;
-    return slides ? TN_PRODUCT_DEPTHWISE_3X3 : TN_PRODUCT_DEPTHWISE_ANY;
-  }
+  if (product->groups > 1 && product->groups == (size_t)window->channels) return choose_depthwise_method(product);
   if (is_matrix(product)) {
     if (product->pixels <= TN_FEW_ROWS)
       return product->is_transposed || product->outputs == 1 ? TN_PRODUCT_DOTS : TN_PRODUCT_ROWS;
@@ -203,6 +206,23 @@ static bool needs_band(const tn_product *product) {
   return is_padded && has_blocks(product);
 }
 
+/* Whether threads had better share out the weights, of which each then fetches its part once, than the pixels. */
+static bool splits_channels(const tn_product *product) {
+  size_t blocks = product->groups * product->blocks;
+  bool is_fair = blocks % product->threads == 0 || blocks >= TASKS_PER_THREAD * product->threads;
+  return has_blocks(product) && tn_product_has_far_weights(product) && product->outputs > product->pixels && is_fair;
+}
+
+static size_t count_tasks(const tn_product *product) {
+  if (splits_channels(product)) return 1;
+  /* Each call of gemm packs all the weights again, each chunk of squares fetches them, and each patch has a margin. */
+  size_t tasks = product->threads * TASKS_PER_THREAD;
+  bool has_few_squares = product->method == TN_PRODUCT_SQUARES && product->pixels < tasks * 4 * TN_SQUARE_CHUNK;
+  bool is_costly =
+      product->method == TN_PRODUCT_GEMM || has_few_squares || product->method == TN_PRODUCT_DEPTHWISE_WIDE;
+  return is_costly ? product->threads : tasks;
+}
+
 static size_t task_pixels(const tn_product *product) {
   const tn_window *window = &product->window;
   size_t pixels = product->pixels;
@@ -213,12 +233,11 @@ static size_t task_pixels(const tn_product *product) {
     pixels = BAND_FLOATS / channels / (size_t)window->y.stride / (size_t)window->x.stride;
     pixels = TN_MAX(TN_MAX(pixels, 8 * TN_ROW_MULTIPLE), pixels_past_margin(window));
   }
-  /* Each call of gemm packs all the weights again. */
-  size_t tasks = product->threads * (product->method == TN_PRODUCT_GEMM ? 1 : TASKS_PER_THREAD);
   if (product->threads > 1)
-    pixels = TN_MIN(pixels, TN_MAX(tn_nn_divide_up(product->pixels, tasks), 2 * TN_ROW_MULTIPLE));
-  bool takes_rows = product->method == TN_PRODUCT_DEPTHWISE_3X3 || product->method == TN_PRODUCT_SQUARES;
-  return takes_rows ? TN_MAX(pixels, (size_t)window->x.output) : pixels;
+    pixels = TN_MIN(pixels, TN_MAX(tn_nn_divide_up(product->pixels, count_tasks(product)), TN_ROW_MULTIPLE));
+  bool takes_rows = product->method == TN_PRODUCT_DEPTHWISE_3X3 || product->method == TN_PRODUCT_DEPTHWISE_WIDE ||
+                    product->method == TN_PRODUCT_SQUARES;
+  return takes_rows ? tn_nn_divide_up(pixels, (size_t)window->x.output) * (size_t)window->x.output : pixels;
 }
 
 static size_t useful_threads(const tn_product *product, size_t threads) {
@@ -242,7 +261,7 @@ static void plan_tasks(tn_product *product) {
   if (product->threads == 1) return;
   if (method == TN_PRODUCT_ROWS)
     product->parts = TN_MIN(product->threads, group_vectors(product));
-  else if (has_blocks(product) && product->box_count < 2 * product->threads)
+  else if (splits_channels(product) || (has_blocks(product) && product->box_count < 2 * product->threads))
     product->parts = TN_MIN(product->threads, product->groups * product->blocks);
 }
 

@@ -4,7 +4,7 @@
 #include "ops/nn/product.h"
 
 /* Pixels go through all the panels in chunks: short ones, whose inputs stay near, unless the weights lie far. */
-enum { SHORT_CHUNK = 4 * TN_ROW_MULTIPLE, LONG_CHUNK = 16 * TN_ROW_MULTIPLE, NEAR_WEIGHTS = 64 * 1024 };
+enum { SHORT_CHUNK = 4 * TN_ROW_MULTIPLE, LONG_CHUNK = 16 * TN_ROW_MULTIPLE };
 
 typedef struct job {
   const tn_product *product;
@@ -184,8 +184,9 @@ static void run_tiles(const job *work, const task *at, float *band) {
                   .run_length = runs.length,
                   .row_step = (size_t)window->y.dilation * input.row_step,
                   .column_step = (size_t)window->x.dilation * input.pixel_step,
-                  .weights = work->data->weights};
-  size_t chunk = product->depth * product->outputs > NEAR_WEIGHTS ? LONG_CHUNK : SHORT_CHUNK, count = 0;
+                  .weights = work->data->weights,
+                  .has_far_weights = tn_product_has_far_weights(product)};
+  size_t chunk = sums.has_far_weights ? LONG_CHUNK : SHORT_CHUNK, count = 0;
   size_t step = (size_t)window->x.stride * input.pixel_step, left = at->block.pixels, columns = at->box.columns;
   for (size_t image = 0; image < at->box.images; image++)
     for (size_t y = 0; y < at->box.rows; y++) {
@@ -244,21 +245,22 @@ static bool run_square_chunk(const job *work, const task *at, const tn_square *i
   after.point_step = tn_product_point_step(product, outputs);
   after.square_step = tn_round_up(outputs, kernels->lanes);
   kernels->spread_squares(&before, work->data->input);
-  const float *corners[TN_SQUARE_CHUNK + TN_SPARE_CORNERS];
+  const float *corners[TN_MOST_SQUARES + TN_SPARE_CORNERS];
   for (size_t i = 0; i < count; i++) corners[i] = before.points + i * before.square_step;
   add_spare_corners(corners, count);
   tn_sums sums = {.block = {.stride = after.square_step, .pixels = count, .epilogue = &(tn_epilogue){0}},
                   .corners = corners,
                   .run_rows = 1,
                   .run_columns = 1,
-                  .run_length = channels};
-  for (size_t block = 0; block < blocks; block++) {
-    size_t start = sums.block.first_channel = tn_product_block_start(product, block);
-    sums.block.channels = tn_product_block_start(product, block + 1) - start;
-    for (size_t point = 0; point < TN_SQUARE_POINTS; point++) {
-      sums.offset = point * before.point_step;
+                  .run_length = channels,
+                  .has_far_weights = tn_product_has_far_weights(product)};
+  for (size_t point = 0; point < TN_SQUARE_POINTS; point++) {
+    sums.offset = point * before.point_step;
+    sums.block.output = after.points + point * after.point_step;
+    for (size_t block = 0; block < blocks; block++) {
+      size_t start = sums.block.first_channel = tn_product_block_start(product, block);
+      sums.block.channels = tn_product_block_start(product, block + 1) - start;
       sums.weights = work->packed + (point * after.square_step + start) * channels;
-      sums.block.output = after.points + point * after.point_step;
       kernels->panel(&sums);
     }
   }
@@ -266,17 +268,18 @@ static bool run_square_chunk(const job *work, const task *at, const tn_square *i
 }
 
 static bool run_finite_squares(const job *work, const task *at, float *scratch) {
-  tn_square items[TN_SQUARE_CHUNK];
-  size_t count = 0;
+  tn_square items[TN_MOST_SQUARES];
+  size_t count = 0, left = at->box.images * tn_nn_divide_up(at->box.rows, 2) * tn_nn_divide_up(at->box.columns, 2);
   for (size_t image = at->image; image < at->image + at->box.images; image++)
     for (size_t y = at->y; y < at->y + at->box.rows; y += 2)
       for (size_t x = 0; x < at->box.columns; x += 2) {
         items[count++] = (tn_square){image, y, x};
-        if (count < TN_SQUARE_CHUNK) continue;
+        if (count < (left > TN_MOST_SQUARES ? TN_SQUARE_CHUNK : left)) continue;
         if (!run_square_chunk(work, at, items, count, scratch)) return false;
+        left -= count;
         count = 0;
       }
-  return !count || run_square_chunk(work, at, items, count, scratch);
+  return true;
 }
 
 /* The transforms subtract, and so would make NaN of an infinity. A box that meets one is redone by the definition. */
@@ -334,6 +337,9 @@ static void run_tasks(size_t begin, size_t end, size_t thread, void *user) {
     case TN_PRODUCT_ROWS: run_rows(work, &at); break;
     case TN_PRODUCT_DEPTHWISE_3X3:
       product->kernels->depthwise_3x3(&at.block, &product->window, work->data->input, work->data->weights);
+      break;
+    case TN_PRODUCT_DEPTHWISE_WIDE:
+      product->kernels->depthwise_wide(&at.block, &product->window, work->data->input, work->data->weights);
       break;
     default: run_tiles(work, &at, band); continue;
     }

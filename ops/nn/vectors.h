@@ -5,11 +5,18 @@
 #include "ops/nn/kernels.h"
 
 /* A loop with a constant bound, unrolled so that the arrays that it indexes live in registers. */
-#define UNROLLED(index, count) _Pragma("GCC unroll 16") for (size_t index = 0; index < (count); index++)
+#define UNROLLED(index, count) _Pragma("GCC unroll 24") for (size_t index = 0; index < (count); index++)
 
 /* Hides what the compiler knows of an integer or a pointer. Left alone, it works out every address of a tile ahead of
  * the loops, runs out of registers, and spends more on moving them about than on the sums. */
 #define FORGET(value) __asm__ volatile("" : "+r"(value))
+
+/* Or on x86 the compiler loads a vector again for each use. */
+#if TN_LANES > 4
+#define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#else
+#define KEEP_IN_REGISTER(vector) (void)(vector)
+#endif
 
 void TN_SIMD_NAME(tn_nn_panel)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_quads)(const tn_sums *sums);
@@ -18,11 +25,18 @@ void TN_SIMD_NAME(tn_nn_rows)(const tn_block *block, const tn_rows *rows);
 void TN_SIMD_NAME(tn_nn_depthwise)(const tn_sums *sums);
 void TN_SIMD_NAME(tn_nn_depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input,
                                        const float *weights);
+void TN_SIMD_NAME(tn_nn_depthwise_wide)(const tn_block *block, const tn_window *window, const float *input,
+                                        const float *weights);
 void TN_SIMD_NAME(tn_nn_pack_points)(float *to, const float *from, size_t rows, size_t count, size_t stride,
                                      size_t point_step);
 void TN_SIMD_NAME(tn_nn_spread_squares)(const tn_squares *squares, const float *input);
 bool TN_SIMD_NAME(tn_nn_gather_squares)(const tn_squares *squares, const tn_block *block);
 void TN_SIMD_NAME(tn_nn_finish)(const tn_block *block);
+
+/* Starts to bring a line into the second cache. The address need not be that of anything. */
+TN_INLINE void fetch_ahead(uintptr_t address) {
+  __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr): it may lie past any object
+}
 
 /* As tn_load_first and tn_store_first, which are slow on some CPUs, only where a vector is partial. */
 TN_INLINE tn_floats load_some(const float *from, size_t count) {

@@ -78,6 +78,22 @@ static void random_depthwise(void) {
 
 Test(convolution, depthwise_agrees_with_the_definition) { for_each_level(120, random_depthwise); }
 
+/* Some span several patches, across and down. */
+static void random_wide_depthwise(void) {
+  geometry window = random_geometry(false, true);
+  window.batch = from_to(1, 2);
+  window.y = (axis){.input = from_to(1, one_of(6, 20)), .dilation = 1};
+  window.y.taps = from_to(3, 7);
+  window.y.stride = from_to(1, 2);
+  window.x = (axis){.input = from_to(7, one_of(12, 36)), .dilation = 1};
+  window.x.taps = one_of(5, 7);
+  window.x.stride = from_to(1, 2);
+  complete_geometry(&window);
+  check_convolution(TN_FLOAT32, window, (channels){from_to(2, 20), 1, 1}, random_below(3) == 0);
+}
+
+Test(convolution, wide_depthwise_agrees_with_the_definition) { for_each_level(20, random_wide_depthwise); }
+
 /* Large enough for Winograd's transform. */
 static void random_three_by_three(void) {
   geometry window = random_geometry(false, true);
@@ -111,7 +127,9 @@ static void large_convolutions(void) {
   check_large(1, AXIS(40, 3, 1, 1), AXIS(33, 3, 1, 1), "VALID", (channels){1, 3, 35});
   check_large(2, AXIS(45, 3, 1, 1), AXIS(30, 3, 1, 1), "SAME", (channels){52, 1, 1});
   check_large(1, AXIS(50, 5, 2, 1), AXIS(70, 5, 2, 1), "SAME", (channels){27, 1, 2});
+  check_large(2, AXIS(35, 7, 1, 1), AXIS(18, 7, 1, 1), "SAME", (channels){35, 1, 1});
   check_large(1, AXIS(3, 3, 1, 1), AXIS(3, 3, 1, 1), "SAME", (channels){1, 240, 70});
+  check_large(1, AXIS(3, 3, 1, 1), AXIS(5, 3, 1, 1), "SAME", (channels){1, 40, 190});
   check_large(3, AXIS(4, 4, 1, 1), AXIS(6, 6, 1, 1), "VALID", (channels){1, 5, 21});
   check_large(1, AXIS(5, 3, 1, 1000000), AXIS(4, 2, 1, 2000000000), "SAME", (channels){1, 3, 5});
 }
