@@ -235,7 +235,7 @@ static bool is_attention(const tn_match *match) {
 }
 
 static tn_status make_attention(const tn_match *match) {
-  finding f;
+  finding f = {0};
   (void)find(match, &f); /* the condition has found it */
   tn_edit edits[TN_MOST_EDITS];
   for (size_t i = 0; i < f.edit_count; i++) edits[i] = f.edits[f.edit_count - 1 - i];
