@@ -163,10 +163,12 @@ static tn_product_method choose_method(const tn_product *product) {
   if (is_matrix(product)) {
     if (product->pixels <= TN_FEW_ROWS)
       return product->is_transposed || product->outputs == 1 ? TN_PRODUCT_DOTS : TN_PRODUCT_ROWS;
-    /* OpenBLAS also splits long sums into blocks, and may have wider vectors than the portable ones. */
+    /* OpenBLAS may have wider vectors than the portable ones. It also splits long sums into blocks, but packs the
+     * weights on each call, which takes many rows to repay. */
     bool is_portable = product->kernels == &tn_nn_kernels_portable;
     bool is_large = product->pixels >= 32 && product->outputs >= 32 && product->depth >= 32;
-    if (is_large && (is_portable ? tn_gemm_is_fast() : is_deep(product) && tn_gemm_has_wide_vectors()))
+    bool needs_blocks = is_deep(product) && product->pixels >= 256;
+    if (is_large && (is_portable ? tn_gemm_is_fast() : needs_blocks && tn_gemm_has_wide_vectors()))
       return TN_PRODUCT_GEMM;
   }
   double panels = panel_cost(product), quads = quads_cost(product), dots = dots_cost(product);
