@@ -117,8 +117,35 @@ static tn_status add_served(tn_scope *s, tn_recorded_calls *calls, const tn_read
   return TN_OK;
 }
 
+/* An op is recorded before the one that it ran inside. */
+typedef struct nested_op {
+  struct nested_op *earlier;
+  uint64_t depth, graph_id;
+  bool has_graph;
+  size_t call; /* its number among the calls, or SIZE_MAX */
+} nested_op;
+
+static tn_status follow_nesting(tn_scope *s, tn_recorded_calls *calls, const tn_recorded_op *op, size_t call) {
+  tn_series *thread = tn_pairing_add(s, &calls->threads, "", "", op->thread);
+  if (!thread) return tn_failure(s);
+  nested_op *last = thread->user;
+  for (; last && last->depth > op->depth && tn_recorded_text(op->attrs, "_host_name"); last = last->earlier) {
+    if (last->call != SIZE_MAX) calls->all.items[last->call].is_called_back = true;
+    if (last->has_graph && !tn_pairing_add(s, &calls->called_back, "", "", last->graph_id)) return tn_failure(s);
+  }
+  /* What ran inside any other op shares that op's lot. */
+  for (nested_op *inner = last; inner && inner->depth > op->depth; inner = inner->earlier) inner->depth = op->depth;
+  thread->user = op->depth ? last : NULL;
+  bool tells_no_more = call == SIZE_MAX && last && last->depth == op->depth && last->graph_id == op->graph_id;
+  if (!op->depth || tells_no_more) return TN_OK;
+  nested_op own = {last, op->depth, op->graph_id, op->graph_name != NULL, call};
+  thread->user = tn_arena_copy(s, &calls->memory, &own, 1, sizeof own);
+  return thread->user ? TN_OK : tn_failure(s);
+}
+
 tn_status tn_calls_add(tn_scope *s, tn_recorded_calls *calls, const tn_reader *reader, bool is_served, bool is_wanted) {
   if (is_served) return add_served(s, calls, reader, is_wanted);
+  TN_TRY(follow_nesting(s, calls, &reader->op, is_wanted ? calls->all.count : SIZE_MAX));
   if (!is_wanted) return TN_OK;
   return TN_PUSH(s, &calls->all,
                  (tn_recorded_call){reader->op_position, false, true, reader->op.input_count,
@@ -128,6 +155,8 @@ tn_status tn_calls_add(tn_scope *s, tn_recorded_calls *calls, const tn_reader *r
 void tn_calls_free(const tn_context *context, tn_recorded_calls *calls) {
   tn_free(context, calls->all.items);
   tn_pairing_free(context, &calls->latest);
+  tn_pairing_free(context, &calls->threads);
+  tn_pairing_free(context, &calls->called_back);
   tn_arena_free(context, &calls->memory);
 }
 

@@ -23,12 +23,15 @@ typedef struct tn_recorded_call {
   bool is_served, has_inputs;
   size_t input_count, output_count;
   uint64_t *inputs, *outputs;
+  bool is_called_back; /* it ran inside a host call; known once that has been added */
 } tn_recorded_call;
 
 /* Starts zeroed. */
 typedef struct tn_recorded_calls {
   TN_VECTOR(tn_recorded_call) all; /* in order */
   tn_pairing latest;               /* of each served node and sender */
+  tn_pairing threads;              /* each with the ops whose outer one is still to come */
+  tn_pairing called_back;          /* the graphs that ran inside host calls, with their ids for threads */
   tn_arena memory;
 } tn_recorded_calls;
 
