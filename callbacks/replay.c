@@ -187,6 +187,7 @@ static tn_status read_nodes(tn_scope *s, replayer *r, tn_model *model) {
   for (tn_node_record node;;) {
     TN_TRY(tn_reader_next_node(s, &r->reader, &node));
     if (!node.position) return TN_OK;
+    if (node.graph_name && tn_pairing_find(&r->recorded.called_back, "", "", node.graph_id)) continue;
     if (!*node.name || tn_pairing_find(&r->nodes, "", node.name, 0)) continue;
     if (!tn_pairing_add(s, &r->nodes, "", node.name, 0)) return tn_failure(s);
     if (model && node.graph_name) TN_TRY(fit_node(s, r, model, &node));
@@ -215,6 +216,18 @@ static tn_status read_calls(tn_scope *s, replayer *r, tn_text *served_name) {
   }
 }
 
+/* A replayed call makes no callback, so the calls that ran inside one do not come. */
+static void drop_called_back(replayer *r) {
+  for (size_t i = 0; i < r->calls.series.count; i++) {
+    tn_series *calls = r->calls.series.items[i];
+    size_t kept = 0;
+    for (size_t k = 0; k < calls->positions.count; k++)
+      if (!r->recorded.all.items[calls->positions.items[k]].is_called_back)
+        calls->positions.items[kept++] = calls->positions.items[k];
+    calls->positions.count = kept;
+  }
+}
+
 /* TensorFlow has rewritten the other nodes, and one server may have heard several models. */
 static tn_status fit_served(tn_scope *s, const replayer *r, tn_model *model) {
   const tn_series *lacking = NULL;
@@ -237,12 +250,14 @@ static tn_status prepare(tn_scope *s, replayer *r, tn_model *model, const tn_rep
                    path_of(r));
   TN_TRY(tn_recording_is_served(s, r->reader.recording, &r->is_served));
   if (r->is_served && r->options.tolerance == 0) r->options.tolerance = served_tolerance;
-  if (!r->is_served) TN_TRY(read_nodes(s, r, model));
-  tn_reader_free(&r->reader);
   tn_text name = {.context = s->context};
   tn_status status = read_calls(s, r, &name);
   tn_text_free(&name);
-  return status == TN_OK && r->is_served && model ? fit_served(s, r, model) : status;
+  TN_TRY(status);
+  if (r->is_served) return model ? fit_served(s, r, model) : TN_OK;
+  drop_called_back(r);
+  tn_reader_free(&r->reader);
+  return read_nodes(s, r, model);
 }
 
 static void free_replayer(void *user) {

@@ -198,6 +198,32 @@ Test(host_callbacks, an_object_keeps_one_for_later_calls) {
   assert_error(!tn_host_apply(s, shared[0], TN_LIST(shared[1], D(-1))), "in the callback 'f'", "'e' is in use");
 }
 
+static tn_status call_both(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
+  tn_host **hosts = user;
+  outputs[0] = tn_host_apply(scope, hosts[1], TN_LIST(tn_host_apply(scope, hosts[0], inputs)));
+  return TN_OK;
+}
+
+Test(host_callbacks, ops_inside_are_recorded_and_left_out_of_a_replay) {
+  tn_host *root = open_host(LIBM, "double sqrt(double x)"), *cube_root = open_host(LIBM, "double cbrt(double x)");
+  tn_graph *inner = tn_graph_trace(s, "inner", call_both, (tn_host *[]){root, cube_root}, TN_LIST(D(0)), 1);
+  tn_host *hosts[] = {define(NULL, TWICE, WITH_GRAPH("f", inner)), root};
+  const char *path = scratch_path("saved.pb"), *recorded = scratch_path("run.tnr");
+  assert_ok(tn_graph_save(s, tn_graph_trace(s, "outer", call_both, hosts, TN_LIST(D(0)), 1), path));
+  tn_model *model = tn_model_load(s, path);
+  for (int i = 0; i < 2; i++) assert_ok(tn_model_bind(s, model, tn_host_name(hosts[i]), hosts[i]));
+  tn_graph *graph = tn_model_signature(s, model, NULL);
+  tn_recorder *recorder = start_recording(recorded);
+  assert_close(tn_graph_apply(s, graph, TN_LIST(D(0x1p72))), D(2), 1e-12);
+  graph = replay_model(recorder, recorded, path);
+  assert_close(tn_graph_apply(s, graph, TN_LIST(D(0x1p72))), D(2), 1e-12);
+  tn_recording *recording = tn_recording_open(s, recorded);
+  size_t inside = 0;
+  for (const tn_recorded_op *op; !tn_recording_next(s, recording, &op) && op;)
+    inside += op->depth && !strcmp(op->op_type, "HostCall");
+  cr_assert_eq(inside, 4);
+}
+
 static tn_status integrate(void) {
   tn_graph *graph = squaring(TN_FLOAT64, TN_SCALAR);
   tn_host *host = graph ? define("libgsl.so", QNG, WITH_GRAPH("f_function", graph)) : NULL;
