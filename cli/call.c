@@ -99,6 +99,6 @@ const cli_command call_command = {
         "PROTOTYPE is the C declaration, with the extents of arrays written in: 'double f(int n, const double x[n])'.\n"
         "VALUE is an .npy or .csv file, @FILE for its bytes as one string, or a literal: 3, [[1, 2]], \"text\".",
     .example = "tenon call libm.so.6 'double hypot(double a, double b)' '[3, 5]' '[4, 12]'",
-    .tables = {result_options, expect_options, tolerance_options, host_options},
+    .tables = {result_options, expect_options, tolerance_options, host_options, header_options},
     .run = call,
 };

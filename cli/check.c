@@ -107,6 +107,6 @@ const cli_command check_command = {
                "Floats agree within T * (1 + their magnitude). The exit status is 1 at the first call that differs.\n"
                "RECORDING is from 'tenon run --record', or from 'tenon serve --record' of TensorFlow.",
     .example = "tenon check run.tnr --bind 'PyFunc=libm.so.6:stateless float erff(float x)'",
-    .tables = {binding_options, host_options, tolerance_options},
+    .tables = {binding_options, host_options, header_options, tolerance_options},
     .run = check,
 };

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 extern const cli_command run_command, call_command, bench_command, info_command, show_command, diff_command,
-    check_command, export_command, convert_command, serve_command;
+    check_command, prototype_command, export_command, convert_command, serve_command;
 
 /* The status of a call that has returned NULL; never TN_OK. */
 static inline tn_status failure(const tn_scope *s) {
@@ -58,12 +58,22 @@ bool outputs_are_expected(void);
 tn_status outputs_compare(tn_scope *s, tn_names names, tn_tensor *const *tensors, const tn_difference **differences);
 tn_status outputs_judge(tn_scope *s, tn_names names, const tn_difference *const *differences);
 
+/* header.c */
+
+/* --header, -I and -D. */
+extern const cli_option header_options[];
+
+/* A prototype with the header's names resolved, which the caller frees; NULL if it disagrees with the header. Without
+ * --header, a copy. A function that the header lacks gets a warning, unless it `must_be_declared`. */
+char *header_apply(tn_scope *s, const char *prototype, bool must_be_declared);
+
 /* hosts.c */
 
 /* --init, --check-hosts and --threads; and --bind, --bindings and --plugin. */
 extern const cli_option host_options[], binding_options[];
 
-/* As tn_host_open, with the callbacks of --callback, and a crash in the library's constructors reported. */
+/* As tn_host_open, with --header and the callbacks of --callback, and a crash in the library's constructors reported.
+ */
 tn_host *host_open(tn_scope *s, const char *library, const char *prototype);
 
 /* Once all hosts are open: fails for a --callback that none of them took. */

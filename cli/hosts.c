@@ -29,14 +29,14 @@ static char *trimmed(const char *start, const char *end) {
   return must_have(strndup(start, (size_t)(end - start)));
 }
 
-static tn_host *open_written(tn_scope *s, const char *written);
+static tn_host *open_written(tn_scope *s, const char *written, bool must_be_declared);
 
 enum { MOST_CALLBACKS = 127 };
 static enum { UNUSED, BEING_OPENED, USED } callback_states[MOST_CALLBACKS];
 
 static tn_status open_callback(tn_scope *s, const char *written, tn_host_callback *callback) {
   if (strchr(written, ':') && access(written, F_OK) != 0) {
-    callback->host = open_written(s, written);
+    callback->host = open_written(s, written, false);
   } else {
     TN_TRY(tn_packs_on_demand(s));
     tn_model *model = tn_model_load(s, written);
@@ -70,7 +70,7 @@ tn_status hosts_check_callbacks(tn_scope *s) {
   return TN_OK;
 }
 
-tn_host *host_open(tn_scope *s, const char *library, const char *prototype) {
+static tn_host *open_resolved(tn_scope *s, const char *library, const char *prototype) {
   const tn_host *declared = tn_host_declare(s, prototype);
   if (!declared) return NULL;
   tn_names names = tn_host_callbacks(declared);
@@ -92,22 +92,33 @@ tn_host *host_open(tn_scope *s, const char *library, const char *prototype) {
   return host;
 }
 
+static tn_host *open_checked(tn_scope *s, const char *library, const char *prototype, bool must_be_declared) {
+  char *resolved = header_apply(s, prototype, must_be_declared);
+  tn_host *host = resolved ? open_resolved(s, library, resolved) : NULL;
+  free(resolved);
+  return host;
+}
+
+tn_host *host_open(tn_scope *s, const char *library, const char *prototype) {
+  return open_checked(s, library, prototype, true);
+}
+
 /* Opens LIBRARY:PROTOTYPE. */
-static tn_host *open_written(tn_scope *s, const char *written) {
+static tn_host *open_written(tn_scope *s, const char *written, bool must_be_declared) {
   const char *colon = strchr(written, ':');
   if (!colon) {
     tn_fail(s, TN_INVALID_ARGUMENT, "'%s' is not LIBRARY:PROTOTYPE, as in 'libm.so.6:float erff(float x)'", written);
     return NULL;
   }
   char *library = trimmed(written, colon), *prototype = trimmed(colon + 1, colon + strlen(colon));
-  tn_host *host = host_open(s, library, prototype);
+  tn_host *host = open_checked(s, library, prototype, must_be_declared);
   free(library);
   free(prototype);
   return host;
 }
 
 static tn_status call_init(tn_scope *s, const char *written) {
-  tn_host *host = open_written(s, written);
+  tn_host *host = open_written(s, written, false);
   if (!host) return failure(s);
   tn_list inputs = tn_host_inputs(host);
   if (inputs.count > 0)
@@ -140,7 +151,7 @@ static tn_status apply_binding(tn_scope *s, host_binder bind, void *user, const 
     return tn_fail(s, TN_INVALID_ARGUMENT, "'%s' is not TARGET=LIBRARY:PROTOTYPE, as in %s", binding,
                    "'PyFunc=libm.so.6:float erff(float x)'");
   char *target = trimmed(binding, equals);
-  tn_host *host = open_written(s, equals + 1);
+  tn_host *host = open_written(s, equals + 1, true);
   tn_status status = host ? bind(s, user, target, host) : fail_within(s, "the binding of", target);
   free(target);
   return status;

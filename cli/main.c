@@ -5,16 +5,16 @@
 #include <signal.h>
 #include <string.h>
 
-static const cli_command *const commands[] = {&run_command,     &call_command, &bench_command, &info_command,
-                                              &show_command,    &diff_command, &check_command, &export_command,
-                                              &convert_command, &serve_command};
+static const cli_command *const commands[] = {&run_command,    &call_command,    &bench_command, &prototype_command,
+                                              &info_command,   &show_command,    &diff_command,  &check_command,
+                                              &export_command, &convert_command, &serve_command};
 
 static void print_overview(FILE *file) {
   fputs("Usage: tenon COMMAND [ARGUMENT]...\n\n"
         "Runs TensorFlow and ONNX models, with any C function as an op.\n\nCommands:\n",
         file);
   for (size_t i = 0; i < TN_COUNT_OF(commands); i++)
-    fprintf(file, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+    fprintf(file, "  %-11s%s\n", commands[i]->name, commands[i]->summary);
   fprintf(file,
           "\n'tenon COMMAND --help' tells more, and 'tenon --version' the version.\n"
           "Exit status: 0 success, 1 the work failed, 2 wrong usage.\n\nExample:\n  %s\n",

@@ -126,13 +126,14 @@ static int unknown_option(const cli_command *command, const option_set *set, con
 /* Reads the option at `*next`, and moves on past it and its value. The arguments end with NULL. */
 static int read_option(const cli_command *command, const option_set *set, char ***next) {
   const char *argument = *(*next)++;
-  size_t length = strcspn(argument, "="), index = 0;
+  bool is_joined = argument[1] != '-' && isupper((unsigned char)argument[1]) && argument[2]; /* as in -I/usr/include */
+  size_t length = is_joined ? 2 : strcspn(argument, "="), index = 0;
   while (index < set->count &&
          (strncmp(set->items[index]->name, argument, length) != 0 || set->items[index]->name[length]))
     index++;
   if (index == set->count) return unknown_option(command, set, argument);
   const cli_option *option = set->items[index];
-  const char *value = argument[length] ? argument + length + 1 : option->implied;
+  const char *value = argument[length] ? argument + length + !is_joined : option->implied;
   if (option->kind == CLI_FLAG) {
     *(bool *)option->variable = true;
     return value ? usage_error(command, "%s takes no value", option->name) : 0;

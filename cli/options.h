@@ -41,7 +41,7 @@ typedef struct cli_command {
   const char *summary; /* one line */
   const char *details; /* may be NULL */
   const char *example;
-  const cli_option *tables[12];
+  const cli_option *tables[16];
   /* Returns the exit status, having reported any failure. The scope lasts until it returns. */
   int (*run)(tn_scope *s, cli_words operands);
 } cli_command;

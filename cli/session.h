@@ -39,7 +39,8 @@ extern const cli_option engine_options[], watch_options[], stream_options[];
 extern const cli_option graph_options[], result_options[];
 
 #define RUN_TABLES                                                                                                     \
-  graph_options, result_options, binding_options, host_options, engine_options, watch_options, stream_options
+  graph_options, result_options, binding_options, host_options, header_options, engine_options, watch_options,         \
+      stream_options
 
 /* Loads the plugins and the model, and binds it. */
 tn_status session_load(cli_session *session, const char *path);

@@ -40,20 +40,6 @@ void tn_pairing_free(const tn_context *context, tn_pairing *pairing) {
   *pairing = (tn_pairing){0};
 }
 
-typedef struct held_arena {
-  tn_object object;
-  tn_arena arena;
-} held_arena;
-
-static void finish_arena(tn_object *object) { tn_arena_free(object->context, &((held_arena *)object)->arena); }
-
-static const tn_class result_class = {.name = "comparison", .finish = finish_arena, .is_value = true};
-
-tn_arena *tn_result_memory(tn_scope *s) {
-  held_arena *held = tn_scope_adopt(s, tn_object_new(s, &result_class, sizeof *held));
-  return held ? &held->arena : NULL;
-}
-
 double tn_numbers_compare(double a, double b, double tolerance) {
   if (a == b || (isnan(a) && isnan(b))) return 0;
   if (!isfinite(a) || !isfinite(b)) return INFINITY;

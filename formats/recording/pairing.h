@@ -2,6 +2,7 @@
 #ifndef TENON_FORMATS_RECORDING_PAIRING_H
 #define TENON_FORMATS_RECORDING_PAIRING_H
 
+#include "executor/base/result.h"
 #include "formats/recording/reader.h"
 
 /* The ops of one thread that have one name, or no name and one type. */
@@ -24,9 +25,6 @@ typedef struct tn_pairing {
 tn_series *tn_pairing_find(const tn_pairing *pairing, const char *op_type, const char *name, uint64_t thread);
 tn_series *tn_pairing_add(tn_scope *s, tn_pairing *pairing, const char *op_type, const char *name, uint64_t thread);
 void tn_pairing_free(const tn_context *context, tn_pairing *pairing);
-
-/* An arena that lasts until the scope is reset; or NULL. */
-tn_arena *tn_result_memory(tn_scope *s);
 
 typedef struct tn_mismatch {
   size_t count;        /* of the elements that differ */

@@ -8,6 +8,7 @@
 #include <tenon/callback.h>
 #include <tenon/context.h>
 #include <tenon/control.h>
+#include <tenon/declaration.h>
 #include <tenon/engine.h>
 #include <tenon/function.h>
 #include <tenon/graph.h>
