@@ -6,5 +6,7 @@ COLD_SOURCES := formats/model/% formats/onnx/% formats/tensorflow/saved_model.c 
 $(call objects_of,$(filter $(COLD_SOURCES),$(LIBRARY_SOURCES))): EXTRA_FLAGS += $(if $(SANITIZE),,-Os)
 
 # The tables of ops are mostly pointers, whose relocations shrink to a bitmap where the C library reads that form.
+# Only GNU ld is trusted with it: mold 1 writes a library that does not load.
 GLIBC_MINOR := $(shell echo __GLIBC_MINOR__ | $(CC) -include features.h -E -P - 2>/dev/null | tail -n 1)
-PACKED_RELOCATIONS := $(shell [ "$(GLIBC_MINOR)" -ge 36 ] 2>/dev/null && echo -Wl,-z,pack-relative-relocs)
+PACKED_RELOCATIONS := $(shell [ "$(GLIBC_MINOR)" -ge 36 ] 2>/dev/null && \
+  $(CC) $(LDFLAGS) -Wl,--version 2>/dev/null | grep -q "^GNU ld" && echo -Wl,-z,pack-relative-relocs)
