@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#define OWN_BACKEND "tenon"
+
 static const char *online_precision;
 
 const cli_option engine_options[] = {{"--engines", "fp32|fp16|bf16|int8", CLI_CHOICE, &online_precision,
@@ -23,7 +25,7 @@ void engines_load_backend(tn_scope *s) {
 }
 
 bool engines_need_backend(const tn_convert_options *asked) {
-  return asked->backend && *asked->backend ? strcmp(asked->backend, "tenon") != 0
+  return asked->backend && *asked->backend ? strcmp(asked->backend, OWN_BACKEND) != 0
                                            : asked->precision != TN_PRECISION_INT8;
 }
 
@@ -80,10 +82,13 @@ void engines_print_report(const tn_scope *s, const tn_convert_report *report, co
 
 static tn_status prepare(cli_session *session) { return tn_engines_require(session->s, options.require_engines); }
 
-/* The plugin is large, so it is loaded only for a model that needs it, but before static engines are built. */
+/* The plugin is large, so it is loaded only for a model that needs it, but before static engines are built. A model
+ * with weights as bytes hardly does, so there it waits until the engines can be asked. */
 static tn_status bind(cli_session *session) {
   bool converts_for_plugin = online_precision && engines_precision(online_precision) != TN_PRECISION_INT8;
-  if (converts_for_plugin || tn_model_may_have_op(session->model, TN_ENGINE_OP)) engines_load_backend(session->s);
+  if (converts_for_plugin || (tn_model_may_have_op(session->model, TN_ENGINE_OP) &&
+                              !tn_model_may_have_op(session->model, "OnnxDequantizeLinear")))
+    engines_load_backend(session->s);
   return TN_OK;
 }
 
@@ -97,7 +102,23 @@ static tn_status convert_online(cli_session *session) {
   return session->graph ? TN_OK : failure(session->s);
 }
 
+static bool has_foreign_engine(const tn_graph *graph) {
+  for (size_t i = 0; tn_graph_node(graph, i); i++) {
+    const tn_node *node = tn_graph_node(graph, i);
+    bool is_engine = strcmp(tn_node_op_type(node), TN_ENGINE_OP) == 0;
+    tn_attrs attrs = tn_node_attrs(node);
+    for (const tn_attr *attr = attrs.items; attr < attrs.items + attrs.count; attr++) {
+      if (is_engine && strcmp(attr->name, "backend") == 0 && strcmp(attr->as.string.bytes, OWN_BACKEND) != 0)
+        return true;
+      for (size_t k = 0; !is_engine && attr->kind == TN_ATTR_GRAPH && k < attr->count; k++)
+        if (has_foreign_engine(attr->is_list ? attr->as.graphs[k] : attr->as.graph)) return true;
+    }
+  }
+  return false;
+}
+
 static tn_status start(cli_session *session) {
+  if (tn_graph_engine_count(session->graph) && has_foreign_engine(session->graph)) engines_load_backend(session->s);
   if (online_precision) TN_TRY(convert_online(session));
   if (!options.require_engines || tn_graph_engine_count(session->graph)) return TN_OK;
   return tn_fail(session->s, TN_FAILED_PRECONDITION,

@@ -15,7 +15,7 @@ typedef struct making {
   tn_window window;
   tn_shape filter_shape;
   size_t channels;
-  bool is_transposed, has_slopes, has_residual;
+  bool is_transposed, has_slopes, leaks, has_residual;
   int32_t *filter_zeros;
   float *terms; /* with room for slopes */
   tn_int8_grid residual;
@@ -40,16 +40,16 @@ static tn_status replace(tn_narrowing *n, uint32_t index, making *m) {
                          &m->inputs[TN_INT8_TERMS]));
   if (!m->has_residual)
     TN_TRY(tn_add_elements(n->s, n->graph, TN_FLOAT32, TN_SHAPE(0), m->terms, &m->inputs[TN_INT8_RESIDUAL]));
-  tn_attrs attrs =
-      TN_ATTRS(tn_attr_type("out_type", output->dtype), tn_attr_shape("output_shape", output->shape),
-               tn_attr_shape("input_shape", TN_SHAPE(m->window.batch, y->input, x->input, m->window.channels)),
-               tn_attr_shape("filter_shape", m->filter_shape), tn_attr_bool("transposed", m->is_transposed),
-               tn_attr_ints("strides", TN_SHAPE(1, y->stride, x->stride, 1)), tn_attr_string("padding", "EXPLICIT"),
-               tn_attr_ints("explicit_paddings", TN_SHAPE(0, 0, y->before, y->after, x->before, x->after, 0, 0)),
-               tn_attr_ints("dilations", TN_SHAPE(1, y->dilation, x->dilation, 1)),
-               tn_attr_bool("has_slopes", m->has_slopes), tn_attr_float("residual_scale", m->residual.scale),
-               tn_attr_int("residual_zero", m->residual.zero), tn_attr_float("low", m->rounding.low),
-               tn_attr_float("high", m->rounding.high), tn_attr_int("output_zero", m->rounding.zero));
+  tn_attrs attrs = TN_ATTRS(
+      tn_attr_type("out_type", output->dtype), tn_attr_shape("output_shape", output->shape),
+      tn_attr_shape("input_shape", TN_SHAPE(m->window.batch, y->input, x->input, m->window.channels)),
+      tn_attr_shape("filter_shape", m->filter_shape), tn_attr_bool("transposed", m->is_transposed),
+      tn_attr_ints("strides", TN_SHAPE(1, y->stride, x->stride, 1)), tn_attr_string("padding", "EXPLICIT"),
+      tn_attr_ints("explicit_paddings", TN_SHAPE(0, 0, y->before, y->after, x->before, x->after, 0, 0)),
+      tn_attr_ints("dilations", TN_SHAPE(1, y->dilation, x->dilation, 1)), tn_attr_bool("has_slopes", m->has_slopes),
+      tn_attr_bool("leaks", m->leaks), tn_attr_float("residual_scale", m->residual.scale),
+      tn_attr_int("residual_zero", m->residual.zero), tn_attr_float("low", m->rounding.low),
+      tn_attr_float("high", m->rounding.high), tn_attr_int("output_zero", m->rounding.zero));
   return tn_narrow_node(n, index, "_Int8Product", m->inputs, TN_COUNT_OF(m->inputs), attrs);
 }
 
@@ -74,6 +74,7 @@ static bool fill_terms(const tn_call *fused, const float *given, const tn_narrow
   int64_t activation = tn_call_int(fused, "activation");
   double gain = activation == TN_ACTIVATION_ABS_SLOPE ? 2 * tn_call_float(fused, "gain") : 1;
   m->has_slopes = activation > TN_ACTIVATION_CLAMP;
+  m->leaks = activation == TN_ACTIVATION_LEAK;
   if (activation == TN_ACTIVATION_CLAMP) {
     m->rounding.high = (float)(tn_call_float(fused, "high") / step);
     m->rounding.low = fminf((float)(tn_call_float(fused, "low") / step), m->rounding.high);

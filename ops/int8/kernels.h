@@ -43,9 +43,11 @@ typedef struct tn_int8_ending {
   const float *scales, *shifts, *slopes; /* by channel; the slopes may be NULL */
   const void *residual;                  /* laid out as the output; may be NULL */
   bool has_float_residual;
+  bool leaks; /* the slope is a LeakyRelu's, whose zeros differ from those of max(x, 0) + slope * min(x, 0) */
   tn_int8_grid residual_grid; /* of floats, only the scale counts */
   tn_int8_rounding rounding;  /* of floats, only the bounds count */
   tn_dtype dtype;             /* of the output; TN_INT32 for the sums as they are */
+  bool is_plain;              /* the output and any residual are uint8, and saturating is all that they need */
   void *output;
 } tn_int8_ending;
 

@@ -15,27 +15,45 @@ TN_INLINE tn_floats load_terms(const float *terms, size_t v, size_t count) {
   return tn_load_first(terms + v * TN_LANES, lanes_in(count, v));
 }
 
-TN_INLINE void finish_bytes(const finishing *f, bool has_residual, size_t vectors, size_t count) {
+/* `joined` rows fill one span, if they are narrow and lie side by side. */
+TN_INLINE void finish_bytes(const finishing *f, bool has_residual, size_t joined, size_t vectors, size_t count) {
   const tn_int8_ending *ending = &f->job->ending;
-  size_t step = f->job->outputs, at = f->pixel * step + f->channel;
+  size_t step = f->job->outputs, at = f->pixel * step + f->channel, row_vectors = vectors / joined;
   uint8_t *output = ending->output;
   const uint8_t *residual = ending->residual;
   tn_int8_grid grid = ending->residual_grid;
-  rounder r = rounder_of(ending->rounding);
+  int32_t zero = ending->rounding.zero;
   tn_floats scales[SPAN], shifts[SPAN];
-  UNROLLED for (size_t v = 0; v < vectors; v++) {
+  UNROLLED for (size_t v = 0; v < row_vectors; v++) {
     scales[v] = load_terms(ending->scales + f->channel, v, count);
     shifts[v] = load_terms(ending->shifts + f->channel, v, count);
   }
-  for (const words *sums = f->sums, *end = sums + f->rows * SPAN; sums < end; sums += SPAN, at += step) {
+  const words *sums = f->sums, *end = sums + f->rows * SPAN;
+  for (; sums < end; sums += joined * SPAN, at += joined * step) {
     words rounded[SPAN] = {{0}};
     UNROLLED for (size_t v = 0; v < vectors; v++) {
-      tn_floats value = to_floats(sums[v]) * scales[v] + shifts[v];
-      if (has_residual) value += steps_of(load_vector(residual + at, v, vectors, count), grid) * grid.scale;
-      rounded[v] = round_below(&r, value);
+      size_t own = v % row_vectors;
+      tn_floats value = to_floats(sums[v / row_vectors * SPAN + own]) * scales[own] + shifts[own];
+      if (has_residual)
+        value += to_floats(load_vector(residual + at, v, vectors, count) - (uint32_t)grid.zero) * grid.scale;
+      rounded[v] = to_integers(value);
     }
-    store_bytes(output + at, &r, rounded, count);
+    store_span(output + at, to_bytes(rounded, zero), count);
   }
+}
+
+TN_INLINE void finish_plainly(finishing f, bool has_residual, size_t count) {
+  size_t step = f.job->outputs, joined = step == TN_LANES ? 4 : 2, rest = f.rows & (joined - 1);
+  if (count == step && (step == TN_LANES || step == 2 * TN_LANES)) {
+    f.rows -= rest;
+    if (joined == 4)
+      finish_bytes(&f, has_residual, 4, SPAN, SPAN_CHANNELS);
+    else
+      finish_bytes(&f, has_residual, 2, SPAN, SPAN_CHANNELS);
+    if (!rest) return;
+    f = (finishing){f.job, f.sums + f.rows * SPAN, rest, f.pixel + f.rows, f.channel};
+  }
+  BY_VECTORS(count, finish_bytes, &f, has_residual, 1);
 }
 
 TN_INLINE void store_lanes(float *to, tn_floats value, size_t lanes) {
@@ -68,8 +86,8 @@ TN_INLINE void finish_any(const finishing *f, size_t vectors, size_t count) {
     }
     if (ending.slopes) {
       UNROLLED for (size_t v = 0; v < vectors; v++) {
-        tn_floats sloped = values[v] * load_terms(ending.slopes + f->channel, v, count);
-        values[v] = tn_blend(values[v] > 0, values[v], sloped);
+        tn_floats x = values[v], slopes = load_terms(ending.slopes + f->channel, v, count), zero = {0};
+        values[v] = ending.leaks ? tn_blend(x > 0, x, x * slopes) : tn_raise(zero, x) + tn_lower(zero, x) * slopes;
       }
     }
     if (ending.dtype == TN_FLOAT32 || ending.dtype == TN_INT32) {
@@ -87,12 +105,12 @@ TN_INLINE void finish_any(const finishing *f, size_t vectors, size_t count) {
 
 static void finish(const finishing *f, size_t count) {
   const tn_int8_ending *ending = &f->job->ending;
-  if ((ending->dtype != TN_UINT8 && ending->dtype != TN_INT8) || ending->slopes || ending->has_float_residual)
+  if (!ending->is_plain)
     BY_VECTORS(count, finish_any, f);
   else if (ending->residual)
-    BY_VECTORS(count, finish_bytes, f, true);
+    finish_plainly(*f, true, count);
   else
-    BY_VECTORS(count, finish_bytes, f, false);
+    finish_plainly(*f, false, count);
 }
 
 /* The inputs are multiplied with their zero in them, so the sums start with that taken out. */
@@ -145,7 +163,7 @@ TN_INLINE void multiply_tile(const panel *p, size_t first, size_t rows, size_t v
     do {
       words loaded[PANEL_VECTORS];
       UNROLLED for (size_t v = 0; v < vectors; v++) loaded[v] = load_words(weights + v);
-      __builtin_prefetch((const void *)((uintptr_t)weights + ahead), 0, 2); // NOLINT(performance-no-int-to-ptr)
+      fetch_ahead(weights, ahead, false);
       UNROLLED for (size_t row = 0; row < rows; row++) {
         words input = repeat_word(inputs[row] + at);
         UNROLLED for (size_t v = 0; v < vectors; v++) sums[row][v] = dot(sums[row][v], input, loaded[v]);
@@ -320,12 +338,14 @@ TN_INLINE void stage_words(const tn_int8_job *job, const tn_int8_strip *strip, i
       ((int64_t)strip->columns - 1) * axis->stride + ((int64_t)job->run_words - 1) * DEPTH * dilation + 1;
   size_t step = job->outputs, length = y >= 0 && y < job->window->y.input ? (size_t)axis->input : 0;
   const uint8_t *row = strip->image + (length ? (size_t)y * length * step : 0) + strip->channel;
+  size_t below = 2 * length * step;
   uint32_t flip = job->input_grid.flip ^ INPUT_FLIP, padding = (uint32_t)job->input_grid.zero ^ INPUT_FLIP;
   for (int64_t phase = 0; phase < dilation; phase++) {
     words recent[SPAN] = {{0}};
     for (int64_t at = phase - reach; at < positions; at += dilation) {
       size_t x = (size_t)(first + at + reach);
       if (TN_LIKELY(x < length)) {
+        fetch_ahead(row + x * step, below, true);
         UNROLLED for (size_t v = 0; v < vectors; v++) recent[v] =
             recent[v] << 32 / DEPTH | (load_vector(row + x * step, v, vectors, count) ^ flip);
       } else {

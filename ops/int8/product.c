@@ -259,8 +259,24 @@ static tn_int8_weights weights_in(const filter *f, const int32_t *packed) {
   return (tn_int8_weights){f->passes, packed + count_totals(f->p), packed};
 }
 
+static bool has_plain_ending(tn_call *call, const product *p) {
+  const tn_int8_ending *ending = &p->job.ending;
+  const tn_tensor *terms = tn_call_value(call, TN_INT8_TERMS);
+  float zero = (float)ending->rounding.zero;
+  if (!terms || terms->shape.dims[0] > 2 || ending->dtype != TN_UINT8 || ending->has_float_residual ||
+      ending->residual_grid.flip || ending->rounding.low > .25f - zero ||
+      ending->rounding.high < UINT8_MAX - .25f - zero)
+    return false;
+  const float *scales = terms->data, *shifts = scales + p->job.outputs;
+  float largest_sum = (float)p->depth * UINT8_MAX * UINT8_MAX, room = 0x1p30f - UINT8_MAX * ending->residual_grid.scale;
+  for (size_t i = 0; i < p->job.outputs; i++)
+    if (!(fabsf(scales[i]) * largest_sum + fabsf(shifts[i]) < room)) return false;
+  return true;
+}
+
 static tn_status prepare_product(tn_call *call) {
   product *p = call->params;
+  p->job.ending.is_plain = has_plain_ending(call, p);
   const tn_tensor *given = tn_call_value(call, TN_INT8_FILTER), *zeros = tn_call_value(call, TN_INT8_FILTER_ZEROS);
   if (!given || !zeros) return TN_OK;
   filter f = filter_of(p, given, zeros);
@@ -436,6 +452,7 @@ static tn_status check_product(tn_call *call) {
   p->job.ending = (tn_int8_ending){.has_float_residual = residual->count && residual->dtype == TN_FLOAT32,
                                    .residual_grid = TN_INT8_GRID(call, "residual", residual->dtype),
                                    .rounding = tn_int8_rounding_of(call),
+                                   .leaks = tn_call_bool(call, "leaks"),
                                    .dtype = tn_call_output_dtype(call, 0)};
   /* Finishing an output costs as much as many multiply-adds. */
   double work = (double)tn_dims_product(output, 0, output.rank) * (double)(p->depth + 64);
@@ -452,7 +469,7 @@ tn_status tn_register_int8_product(tn_scope *s) {
       "output: out_type",
       "T: {int8, uint8}, W: {int8, uint8}, R: {float32, int8, uint8}, out_type: {float32, int32, int8, uint8}, "
       "input_shape: shape, filter_shape: shape, output_shape: shape, transposed: bool, strides: list(int), "
-      "padding: {'EXPLICIT'}, explicit_paddings: list(int), dilations: list(int), has_slopes: bool, "
+      "padding: {'EXPLICIT'}, explicit_paddings: list(int), dilations: list(int), has_slopes: bool, leaks: bool, "
       "residual_scale: float, residual_zero: int, " TN_INT8_ROUNDING_ATTRS,
       check_product, run_product, .prepare = prepare_product);
   return tn_op_register_all(s, &def, 1);

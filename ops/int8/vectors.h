@@ -2,7 +2,7 @@
  *
  *   dot          adds to each lane the products of the elements of two words
  *   load_bytes   gives each lane one byte
- *   to_integers  rounds ties to even; a value is at most MOST_STEPS
+ *   to_integers  rounds ties to even; a value is below 2^31, and may be cut to MOST_STEPS in size
  *   to_bytes     adds the zero to a span of integers, and saturates them
  */
 #ifndef TENON_OPS_INT8_VECTORS_H
@@ -35,6 +35,15 @@ TN_INLINE words repeat_word(const char *from) {
   memcpy(&word, from, sizeof word);
   return word + (words){0};
 #endif
+}
+
+/* The place may be past the end, where no pointer may point. */
+TN_INLINE void fetch_ahead(const void *from, size_t distance, bool is_needed_soon) {
+  const void *place = (const void *)((uintptr_t)from + distance); // NOLINT(performance-no-int-to-ptr)
+  if (is_needed_soon)
+    __builtin_prefetch(place);
+  else
+    __builtin_prefetch(place, 0, 2);
 }
 
 TN_INLINE tn_floats to_floats(words value) { return __builtin_convertvector((tn_ints)value, tn_floats); }
@@ -155,7 +164,6 @@ TN_INLINE bytes look_up_span(bytes indices, const uint8_t *table) {
 }
 
 #elif defined(TN_INT8_DOT)
-#include <arm_neon.h>
 enum { DEPTH = 4, INPUT_FLIP = 0x80, PANEL_VECTORS = 4, TILE_ROWS = 5 };
 
 TN_INLINE words dot(words sums, words inputs, words weights) {
@@ -191,7 +199,8 @@ TN_INLINE words load_bytes(const uint8_t *from) { return (words){from[0], from[1
 
 /* Adding this much leaves no bits for a fraction. */
 TN_INLINE words to_integers(tn_floats value) {
-  return (words) __builtin_convertvector(tn_raise(tn_splat(-MOST_STEPS), value) + 0x1.8p23f - 0x1.8p23f, tn_ints);
+  value = tn_lower(tn_splat(MOST_STEPS), tn_raise(tn_splat(-MOST_STEPS), value));
+  return (words) __builtin_convertvector(value + 0x1.8p23f - 0x1.8p23f, tn_ints);
 }
 TN_INLINE bytes to_bytes(const words values[SPAN], int32_t zero) {
   bytes result;

@@ -281,6 +281,8 @@ static const tn_graph *convert(const tracing *t, const tn_graph *graph, dice *d,
                       TN_PRECISION_INT8);
   if (*precision == TN_PRECISION_INT8 && !is_all_finite(t->p)) *precision = TN_PRECISION_FP32;
   options.precision = *precision;
+  if (*precision == TN_PRECISION_INT8 && one_in(d, 4) && tn_backend_find(t->p->s->context, "onednn"))
+    options.backend = "onednn";
   options.calibration = &inputs;
   options.calibration_count = *precision == TN_PRECISION_INT8;
   reset_variables(t->p);

@@ -369,16 +369,44 @@ static tn_tensor *move(const network *n, tn_tensor *x) {
   }
 }
 
+/* Bytes. Scales are powers of two, so that sums stay exact. */
+
+static tn_tensor *through_bytes(const network *n, tn_tensor *x) {
+  tn_dtype dtype = one_in(n->d, 3) ? TN_INT8 : TN_UINT8;
+  tn_tensor *scale = number(n, ONE_OF(n->d, float, .25f, .25f, 1));
+  tn_tensor *zero_point = tn_tensor_scalar(n->p->s, dtype, ONE_OF(n->d, int, 0, 3, 127));
+  x = apply(n, "OnnxQuantizeLinear", TN_LIST(x, scale, zero_point), TN_NO_ATTRS);
+  return apply(n, "OnnxDequantizeLinear", TN_LIST(x, scale, zero_point), TN_NO_ATTRS);
+}
+
+static tn_tensor *product_of_bytes(const network *n, tn_tensor *x) {
+  dice *d = n->d;
+  bool is_depthwise = one_in(d, 3);
+  x = through_bytes(n, as_images(n, x));
+  tn_tensor *weights =
+      through_bytes(n, numbers(n, TN_SHAPE(roll_between(d, 1, 3), roll_between(d, 1, 3), channels_of(x),
+                                           is_depthwise ? roll_between(d, 1, 2) : roll_outputs(n, x))));
+  int64_t stride = roll_between(d, 1, 2);
+  return apply(n, is_depthwise ? "DepthwiseConv2dNative" : "Conv2D", TN_LIST(x, weights),
+               TN_ATTRS(tn_attr_ints("strides", TN_SHAPE(1, stride, stride, 1)), tn_attr_string("padding", "SAME")));
+}
+
 static const struct {
   tn_tensor *(*add)(const network *n, tn_tensor *x);
   unsigned share;
   bool is_product;
 } kinds[] = {
-    {matmul, 3, true},      {batch_matmul, 2, true}, {einsum, 1, true},       {convolution, 6, true},
-    {dilation, 1, true},    {bias, 5, false},        {arithmetic, 14, false}, {there_and_back, 2, false},
-    {batch_norm, 4, false}, {residual, 7, false},    {clamp, 10, false},      {leak, 3, false},
-    {prelu, 3, false},      {function, 7, false},    {pad, 1, false},         {pool, 2, false},
-    {move, 2, false},       {gated, 4, false},       {norm, 2, false},        {attention, 2, false},
+    {matmul, 3, true},         {batch_matmul, 2, true},
+    {einsum, 1, true},         {convolution, 6, true},
+    {dilation, 1, true},       {bias, 5, false},
+    {arithmetic, 14, false},   {there_and_back, 2, false},
+    {batch_norm, 4, false},    {residual, 7, false},
+    {clamp, 10, false},        {leak, 3, false},
+    {prelu, 3, false},         {function, 7, false},
+    {pad, 1, false},           {pool, 2, false},
+    {move, 2, false},          {gated, 4, false},
+    {norm, 2, false},          {attention, 2, false},
+    {through_bytes, 5, false}, {product_of_bytes, 3, true},
 };
 
 static size_t roll_kind(dice *d) {

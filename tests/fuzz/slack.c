@@ -161,7 +161,7 @@ static bool bound_gate(bounding *b) {
   bool is_erf = is_among(b->step->op->def.name, "Erf");
   for (size_t i = 0; i < b->count; i++) {
     float y = fabsf(b->expected[i]), x = fabsf(((const float *)input_of(b, 0)->data)[i]);
-    if (x < (is_erf ? 5 : 11)) b->slack[i] += 4 * FLT_EPSILON * (is_erf ? 1 : y);
+    if (x < (is_erf ? 5 : 11)) b->slack[i] += 4 * FLT_EPSILON * (is_erf ? 1 : y) + FLT_MIN;
   }
   return true;
 }
@@ -307,8 +307,13 @@ static errors errors_of(const tn_precision *precision) {
 
 slacks find_slacks(program *p, const tn_precision *precision) {
   slacks found = {.first_unknown = MOST_VALUES};
+  bool has_bytes = false;
   for (const step *at = p->steps; at < p->steps + p->step_count && found.first_unknown == MOST_VALUES; at++) {
     bounding b = {.p = p, .s = tn_scope_new(p->s->context), .errors = errors_of(precision), .step = at};
+    /* A product of bytes merges the scales and shifts after it, as an engine does. */
+    has_bytes |= is_among(at->op->def.name, "OnnxDequantizeLinear");
+    if (has_bytes && !precision && !is_among(at->op->def.name, "Conv2D DepthwiseConv2dNative MatMul Relu Relu6"))
+      b.errors.step = b.errors.sum;
     if (!b.s || !bound_step(&b, &found)) found.first_unknown = at->first_output;
     tn_scope_free(b.s);
   }

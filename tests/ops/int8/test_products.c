@@ -63,6 +63,7 @@ static void check_layer(layer *l, tn_shape input_shape) {
   if (random_below(3) == 0) inputs[1] = random_bytes(l->residual.dtype, shape);
   if (inputs[1] && l->gives_floats && random_below(2)) inputs[1] = dequantized(s, inputs[1], l->residual);
   l->activation = (const char *[]){NULL, NULL, "Relu", "Relu6", "LeakyRelu"}[random_below(5)];
+  if (l->activation && random_below(2)) l->output = (grid){TN_UINT8, 0x1p-6, 0}; /* as calibration would have it */
   assert_planned(layer_body, l, (tn_list){1 + (inputs[1] != NULL), inputs}, "_Int8Product");
   tn_scope_reset(s);
 }
@@ -85,7 +86,7 @@ static void check_convolutions(void) {
   for (int i = 0; i < 60; i++) {
     layer l = {.op = "Conv2D"};
     int64_t groups = ONE_OF(1, 1, 1, 2, 3), inputs = ONE_OF(1, 2, 3, 4, 8, 13), height = ONE_OF(1, 1, 2, 3, 3);
-    int64_t width = ONE_OF(1, 1, 2, 3, 3, 5), outputs = ONE_OF(1, 3, 8, 16, 17, 33, 48, 70);
+    int64_t width = ONE_OF(1, 1, 2, 3, 3, 5), outputs = ONE_OF(1, 3, 8, 16, 17, 32, 33, 48, 70);
     roll_window(&l, false);
     roll_weights(&l, TN_SHAPE(height, width, inputs, outputs * groups), 3);
     check_layer(&l, TN_SHAPE(ONE_OF(1, 1, 2), height + ONE_OF(0, 0, 3, 8), width + ONE_OF(0, 2, 9), inputs * groups));
@@ -124,7 +125,7 @@ static void check_matrices(void) {
   for (int i = 0; i < 50; i++) {
     bool is_transposed = random_below(2);
     layer l = {.op = "MatMul", .attrs = {tn_attr_bool("transpose_b", is_transposed)}, .attr_count = 1};
-    int64_t depth = ONE_OF(1, 3, 4, 16, 30, 100), outputs = ONE_OF(1, 7, 16, 32, 40, 64, 130);
+    int64_t depth = ONE_OF(1, 3, 4, 16, 30, 100), outputs = ONE_OF(1, 4, 7, 8, 16, 32, 40, 64, 130);
     roll_weights(&l, is_transposed ? TN_SHAPE(outputs, depth) : TN_SHAPE(depth, outputs), !is_transposed);
     check_layer(&l, TN_SHAPE(ONE_OF(1, 2, 3, 7, 49, 57, 100), depth));
   }
