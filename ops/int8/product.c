@@ -378,7 +378,7 @@ static void run_tasks(size_t begin, size_t end, size_t thread, void *user) {
     size_t band = task / p->parts, image = band / p->bands;
     run_band(r, r->input + image * (size_t)(window->y.input * window->x.input * window->channels),
              image * (size_t)(window->y.output * window->x.output), band % p->bands * p->band_rows, task % p->parts,
-             r->scratch + thread * p->scratch_bytes);
+             r->scratch ? r->scratch + thread * p->scratch_bytes : NULL);
   }
 }
 
@@ -398,7 +398,10 @@ static tn_status run_product(tn_call *call) {
   if (inputs[TN_INT8_RESIDUAL]->count) ending->residual = inputs[TN_INT8_RESIDUAL]->data;
   ending->output = call->outputs[0]->data;
   size_t tasks = (size_t)p->window.batch * p->bands * p->parts;
-  tn_call_parallel(call, tasks, p->threads > 1 ? 1 : tasks, run_tasks, &r);
+  if (p->threads > 1)
+    tn_call_parallel(call, tasks, 1, run_tasks, &r);
+  else
+    run_tasks(0, tasks, 0, &r);
   return TN_OK;
 }
 
