@@ -1,6 +1,6 @@
 /* The whole `tenon run`: its peak resident memory, and the time from its start to its exit.
  * MODELS may name a folder that has kws_ds_cnn_s.pb (from ML-KWS-for-MCU) and dtln/ (from DTLN) under public/, and
- * an input for each under inputs/. */
+ * an input for each under inputs/. It may also have resnet50.pb, frozen from Keras, with its input resnet50.x.npy. */
 #include "support/bench.h"
 
 #include <fcntl.h>
@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,6 +77,12 @@ int main(int argc, char **argv) {
           ARGUMENTS(tenon, "run", "examples/demo/dial.pb", "--input", "audio=examples/demo/call.npy", "--bind", filter),
           20, 16);
   if (!models || !*models) return EXIT_SUCCESS;
+  struct stat weights;
+  if (stat(JOINED(models, "/resnet50.pb"), &weights) == 0)
+    measure("resnet50",
+            ARGUMENTS(tenon, "run", JOINED(models, "/resnet50.pb"), "--input", JOINED("x=", models, "/resnet50.x.npy")),
+            0, 1.5 * (double)weights.st_size / (1 << 20));
+  if (access(JOINED(models, "/public"), F_OK) != 0) return EXIT_SUCCESS;
   measure("kws_ds_cnn_s",
           ARGUMENTS(tenon, "run", JOINED(models, "/public/kws_ds_cnn_s.pb"), "--output", "labels_softmax", "--input",
                     JOINED("Mfcc=", models, "/inputs/kws_ds_cnn_s_Mfcc.npy")),

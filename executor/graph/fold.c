@@ -55,7 +55,7 @@ static tn_status evaluate_use(tn_scope *s, const tn_op_use *use, tn_list inputs,
   tn_tensor **aligned = tn_arena_copy(s, temporary, inputs.items, inputs.count, sizeof *aligned);
   tn_status status = aligned ? TN_OK : tn_failure(s);
   for (size_t i = 0; !status && i < inputs.count; i++) {
-    if (!tn_mapping_of(aligned[i])) continue;
+    if (!tn_mapping_of(aligned[i]) || (i == 0 && use->op->def.flags & TN_OP_RESHAPES)) continue;
     if ((uintptr_t)aligned[i]->data % tn_dtype_sizes[aligned[i]->dtype])
       aligned[i] = tn_arena_adopt(s, temporary, tn_mapped_copy(s, aligned[i]));
     status = aligned[i] ? tn_mapped_verify(s, aligned[i]) : tn_failure(s);
@@ -77,7 +77,7 @@ static tn_status evaluate(tn_scope *s, const tn_graph *graph, const tn_node *nod
   return TN_OK;
 }
 
-tn_status tn_fold(tn_scope *s, const tn_graph *graph, const tn_node *node, bool *is_constant) {
+tn_status tn_fold_now(tn_scope *s, const tn_graph *graph, const tn_node *node, bool *is_constant) {
   *is_constant = false;
   if (node->is_stateful || !node->output_count) return TN_OK;
   if (!has_values(node) && is_worth_evaluating(graph, node)) TN_TRY(evaluate(s, graph, node));
@@ -92,18 +92,45 @@ static tn_key key_of_use(tn_scope *s, const tn_op_use *use) {
   return key;
 }
 
-tn_status tn_fold_value(tn_scope *s, tn_graph *graph, const tn_op_use *use, tn_list inputs, tn_tensor **value) {
+tn_status tn_append_constant(tn_scope *s, tn_graph *graph, const char *name, tn_tensor *value, tn_edge *edge) {
+  tn_node *node = value ? tn_graph_append(s, graph, &(tn_op_use){.name = name ? name : ""}, NULL, 0, 1) : NULL;
+  if (!node) {
+    tn_release(value);
+    return tn_failure(s);
+  }
+  tn_node_make_constant(s, node);
+  node->outputs[0] = value;
+  *edge = (tn_edge){(uint32_t)graph->nodes.count - 1, 0};
+  return TN_OK;
+}
+
+/* Returns the entry that has the value, or NULL. */
+static tn_shared *fold_shared(tn_scope *s, tn_graph *graph, const tn_op_use *use, tn_list inputs, tn_tensor **value) {
   char *mark = s->work->temporary.next;
   tn_key key = key_of_use(s, use);
   for (size_t i = 0; i < inputs.count; i++) tn_key_add_tensor(&key, inputs.items[i]);
   tn_shared *shared = tn_shared_find(&key, &graph->arena);
   tn_arena_rewind(s->context, &s->work->temporary, mark);
-  if (!shared) return tn_failure(s);
-  *value = tn_shared_load(shared);
-  if (*value) return TN_OK;
-  TN_TRY(evaluate_use(s, use, inputs, 1, value));
+  *value = shared ? tn_shared_load(shared) : NULL;
+  if (!shared || *value) return shared;
+  if (evaluate_use(s, use, inputs, 1, value)) return NULL;
   tn_shared_identify(shared, *value);
   tn_shared_store(shared, value);
+  return shared;
+}
+
+tn_status tn_fold_value(tn_scope *s, tn_graph *graph, const tn_op_use *use, tn_list inputs, tn_tensor **value) {
+  return fold_shared(s, graph, use, inputs, value) ? TN_OK : tn_failure(s);
+}
+
+tn_status tn_append_fold(tn_scope *s, tn_graph *graph, const tn_op_use *use, tn_list inputs, tn_edge *edge) {
+  tn_shared **folds = tn_arena_allocate(s, &graph->arena, 1, sizeof *folds);
+  if (!folds) return tn_failure(s);
+  tn_tensor *value;
+  folds[0] = fold_shared(s, graph, use, inputs, &value);
+  if (!folds[0]) return tn_failure(s);
+  TN_TRY(tn_append_constant(s, graph, use->name, value, edge));
+  graph->nodes.items[edge->node]->folds = folds;
   return TN_OK;
 }
 

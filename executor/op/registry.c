@@ -161,7 +161,7 @@ tn_status tn_op_register_all(tn_scope *s, const tn_op_def *defs, size_t count) {
 const tn_attr_def *tn_op_attr_def(const tn_op *op, const char *name) {
   for (size_t i = 0; i < op->attr_count; i++) {
     const char *other = op->attrs[i].value.name;
-    if (other[0] == name[0] && !strcmp(other, name)) return &op->attrs[i];
+    if (TN_UNLIKELY(other[0] == name[0]) && other[1] == name[1] && !strcmp(other, name)) return &op->attrs[i];
   }
   return NULL;
 }

@@ -268,17 +268,19 @@ tn_status tn_op_complete_attrs(tn_scope *s, tn_arena *arena, const tn_op_use *us
   const tn_op *op = use->op;
   tn_attr *items = tn_arena_allocate(s, arena, op->attr_count + use->attrs.count, sizeof *items);
   if (!items) return tn_failure(s);
-  size_t count = 0;
+  size_t count = 0, declared = 0;
   for (; count < op->attr_count; count++) {
     const tn_attr_def *def = &op->attrs[count];
     if (def->is_inferred) {
       TN_TRY(infer_attr(s, arena, use, inputs, def, &items[count]));
     } else {
-      items[count] = *given_or_default(use, def);
+      const tn_attr *attr = given_or_default(use, def);
+      declared += attr != &def->value;
+      items[count] = *attr;
       items[count].kind = def->value.kind; /* an empty list comes without one */
     }
   }
-  for (size_t i = 0; i < use->attrs.count; i++)
+  for (size_t i = 0; declared < use->attrs.count && i < use->attrs.count; i++)
     if (!tn_op_attr_def(op, use->attrs.items[i].name)) items[count++] = use->attrs.items[i];
   *attrs = (tn_attrs){count, items};
   return TN_OK;

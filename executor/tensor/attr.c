@@ -25,9 +25,12 @@ tn_attr tn_attr_ints(const char *name, tn_shape values) {
 }
 
 const tn_attr *tn_attrs_find(tn_attrs attrs, const char *name) {
-  for (size_t i = 0; name && i < attrs.count; i++) {
+  if (!name) return NULL;
+  char first = name[0]; /* two letters tell most names apart, with no call */
+  for (size_t i = 0; i < attrs.count; i++) {
     const char *other = attrs.items[i].name;
-    if (other && other[0] == name[0] && !strcmp(other, name)) return &attrs.items[i];
+    if (TN_UNLIKELY(other && other[0] == first) && (!first || other[1] == name[1]) && !strcmp(other, name))
+      return &attrs.items[i];
   }
   return NULL;
 }
@@ -156,7 +159,7 @@ bool tn_attr_equal(const tn_attr *a, const tn_attr *b) {
 }
 
 uint64_t tn_attr_hash(const tn_attr *attr) {
-  uint64_t hash = tn_hash_mix(tn_hash_text(attr->name), attr->count);
+  uint64_t hash = tn_hash_mix((unsigned char)attr->name[0], attr->count);
   const void *values = tn_attr_values(attr);
   for (size_t i = 0; i < attr->count; i++) {
     const tn_string *string = (const tn_string *)values + (attr->kind == TN_ATTR_STRING ? i : 0);

@@ -14,9 +14,9 @@
 typedef struct tn_model tn_model;
 typedef struct tn_host tn_host;
 
-/* Loads a GraphDef, binary or text, a SavedModel by its folder or its saved_model.pb, or an ONNX file, whose external
- * data stays mapped. It restores the variables, but checks no node and runs nothing: the first request for a graph runs
- * the init op, unseen by callbacks. */
+/* Loads a GraphDef, binary or text, a SavedModel by its folder or its saved_model.pb, or an ONNX file. It restores the
+ * variables, but checks no node and runs nothing: the first request for a graph runs the init op, unseen by callbacks.
+ * Files of 4 MiB or more stay mapped: remove one or rename another over it, but do not write to it. */
 TN_API tn_model *tn_model_load(tn_scope *s, const char *path);
 
 /* Loads a GraphDef, a saved_model.pb with no variables, or ONNX with no external data, from bytes, which are not kept.

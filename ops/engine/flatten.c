@@ -78,7 +78,7 @@ static tn_status find_value(const tn_copier *copier, const tn_node *node, const 
   trial.inputs = (tn_edge *)def->inputs;
   trial.outputs = &output;
   bool is_constant;
-  tn_status status = tn_fold(s, copier->target, &trial, &is_constant);
+  tn_status status = tn_fold_now(s, copier->target, &trial, &is_constant);
   /* The output was inferred before the inputs were folded, so its size may have been unknown until now. */
   if (is_constant && (node->outputs[0]->data || tn_tensor_bytes(output) <= tn_fold_budget(copier->target, &trial)))
     *value = output;

@@ -47,25 +47,10 @@ tn_status tn_layout_add(tn_layout *l, tn_op_use use, const tn_edge *inputs, size
   return TN_OK;
 }
 
-/* Takes over the reference. */
-static tn_status add_constant(tn_layout *l, tn_tensor *value, tn_edge *edge) {
-  if (!value) return tn_failure(l->s);
-  const tn_op *op = l->s->context->roles[TN_ROLE_CONSTANT];
-  tn_op_use use = {op, op->def.name, tn_layout_node(l)->use.name, TN_NO_ATTRS};
-  tn_node *node = tn_graph_append(l->s, l->graph, &use, NULL, 0, 1);
-  if (!node) {
-    tn_release(value);
-    return tn_failure(l->s);
-  }
-  node->outputs[0] = value;
-  *edge = (tn_edge){(uint32_t)l->graph->nodes.count - 1, 0};
-  return TN_OK;
-}
-
 tn_status tn_layout_integers(tn_layout *l, tn_dtype dtype, tn_shape shape, const int64_t *values, tn_edge *edge) {
   tn_tensor *tensor = tn_tensor_new(l->s, dtype, shape);
   for (size_t i = 0; tensor && i < tensor->count; i++) tn_store_integer(tensor->data, dtype, i, (uint64_t)values[i]);
-  return add_constant(l, tensor, edge);
+  return tn_append_constant(l->s, l->graph, tn_layout_node(l)->use.name, tensor, edge);
 }
 
 /* Adds an op on `from` and a vector; or its result, if `from` is a constant. */
@@ -79,10 +64,10 @@ static tn_status apply(tn_layout *l, const char *op, tn_edge from, tn_shape vect
   tn_op_use use = {.op = tn_registry_literal(l->s, op)};
   tn_edge inputs[] = {from, {0}};
   TN_TRY(tn_layout_integers(l, TN_INT64, TN_SHAPE(vector.rank), vector.dims, &inputs[1]));
-  tn_tensor *known = tn_graph_value(l->graph, from), *result;
+  tn_tensor *known = tn_graph_value(l->graph, from);
   if (!known->data) return tn_layout_add(l, use, inputs, 2, edge);
-  TN_TRY(tn_fold_value(l->s, l->graph, &use, TN_LIST(known, tn_graph_value(l->graph, inputs[1])), &result));
-  return add_constant(l, result, edge);
+  use.name = tn_layout_node(l)->use.name;
+  return tn_append_fold(l->s, l->graph, &use, TN_LIST(known, tn_graph_value(l->graph, inputs[1])), edge);
 }
 
 tn_status tn_layout_reshape(tn_layout *l, tn_edge from, tn_shape shape, tn_edge *edge) {

@@ -1,5 +1,6 @@
 /* Finds the products of a graph, and replaces each, with what it can absorb, by one _FusedProduct. */
 #include "ops/nn/fuse.h"
+#include "executor/graph/fold.h"
 #include "ops/builtin.h"
 #include "ops/math/loops.h"
 #include <math.h>
@@ -75,9 +76,7 @@ static tn_status add_floats(const tn_fusion *fusion, tn_shape shape, const float
   tn_tensor *tensor = tn_tensor_new(fusion->s, TN_FLOAT32, shape);
   if (!tensor) return tn_failure(fusion->s);
   memcpy(tensor->data, values, tensor->count * sizeof *values);
-  tn_status status = tn_graph_add_constant(fusion->s, fusion->graph, NULL, tensor, edge);
-  tn_release(tensor);
-  return status;
+  return tn_append_constant(fusion->s, fusion->graph, NULL, tensor, edge);
 }
 
 static tn_status replace(const tn_fusion *fusion, uint32_t index, const tn_chain *chain) {
