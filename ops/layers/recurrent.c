@@ -1,7 +1,7 @@
-/* The fused LSTM and GRU cells. A step joins the input with the state, multiplies that by the weights, and then runs
- * the elementwise loops over each row of gates. */
+/* The fused LSTM and GRU cells. A step joins the input with the state, multiplies that by the weights, and then gives
+ * each row of gates to the cell. */
+#include "ops/layers/cell.h"
 #include "ops/layers/ops.h"
-#include "ops/math/loops.h"
 #include "ops/nn/product.h"
 #include "ops/nn/staging.h"
 #include <string.h>
@@ -15,7 +15,7 @@ typedef struct cell {
 typedef struct run {
   tn_call *call;
   const cell *cell;
-  const tn_loop *loops;
+  tn_cell row;
   float *joined, *gates; /* [batch, inputs + units], and [batch, gates * units] */
   void *scratch;
 } run;
@@ -62,21 +62,12 @@ static tn_status read_sizes(tn_call *call, size_t x, size_t states, int64_t size
 static tn_status start_run(tn_call *call, run *r) {
   const cell *c = call->params;
   size_t scratch = TN_MAX(tn_product_scratch_bytes(&c->gates), tn_product_scratch_bytes(&c->candidate));
-  *r = (run){.call = call, .cell = c, .loops = TN_SIMD_PICK(call->scope->context, tn_math_loops)->operations};
+  *r = (run){.call = call, .cell = c, .row = tn_cell_of(call->scope->context, c->units)};
   if (!(r->joined = tn_call_memory(call, c->batch, (c->inputs + c->units) * sizeof(float))) ||
       !(r->gates = tn_call_memory(call, c->batch, c->gates.outputs * sizeof(float))) ||
       !(r->scratch = tn_call_memory(call, scratch, 1)))
     return tn_call_status(call);
   return TN_OK;
-}
-
-/* Each works on one row of units. */
-static void unary(const run *r, tn_operation operation, float *out, const float *x) {
-  r->loops[operation](r->cell->units, out, x, NULL, NULL, 0);
-}
-
-static void binary(const run *r, tn_operation operation, float *out, const float *x, const float *y) {
-  r->loops[operation](r->cell->units, out, x, y, NULL, 0);
 }
 
 /* gates = [x, state] weights + bias */
@@ -91,7 +82,7 @@ static void multiply(const run *r, const tn_product *product, const float *x, co
   tn_product_run(r->call, product, &(tn_product_data){.input = r->joined, .weights = weights, .output = r->gates},
                  r->scratch);
   for (float *row = r->gates; row < r->gates + c->batch * product->outputs; row += product->outputs)
-    r->loops[TN_ADD](product->outputs, row, row, bias, NULL, 0);
+    r->row.loops[TN_ADD](product->outputs, row, row, bias, NULL, 0);
 }
 
 /* LSTM. A block of steps has one more input in front, which is their number. */
@@ -102,8 +93,7 @@ enum { I, CS, F, O, CI, CO, H, LSTM_OUTPUTS };
 typedef struct lstm {
   const float *in[LSTM_INPUTS];
   float *out[LSTM_OUTPUTS];
-  float forget_bias, clip;
-  bool has_peepholes;
+  float forget_bias;
   size_t forget_gate, candidate_gate; /* their places among the four */
 } lstm;
 
@@ -121,35 +111,25 @@ static tn_status prepare_lstm(tn_call *call) {
   return tn_product_prepare(call, &((cell *)call->params)->gates, call->input_count - LSTM_INPUTS + W);
 }
 
-static void open_gate(const run *r, const lstm *l, float *out, float *gate, const float *state, size_t peephole) {
-  if (l->has_peepholes) {
-    binary(r, TN_MULTIPLY, out, state, l->in[peephole]);
-    binary(r, TN_ADD, gate, gate, out);
-  }
-  unary(r, TN_SIGMOID, out, gate);
-}
-
 static void finish_lstm_row(const run *r, const lstm *l, float *gates, const float *cs_prev, size_t at) {
   size_t units = r->cell->units;
-  float *forget = gates + l->forget_gate * units, *cs = l->out[CS] + at, *i = l->out[I] + at, *ci = l->out[CI] + at;
-  float *f = l->out[F] + at, *o = l->out[O] + at, *co = l->out[CO] + at;
-  r->loops[TN_ADD](units, forget, forget, &l->forget_bias, NULL, 2);
-  open_gate(r, l, i, gates, cs_prev, WCI);
-  open_gate(r, l, f, forget, cs_prev, WCF);
-  unary(r, TN_TANH, ci, gates + l->candidate_gate * units);
-  binary(r, TN_MULTIPLY, gates, i, ci);
-  binary(r, TN_MULTIPLY, cs, f, cs_prev);
-  binary(r, TN_ADD, cs, cs, gates);
-  if (l->clip > 0) r->loops[TN_CLIP](units, cs, cs, &(float){-l->clip}, &l->clip, 2 | 4);
-  unary(r, TN_TANH, co, cs);
-  open_gate(r, l, o, gates + 3 * units, cs, WCO);
-  binary(r, TN_MULTIPLY, l->out[H] + at, o, co);
+  float *forget = gates + l->forget_gate * units;
+  r->row.loops[TN_ADD](units, forget, forget, &l->forget_bias, NULL, 2);
+  tn_lstm_row row = {.sums = {gates, gates + 3 * units, forget, gates + l->candidate_gate * units},
+                     .gates = {l->out[I] + at, l->out[O] + at, l->out[F] + at, l->out[CI] + at},
+                     .peepholes = {l->in[WCI], l->in[WCO], l->in[WCF]},
+                     .previous = cs_prev,
+                     .state = l->out[CS] + at,
+                     .activated_state = l->out[CO] + at,
+                     .h = l->out[H] + at};
+  tn_cell_finish_lstm(&r->row, &row);
 }
 
 static tn_status run_lstm_steps(tn_call *call, const lstm *l, size_t steps) {
   run r;
   TN_TRY(start_run(call, &r));
   const cell *c = r.cell;
+  r.row.state_clip = (float)tn_call_float(call, "cell_clip");
   const float *cs = l->in[CS_PREV], *h = l->in[H_PREV];
   for (size_t step = 0; step < steps; step++) {
     TN_TRY(tn_call_poll(call));
@@ -172,12 +152,11 @@ static tn_status run_lstm(tn_call *call) {
   if (!count) return TN_OK;
   bool is_first_version = tn_op_attr_def(call->use->op, "forget_bias"), is_half = call->outputs[0]->dtype != TN_FLOAT32;
   lstm l = {.forget_bias = (float)tn_call_float(call, "forget_bias"),
-            .clip = (float)tn_call_float(call, "cell_clip"),
-            .has_peepholes = tn_call_bool(call, "use_peephole"),
             .forget_gate = is_first_version ? 2 : 1,
             .candidate_gate = is_first_version ? 1 : 2};
   for (size_t i = 0; i < LSTM_INPUTS; i++)
     if (!(l.in[i] = tn_stage_input(call, first + i, TN_FLOAT32, false))) return tn_call_status(call);
+  if (!tn_call_bool(call, "use_peephole")) l.in[WCI] = l.in[WCF] = l.in[WCO] = NULL;
   size_t done = (size_t)steps * c->batch * c->units;
   for (size_t i = 0; i < LSTM_OUTPUTS; i++) {
     l.out[i] = is_half ? tn_call_memory(call, count, sizeof(float)) : call->outputs[i]->data;
@@ -220,17 +199,13 @@ static tn_status run_gru(tn_call *call) {
   float *h = call->outputs[3]->data;
   multiply(&r, &r.cell->gates, in[GRU_X]->data, h_prev, in[W_RU]->data, in[B_RU]->data);
   for (size_t at = 0; at < count; at += units) {
-    unary(&r, TN_SIGMOID, reset + at, r.gates + 2 * at);
-    unary(&r, TN_SIGMOID, update + at, r.gates + 2 * at + units);
-    binary(&r, TN_MULTIPLY, h + at, h_prev + at, reset + at);
+    tn_cell_open(&r.row, reset + at, r.gates + 2 * at);
+    tn_cell_open(&r.row, update + at, r.gates + 2 * at + units);
+    tn_cell_compute(&r.row, TN_MULTIPLY, h + at, h_prev + at, reset + at);
   }
   multiply(&r, &r.cell->candidate, in[GRU_X]->data, h, in[W_C]->data, in[B_C]->data);
-  for (size_t at = 0; at < count; at += units) {
-    unary(&r, TN_TANH, candidate + at, r.gates + at);
-    binary(&r, TN_SUBTRACT, h + at, h_prev + at, candidate + at);
-    binary(&r, TN_MULTIPLY, h + at, h + at, update + at);
-    binary(&r, TN_ADD, h + at, h + at, candidate + at);
-  }
+  for (size_t at = 0; at < count; at += units)
+    tn_cell_finish_gru(&r.row, h + at, h_prev + at, update + at, candidate + at, r.gates + at);
   return TN_OK;
 }
 

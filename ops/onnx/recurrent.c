@@ -4,7 +4,7 @@
  * `weights` are [units, gates * units]. A GRU that resets its state before the product has the last gate's weights
  * apart, as `late_weights`, which are otherwise [units, 0]. `extra` holds an LSTM's peepholes, or the bias of a GRU
  * that resets after the product; else it is empty. */
-#include "ops/math/loops.h"
+#include "ops/layers/cell.h"
 #include "ops/nn/product.h"
 #include "ops/onnx/ops.h"
 #include <math.h>
@@ -17,8 +17,10 @@ typedef enum cell_kind { RNN, GRU, LSTM } cell_kind;
 
 static float affine(float x, float alpha, float beta) { return alpha * x + beta; }
 static float scaled_tanh(float x, float alpha, float beta) { return alpha * tanhf(beta * x); }
-static float bounded(float x, float low, float high) { return x < low ? low : TN_MIN(high, x); }
-static float hard_sigmoid(float x, float alpha, float beta) { return bounded(alpha * x + beta, 0, 1); }
+static float hard_sigmoid(float x, float alpha, float beta) {
+  float y = affine(x, alpha, beta);
+  return y < 0 ? 0 : TN_MIN(1, y);
+}
 static float leaky_relu(float x, float alpha, float beta) {
   (void)beta;
   return x < 0 ? alpha * x : x;
@@ -32,38 +34,30 @@ static float elu(float x, float alpha, float beta) {
   return x < 0 ? alpha * expm1f(x) : x;
 }
 
-/* Either one of the vector loops, or a function with `parameters` of alpha and beta. */
-typedef struct activation {
+static const struct activation {
   const char *name;
-  float (*function)(float x, float alpha, float beta);
-  int parameters;
-  float alpha, beta;
-  tn_operation operation;
-} activation;
-
-static const activation activations[] = {
-    {"Sigmoid", .operation = TN_SIGMOID},
-    {"Tanh", .operation = TN_TANH},
-    {"Relu", .operation = TN_RELU},
-    {"Softsign", .operation = TN_SOFTSIGN},
-    {"Softplus", .operation = TN_SOFTPLUS},
-    {"Affine", affine, .parameters = 2, .alpha = 1, .beta = 0},
-    {"ScaledTanh", scaled_tanh, .parameters = 2, .alpha = 1, .beta = 1},
-    {"HardSigmoid", hard_sigmoid, .parameters = 2, .alpha = .2f, .beta = .5f},
-    {"LeakyRelu", leaky_relu, .parameters = 1, .alpha = .01f, .beta = 0},
-    {"ThresholdedRelu", thresholded_relu, .parameters = 1, .alpha = 1, .beta = 0},
-    {"Elu", elu, .parameters = 1, .alpha = 1, .beta = 0},
+  int parameters; /* how many of alpha and beta it takes */
+  tn_cell_activation usual;
+} activations[] = {
+    {"Sigmoid", 0, {.operation = TN_SIGMOID}},
+    {"Tanh", 0, {.operation = TN_TANH}},
+    {"Relu", 0, {.operation = TN_RELU}},
+    {"Softsign", 0, {.operation = TN_SOFTSIGN}},
+    {"Softplus", 0, {.operation = TN_SOFTPLUS}},
+    {"Affine", 2, {.function = affine, .alpha = 1}},
+    {"ScaledTanh", 2, {.function = scaled_tanh, .alpha = 1, .beta = 1}},
+    {"HardSigmoid", 2, {.function = hard_sigmoid, .alpha = .2f, .beta = .5f}},
+    {"LeakyRelu", 1, {.function = leaky_relu, .alpha = .01f}},
+    {"ThresholdedRelu", 1, {.function = thresholded_relu, .alpha = 1}},
+    {"Elu", 1, {.function = elu, .alpha = 1}},
 };
 
-typedef struct cell {
+typedef struct layer {
   cell_kind kind;
-  bool is_reversed, couples_gates;
-  float clip;
-  activation activations[3];
-  const tn_loop *loops;
-  size_t units;
+  bool is_reversed;
+  tn_cell cell;
   tn_product products[2]; /* with the weights, and the late weights */
-} cell;
+} layer;
 
 static float next_parameter(const tn_call *call, const char *name, size_t *used, float otherwise) {
   const tn_attr *values = tn_call_attr(call, name);
@@ -72,27 +66,27 @@ static float next_parameter(const tn_call *call, const char *name, size_t *used,
 
 /* The lists may hold more than one direction's activations, of which this op takes the last. Each takes the next alpha
  * and beta if it has any. */
-static tn_status read_activations(tn_call *call, cell *c) {
+static tn_status read_activations(tn_call *call, layer *c) {
   const tn_attr *names = tn_call_attr(call, "activations");
   size_t count = (size_t)c->kind + 1, alphas = 0, betas = 0;
   TN_REQUIRE(call, names->count % count == 0, "there are %zu activations, but a direction takes %zu", names->count,
              count);
-  for (size_t i = 0; i < count; i++) c->activations[i] = activations[i || c->kind == RNN];
+  if (c->kind == RNN) c->cell.activations[0].operation = TN_TANH;
   for (size_t i = 0; i < names->count; i++) {
     tn_string name = names->as.strings[i];
-    const activation *found = NULL;
-    for (const activation *known = activations; known < activations + TN_COUNT_OF(activations); known++)
+    const struct activation *found = NULL;
+    for (const struct activation *known = activations; known < activations + TN_COUNT_OF(activations); known++)
       if (name.length == strlen(known->name) && !strncasecmp(name.bytes, known->name, name.length)) found = known;
     TN_REQUIRE(call, found, "there is no activation '%.*s'", (int)TN_MIN(name.length, 40), name.bytes);
-    activation *chosen = &c->activations[i % count];
-    *chosen = *found;
-    if (found->parameters > 0) chosen->alpha = next_parameter(call, "activation_alpha", &alphas, found->alpha);
-    if (found->parameters > 1) chosen->beta = next_parameter(call, "activation_beta", &betas, found->beta);
+    tn_cell_activation *chosen = &c->cell.activations[i % count];
+    *chosen = found->usual;
+    if (found->parameters > 0) chosen->alpha = next_parameter(call, "activation_alpha", &alphas, chosen->alpha);
+    if (found->parameters > 1) chosen->beta = next_parameter(call, "activation_beta", &betas, chosen->beta);
   }
   return TN_OK;
 }
 
-static tn_status plan_products(tn_call *call, cell *c, int64_t batch, int64_t units) {
+static tn_status plan_products(tn_call *call, layer *c, int64_t batch, int64_t units) {
   static const int64_t gate_counts[] = {[RNN] = 1, [GRU] = 3, [LSTM] = 4};
   bool has_extra = tn_input_size(call, EXTRA);
   int64_t width, late = c->kind == GRU && !has_extra ? units : 0;
@@ -102,24 +96,24 @@ static tn_status plan_products(tn_call *call, cell *c, int64_t batch, int64_t un
   TN_TRY(tn_require_shape(call, WEIGHTS, TN_SHAPE(units, width - late)));
   TN_TRY(tn_require_shape(call, LATE_WEIGHTS, TN_SHAPE(units, late)));
   TN_TRY(tn_require_shape(call, EXTRA, TN_SHAPE(extra_gates * units)));
-  c->units = (size_t)units;
+  c->cell.units = (size_t)units;
   for (size_t i = 0; i < 2; i++) {
     c->products[i] =
-        tn_product_of_matrices(TN_FLOAT32, (size_t)batch, c->units, (size_t)(i ? late : width - late), false);
+        tn_product_of_matrices(TN_FLOAT32, (size_t)batch, c->cell.units, (size_t)(i ? late : width - late), false);
     TN_TRY(tn_product_plan(call, &c->products[i], (size_t)tn_call_options(call)->threads));
   }
   return TN_OK;
 }
 
 static tn_status check_recurrent(tn_call *call) {
-  cell *c = tn_call_params(call, sizeof *c);
+  layer *c = tn_call_params(call, sizeof *c);
   if (!c) return tn_call_status(call);
   c->kind = (cell_kind)tn_call_choice(call, "cell");
   c->is_reversed = tn_call_bool(call, "reverse");
-  c->couples_gates = tn_call_bool(call, "input_forget");
-  c->clip = (float)tn_call_float(call, "clip");
-  c->loops = TN_SIMD_PICK(call->scope->context, tn_math_loops)->operations;
-  TN_REQUIRE(call, c->clip >= 0, "clip is %g, but must not be negative", c->clip);
+  c->cell = tn_cell_of(call->scope->context, 0);
+  c->cell.couples_gates = tn_call_bool(call, "input_forget");
+  c->cell.sum_clip = (float)tn_call_float(call, "clip");
+  TN_REQUIRE(call, c->cell.sum_clip >= 0, "clip is %g, but must not be negative", c->cell.sum_clip);
   TN_TRY(read_activations(call, c));
   TN_TRY(tn_require_rank(call, GATES, 3));
   TN_TRY(tn_require_rank(call, WEIGHTS, 2));
@@ -137,24 +131,9 @@ static tn_status check_recurrent(tn_call *call) {
 }
 
 static tn_status prepare_recurrent(tn_call *call) {
-  cell *c = call->params;
+  layer *c = call->params;
   TN_TRY(tn_product_prepare(call, &c->products[0], WEIGHTS));
   return tn_product_prepare(call, &c->products[1], LATE_WEIGHTS);
-}
-
-static void compute(const cell *c, tn_operation operation, size_t gates, float *to, const float *a, const float *b) {
-  c->loops[operation](gates * c->units, to, a, b, NULL, 0);
-}
-
-static void activate(const cell *c, size_t which, size_t gates, float *to, const float *from) {
-  const activation *f = &c->activations[which];
-  if (!f->function) compute(c, f->operation, gates, to, from, NULL);
-  for (size_t i = 0; f->function && i < gates * c->units; i++) to[i] = f->function(from[i], f->alpha, f->beta);
-}
-
-static void open_gates(const cell *c, size_t which, size_t gates, float *sums) {
-  for (size_t i = 0; c->clip > 0 && i < gates * c->units; i++) sums[i] = bounded(sums[i], -c->clip, c->clip);
-  activate(c, which, gates, sums, sums);
 }
 
 /* One sequence of the batch, at one step. */
@@ -164,55 +143,40 @@ typedef struct row {
   float *h, *c, *spare;
 } row;
 
-static void step_rnn(const cell *c, const row *r) {
-  compute(c, TN_ADD, 1, r->h, r->sums, r->given);
-  open_gates(c, 0, 1, r->h);
+static void add_given(const tn_cell *c, const row *r, size_t gates) {
+  c->loops[TN_ADD](gates * c->units, r->sums, r->sums, r->given, NULL, 0);
 }
 
-static void peep(const cell *c, const row *r, size_t gate) {
-  compute(c, TN_MULTIPLY, 1, r->spare, r->extra + gate * c->units, r->c);
-  compute(c, TN_ADD, 1, r->sums + gate * c->units, r->sums + gate * c->units, r->spare);
-  open_gates(c, 0, 1, r->sums + gate * c->units);
+static void step_rnn(const tn_cell *c, const row *r) {
+  add_given(c, r, 1);
+  tn_cell_open(c, r->h, r->sums);
 }
 
-static void step_lstm(const cell *c, const row *r) {
-  float *input = r->sums, *output = input + c->units, *forget = output + c->units, *candidate = forget + c->units;
-  compute(c, TN_ADD, 4, r->sums, r->sums, r->given);
-  if (r->extra) {
-    peep(c, r, 0);
-    peep(c, r, 2);
-  } else {
-    open_gates(c, 0, 3, r->sums);
-  }
-  for (size_t i = 0; c->couples_gates && i < c->units; i++) forget[i] = 1 - input[i];
-  open_gates(c, 1, 1, candidate);
-  compute(c, TN_MULTIPLY, 1, candidate, candidate, input);
-  compute(c, TN_MULTIPLY, 1, r->c, r->c, forget);
-  compute(c, TN_ADD, 1, r->c, r->c, candidate);
-  if (r->extra) peep(c, r, 1);
-  activate(c, 2, 1, r->spare, r->c);
-  compute(c, TN_MULTIPLY, 1, r->h, r->spare, output);
+static void step_lstm(const tn_cell *c, const row *r) {
+  add_given(c, r, TN_CELL_GATES);
+  tn_lstm_row lstm = {.previous = r->c, .state = r->c, .activated_state = r->spare, .h = r->h};
+  for (size_t i = 0; i < TN_CELL_GATES; i++) lstm.gates[i] = lstm.sums[i] = r->sums + i * c->units;
+  for (size_t i = 0; r->extra && i < TN_COUNT_OF(lstm.peepholes); i++) lstm.peepholes[i] = r->extra + i * c->units;
+  tn_cell_finish_lstm(c, &lstm);
 }
 
-static void reset_gru(const cell *c, const row *r) {
-  compute(c, TN_ADD, 2, r->sums, r->sums, r->given);
-  open_gates(c, 0, 2, r->sums);
-  if (r->extra) compute(c, TN_ADD, 1, r->late_sums, r->sums + 2 * c->units, r->extra);
-  compute(c, TN_MULTIPLY, 1, r->extra ? r->late_sums : r->spare, r->extra ? r->late_sums : r->h, r->sums + c->units);
+static void reset_gru(const tn_cell *c, const row *r) {
+  float *reset = r->sums + c->units;
+  add_given(c, r, 2);
+  tn_cell_open(c, r->sums, r->sums);
+  tn_cell_open(c, reset, reset);
+  if (r->extra) tn_cell_compute(c, TN_ADD, r->late_sums, r->sums + 2 * c->units, r->extra);
+  tn_cell_compute(c, TN_MULTIPLY, r->extra ? r->late_sums : r->spare, r->extra ? r->late_sums : r->h, reset);
 }
 
-static void update_gru(const cell *c, const row *r) {
-  float *candidate = r->late_sums;
-  compute(c, TN_ADD, 1, candidate, candidate, r->given + 2 * c->units);
-  open_gates(c, 1, 1, candidate);
-  compute(c, TN_SUBTRACT, 1, r->h, r->h, candidate);
-  compute(c, TN_MULTIPLY, 1, r->h, r->h, r->sums);
-  compute(c, TN_ADD, 1, r->h, r->h, candidate);
+static void update_gru(const tn_cell *c, const row *r) {
+  tn_cell_compute(c, TN_ADD, r->late_sums, r->late_sums, r->given + 2 * c->units);
+  tn_cell_finish_gru(c, r->h, r->h, r->sums, r->late_sums, r->late_sums);
 }
 
 typedef struct job {
   const tn_call *call;
-  const cell *cell;
+  const layer *layer;
   const int32_t *lengths;
   size_t batch, width;
   row first; /* of sequence 0, at step 0 */
@@ -220,10 +184,10 @@ typedef struct job {
 } job;
 
 /* Applies part of a step to the sequences that have not ended, and copies their states to `y` if that is given. */
-static void for_rows(const job *work, size_t step, void (*apply)(const cell *, const row *), float *y) {
-  const cell *c = work->cell;
+static void for_rows(const job *work, size_t step, void (*apply)(const tn_cell *, const row *), float *y) {
+  const layer *c = work->layer;
   for (size_t i = 0; i < work->batch; i++) {
-    size_t length = (size_t)work->lengths[i], start = i * c->units;
+    size_t length = (size_t)work->lengths[i], units = c->cell.units, start = i * units;
     if (step >= length) continue;
     size_t place = (c->is_reversed ? length - 1 - step : step) * work->batch + i;
     const row *first = &work->first;
@@ -234,30 +198,30 @@ static void for_rows(const job *work, size_t step, void (*apply)(const cell *, c
              first->h + start,
              first->c + start,
              first->spare + start};
-    apply(c, &r);
-    if (y) memcpy(y + place * c->units, r.h, c->units * sizeof *y);
+    apply(&c->cell, &r);
+    if (y) memcpy(y + place * units, r.h, units * sizeof *y);
   }
 }
 
 static void multiply(const job *work, size_t which, const float *state, float *sums) {
   tn_product_data data = {.input = state, .weights = work->call->inputs[WEIGHTS + which]->data, .output = sums};
-  tn_product_run(work->call, &work->cell->products[which], &data, work->scratch);
+  tn_product_run(work->call, &work->layer->products[which], &data, work->scratch);
 }
 
 static void run_step(const job *work, size_t step) {
-  static void (*const last_parts[])(const cell *,
+  static void (*const last_parts[])(const tn_cell *,
                                     const row *) = {[RNN] = step_rnn, [GRU] = update_gru, [LSTM] = step_lstm};
   const row *first = &work->first;
   multiply(work, 0, first->h, first->sums);
-  if (work->cell->kind == GRU) for_rows(work, step, reset_gru, NULL);
-  if (work->cell->kind == GRU && !first->extra) multiply(work, 1, first->spare, first->late_sums);
-  for_rows(work, step, last_parts[work->cell->kind], work->call->outputs[0]->data);
+  if (work->layer->kind == GRU) for_rows(work, step, reset_gru, NULL);
+  if (work->layer->kind == GRU && !first->extra) multiply(work, 1, first->spare, first->late_sums);
+  for_rows(work, step, last_parts[work->layer->kind], work->call->outputs[0]->data);
 }
 
 /* As in ONNX Runtime, an empty sequence ends in a state of zeros. Stores the length of the longest. */
 static tn_status start_outputs(tn_call *call, const job *work, size_t *longest) {
   int64_t steps = call->inputs[GATES]->shape.dims[0];
-  size_t bytes = work->cell->units * sizeof(float);
+  size_t bytes = work->layer->cell.units * sizeof(float);
   bool are_whole = true;
   for (size_t i = 0; i < 2; i++)
     memcpy(call->outputs[1 + i]->data, tn_input_data(call, FIRST_H + i), work->batch * bytes);
@@ -275,7 +239,7 @@ static tn_status start_outputs(tn_call *call, const job *work, size_t *longest) 
 }
 
 static tn_status run_recurrent(tn_call *call) {
-  const cell *c = call->params;
+  const layer *c = call->params;
   const int64_t *dims = call->inputs[GATES]->shape.dims;
   size_t state_size = call->outputs[1]->count, longest = 0;
   if (!state_size) return TN_OK;
