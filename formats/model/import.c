@@ -410,6 +410,7 @@ static tn_status import_node(sheet_import *im, uint32_t number) {
     return blame(im, d.node);
   }
 
+  if (d.node->onnx) TN_TRY(tn_onnx_free_name(im, d.node));
   size_t most_attrs = d.node->proto->n_attr + (d.op ? d.op->attr_count : 0) + MOST_ADDED_ATTRS;
   if (d.node->onnx) most_attrs += d.node->onnx->attrs.count;
   d.attrs = tn_arena_allocate(s, &im->arena, most_attrs, sizeof *d.attrs);

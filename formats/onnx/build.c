@@ -62,11 +62,6 @@ const tn_tensor *tn_onnx_value(const tn_tensor *x) {
   return x && x->data ? x : NULL;
 }
 
-const tn_tensor *tn_onnx_require_value(tn_onnx *b, const tn_tensor *x, const char *what) {
-  const tn_tensor *value = tn_onnx_value(x);
-  return value ? value : tn_onnx_refuse(b, "%s must be constant", what);
-}
-
 bool tn_onnx_read_list(const tn_tensor *x, tn_onnx_list *list) {
   const tn_tensor *value = tn_onnx_value(x);
   if (!value || !tn_dtype_in(value->dtype, TN_INTEGERS) || value->count > TN_COUNT_OF(list->items)) return false;
@@ -162,6 +157,15 @@ tn_tensor *tn_onnx_as_float32(tn_onnx *b, tn_tensor *x) {
 
 tn_tensor *tn_onnx_scalar(tn_onnx *b, tn_tensor *x) {
   return x && !x->shape.rank ? x : FORMULA(b, "Reshape($0, [])", x);
+}
+
+tn_tensor *tn_onnx_squeeze(tn_onnx *b, tn_tensor *x, int64_t axis) {
+  return tn_onnx_op(b, "Squeeze", TN_LIST(x), TN_ATTRS(tn_attr_ints("squeeze_dims", TN_SHAPE(axis))));
+}
+
+tn_tensor *tn_onnx_flatten(tn_onnx *b, tn_tensor *x, int64_t axis) {
+  return FORMULA(b, "Reshape($0, Pack(Prod($1, #0), Prod($2, #0)))", x, tn_onnx_dims(b, x, 0, axis),
+                 tn_onnx_dims(b, x, axis, TN_MAX_RANK));
 }
 
 tn_tensor *tn_onnx_transpose(tn_onnx *b, tn_tensor *x, tn_shape order) {

@@ -320,7 +320,7 @@ static tn_tensor *scan_batch_of_one(tn_onnx *b) {
   for (size_t i = 0; i < b->input_count; i++) {
     if (b->in[i] && b->in[i]->shape.rank > 0 && b->in[i]->shape.dims[0] > 1)
       return tn_onnx_refuse(b, "in opset 8, only a batch of one is supported");
-    b->in[i] = tn_onnx_op(b, "Squeeze", TN_LIST(b->in[i]), TN_ATTRS(tn_attr_ints("squeeze_dims", TN_SHAPE(0))));
+    b->in[i] = tn_onnx_squeeze(b, b->in[i], 0);
   }
   if (!scan_from(b, "directions")) return NULL;
   for (size_t i = 0; i < b->output_count; i++) b->out[i] = FORMULA(b, "ExpandDims($0, #0)", b->out[i]);

@@ -47,10 +47,21 @@ static tn_tensor *resize(tn_onnx *b) {
   return resize_by(b, b->in[has_sizes ? 3 : 2], "half_pixel", "round_prefer_floor");
 }
 
+/* An attribute's floats as a vector, or NULL. */
+static tn_tensor *floats_of(tn_onnx *b, const char *name) {
+  const tn_attr *attr = tn_onnx_attr(b, name, TN_ATTR_FLOAT, true);
+  if (!attr) return NULL;
+  tn_tensor *floats = tn_tensor_copy(b->s, TN_FLOAT64, TN_SHAPE((int64_t)attr->count), attr->as.reals);
+  return floats ? floats : tn_onnx_fail(b);
+}
+
+static tn_tensor *scale_image(tn_onnx *b) {
+  tn_tensor *x = FORMULA(b, "Mul($0, @scale:1)", b->in[0]), *bias = floats_of(b, "bias");
+  return bias ? FORMULA(b, "AddV2($0, Like($1, $0))", x, tn_onnx_per_channel(b, x, bias)) : x;
+}
+
 static tn_tensor *upsample(tn_onnx *b) {
-  const tn_attr *listed = tn_onnx_attr(b, "scales", TN_ATTR_FLOAT, true);
-  tn_tensor *scales =
-      listed ? tn_tensor_copy(b->s, TN_FLOAT64, TN_SHAPE((int64_t)listed->count), listed->as.reals) : b->in[1];
+  tn_tensor *scales = b->in[1] ? b->in[1] : floats_of(b, "scales");
   return scales ? resize_by(b, tn_onnx_cast(b, scales, TN_FLOAT32), "asymmetric", "by_scale")
                 : tn_onnx_invalid(b, "its scales are missing");
 }
@@ -208,6 +219,7 @@ static const tn_onnx_row rows[] = {
     {"Col2Im", 18, 3, NULL, columns_to_image},
     {"DeformConv", 19, 3, NULL, deformable_convolution},
     {"GridSample", 16, 2, NULL, grid_sample},
+    {"ImageScaler", 1, 1, NULL, scale_image},
     {"MaxUnpool", 9, 2, NULL, max_unpool},
     {"NonMaxSuppression", 10, 2, NULL, suppress},
     {"Resize", 10, 2, NULL, upsample},

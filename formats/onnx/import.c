@@ -21,6 +21,21 @@ static tn_status take_declared_rank(sheet_import *im, const tn_source_node *node
   return def.use.op_type && def.use.name ? tn_graph_add(im->s, im->graph, &def, &edge->node) : tn_failure(im->s);
 }
 
+tn_status tn_onnx_free_name(sheet_import *im, const tn_source_node *node) {
+  tn_graph *graph = im->graph;
+  uint32_t index;
+  for (size_t cursor = 0; tn_table_next(&graph->names, tn_hash_text(node->name), &cursor, &index);) {
+    tn_op_use *holder = &graph->nodes.items[index]->use;
+    if (strcmp(holder->name, node->name) != 0) continue;
+    const char *name = node->name;
+    while (tn_graph_find(graph, name)) name = tn_arena_printf(im->s, &graph->arena, "%s_%u", name, index);
+    if (!name) return tn_failure(im->s);
+    holder->name = name;
+    return tn_table_add(im->s, &graph->names, tn_hash_text(name), index);
+  }
+  return TN_OK;
+}
+
 tn_status tn_onnx_import_node(sheet_import *im, const tn_source_node *node, tn_edge *inputs, uint32_t *result) {
   for (size_t i = 0; i < node->input_count; i++) TN_TRY(take_declared_rank(im, node, &node->links[i], &inputs[i]));
   return tn_onnx_translate(im->s, &(tn_onnx_import){node, im->graph, inputs, im->shared}, result);

@@ -15,6 +15,10 @@ static tn_tensor *slice(tn_onnx *b) {
   tn_tensor *steps = b->in[4] ? tn_onnx_by_axis(b, x, axes, b->in[4], 1) : OP(b, "OnesLike", starts);
   /* Going backwards from before the first element still takes that one. */
   if (may_be_negative(steps) && may_be_negative(starts)) starts = FORMULA(b, "Maximum($1, Neg(Shape($0)))", x, starts);
+  /* Older converters write the largest integer for an open end in either direction, and ONNX Runtime takes it so. */
+  if (may_be_negative(steps))
+    ends = FORMULA(b, "SelectV2(LogicalAnd(Less($1, 0), LogicalOr(Equal($0, $2), Equal($0, $3))), Neg($3), $0)", ends,
+                   steps, tn_onnx_integer(b, INT32_MAX), tn_onnx_integer(b, INT64_MAX));
   return OP(b, "StridedSlice", x, starts, ends, steps);
 }
 
@@ -58,6 +62,12 @@ static tn_tensor *compress(tn_onnx *b) {
   tn_tensor *x = axis ? b->in[0] : FORMULA(b, "Reshape($0, [-1])", b->in[0]);
   return FORMULA(b, "GatherV2($0, Reshape(Where($1), [-1]), $2)", x, b->in[1],
                  tn_onnx_integer(b, axis ? axis->as.integer : 0));
+}
+
+/* A scalar counts as a vector, as in NumPy and ONNX Runtime. */
+static tn_tensor *non_zero(tn_onnx *b) {
+  tn_tensor *x = b->in[0]->shape.rank ? b->in[0] : FORMULA(b, "Reshape($0, [1])", b->in[0]);
+  return FORMULA(b, "Transpose(Where($0), [1, 0])", x);
 }
 
 /* A negative amount cuts. */
@@ -121,6 +131,16 @@ static tn_tensor *center_crop_pad(tn_onnx *b) {
   return tn_onnx_pad(b, x, before, OP(b, "Sub", growth, before), NULL);
 }
 
+/* The border is left, top, right and bottom. `scale` is the height and the width to keep. */
+static tn_tensor *crop(tn_onnx *b) {
+  tn_shape border = tn_onnx_ints(b, "border"), kept = tn_onnx_ints(b, "scale");
+  if (border.rank != 4) return tn_onnx_invalid(b, "'border' must have 4 values");
+  tn_tensor *before = tn_onnx_vector(b, TN_SHAPE(0, 0, border.dims[1], border.dims[0]));
+  tn_tensor *after = tn_onnx_vector(b, TN_SHAPE(0, 0, border.dims[3], border.dims[2]));
+  if (!kept.rank) return FORMULA(b, "Slice($0, $1, Sub(Sub(Shape($0), $1), $2))", b->in[0], before, after);
+  return FORMULA(b, "Slice($0, $1, ConcatV2([-1, -1], $2, #0))", b->in[0], before, tn_onnx_vector(b, kept));
+}
+
 static tn_tensor *one_hot(tn_onnx *b) {
   tn_tensor *depth = tn_onnx_cast(b, tn_onnx_scalar(b, b->in[1]), TN_INT32), *values[2];
   tn_onnx_op_all(b, "Unpack", TN_LIST(b->in[2]), TN_ATTRS(tn_attr_int("num", 2)), 2, values);
@@ -157,11 +177,13 @@ static tn_tensor *reverse_sequence(tn_onnx *b) {
 static const tn_onnx_row rows[] = {
     {"CenterCropPad", 18, 2, NULL, center_crop_pad},
     {"Compress", 9, 2, NULL, compress},
+    {"Crop", 1, 1, NULL, crop},
+    {"DynamicSlice", 1, 3, NULL, slice},
     {"EyeLike", 9, 1, NULL, eye_like},
     {"Gather", 1, 2, NULL, gather},
     {"GatherElements", 11, 2, NULL, gather_elements},
     {"GatherND", 11, 2, NULL, gather_nd},
-    {"NonZero", 9, 1, "Transpose(Where($0), [1, 0])", NULL},
+    {"NonZero", 9, 1, NULL, non_zero},
     {"OneHot", 9, 3, NULL, one_hot},
     {"Pad", 2, 1, NULL, pad},
     {"ReverseSequence", 10, 2, NULL, reverse_sequence},

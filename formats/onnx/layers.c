@@ -1,14 +1,10 @@
 /* Products, softmax, and the two usual normalisations. */
 #include "formats/onnx/rows.h"
 
-static tn_tensor *drop_axis(tn_onnx *b, tn_tensor *x, int64_t axis) {
-  return tn_onnx_op(b, "Squeeze", TN_LIST(x), TN_ATTRS(tn_attr_ints("squeeze_dims", TN_SHAPE(axis))));
-}
-
 tn_tensor *tn_onnx_multiply(tn_onnx *b, tn_tensor *x, tn_tensor *y) {
   int left = tn_tensor_shape(x).rank, right = tn_tensor_shape(y).rank;
-  if (right == 1) return drop_axis(b, tn_onnx_multiply(b, x, FORMULA(b, "ExpandDims($0, #1)", y)), -1);
-  if (left == 1) return drop_axis(b, tn_onnx_multiply(b, FORMULA(b, "ExpandDims($0, #0)", x), y), -2);
+  if (right == 1) return tn_onnx_squeeze(b, tn_onnx_multiply(b, x, FORMULA(b, "ExpandDims($0, #1)", y)), -1);
+  if (left == 1) return tn_onnx_squeeze(b, tn_onnx_multiply(b, FORMULA(b, "ExpandDims($0, #0)", x), y), -2);
   return OP(b, left == 2 && right == 2 ? "MatMul" : "BatchMatMulV2", x, y);
 }
 
@@ -88,9 +84,7 @@ static tn_tensor *softmax(tn_onnx *b) {
   if (x->shape.rank >= 0 && tn_onnx_axis(b, x, axis) == x->shape.rank - 1) axis = -1;
   if (b->opset >= 13 || axis == -1)
     return tn_onnx_move_axis(b, along_last(b, tn_onnx_move_axis(b, x, axis, -1)), -1, axis);
-  tn_tensor *rows = FORMULA(b, "Reshape($0, Pack(Prod($1, #0), Prod($2, #0)))", x, tn_onnx_dims(b, x, 0, axis),
-                            tn_onnx_dims(b, x, axis, TN_MAX_RANK));
-  return FORMULA(b, "Reshape($0, Shape($1))", along_last(b, rows), x);
+  return FORMULA(b, "Reshape($0, Shape($1))", along_last(b, tn_onnx_flatten(b, x, axis)), x);
 }
 
 static tn_tensor *batch_normalization(tn_onnx *b) {

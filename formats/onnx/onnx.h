@@ -48,6 +48,9 @@ tn_status tn_onnx_find_site_types(tn_scope *s, tn_model *model);
 
 struct sheet_import;
 
+/* Renames an op that an earlier node became, if it has taken this node's name. */
+tn_status tn_onnx_free_name(struct sheet_import *im, const tn_source_node *node);
+
 /* Adds the ops for a node that has a row, and stores the one that gives its outputs. */
 tn_status tn_onnx_import_node(struct sheet_import *im, const tn_source_node *node, tn_edge *inputs, uint32_t *result);
 

@@ -94,9 +94,8 @@ tn_tensor *tn_onnx_number(tn_onnx *b, const tn_tensor *like, double value);
 tn_tensor *tn_onnx_integer(tn_onnx *b, int64_t value);
 tn_tensor *tn_onnx_vector(tn_onnx *b, tn_shape values);
 
-/* The concrete value of `x` if that is known, or NULL; and the same, but it refuses the node, naming `what`. */
+/* The concrete value of `x` if that is known, or NULL. */
 const tn_tensor *tn_onnx_value(const tn_tensor *x);
-const tn_tensor *tn_onnx_require_value(tn_onnx *b, const tn_tensor *x, const char *what);
 
 /* Whether `x` is known to be at most 2 * TN_MAX_RANK integers, which are then stored. */
 typedef struct tn_onnx_list {
@@ -125,6 +124,12 @@ tn_tensor *tn_onnx_wrap(tn_onnx *b, tn_tensor *indices, tn_tensor *size);
 tn_tensor *tn_onnx_cast(tn_onnx *b, tn_tensor *x, tn_dtype dtype);
 tn_tensor *tn_onnx_scalar(tn_onnx *b, tn_tensor *x); /* from any tensor of one element */
 tn_tensor *tn_onnx_transpose(tn_onnx *b, tn_tensor *x, tn_shape order);
+
+/* Drops an axis of size 1. */
+tn_tensor *tn_onnx_squeeze(tn_onnx *b, tn_tensor *x, int64_t axis);
+
+/* A matrix whose rows are the dimensions of `x` from the axis on. */
+tn_tensor *tn_onnx_flatten(tn_onnx *b, tn_tensor *x, int64_t axis);
 
 /* For an op that has only float32. Refuses float64, whose precision would be lost. */
 tn_tensor *tn_onnx_as_float32(tn_onnx *b, tn_tensor *x);

@@ -45,8 +45,7 @@ static tn_tensor *flatten(tn_onnx *b) {
   tn_tensor *x = b->in[0];
   int64_t axis = tn_onnx_int(b, "axis", 1);
   if (axis != x->shape.rank && x->shape.rank >= 0 && tn_onnx_axis(b, x, axis) < 0) return NULL;
-  return FORMULA(b, "Reshape($0, Pack(Prod($1, #0), Prod($2, #0)))", x, tn_onnx_dims(b, x, 0, axis),
-                 tn_onnx_dims(b, x, axis, TN_MAX_RANK));
+  return tn_onnx_flatten(b, x, axis);
 }
 
 /* Tells the length of a vector whose values only the run knows, so that what it shapes has a rank. */

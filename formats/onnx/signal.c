@@ -20,7 +20,7 @@ static tn_tensor *transform(tn_onnx *b, tn_tensor *x, tn_tensor *length, bool is
   tn_tensor *half = FORMULA(b, "AddV2(FloorDiv($0, 2), 1)", length);
   x = padded_to(b, tn_onnx_cast(b, x, real), -2, is_inverse && is_onesided ? half : length);
   if (is_real && is_onesided && !is_inverse) {
-    x = tn_onnx_op(b, "Squeeze", TN_LIST(x), TN_ATTRS(tn_attr_ints("squeeze_dims", TN_SHAPE(-1))));
+    x = tn_onnx_squeeze(b, x, -1);
     x = tn_onnx_op(b, "RFFT", TN_LIST(x, lengths), TN_ATTRS(tn_attr_type("Tcomplex", complex)));
   } else {
     x = tn_onnx_op(b, "Bitcast", TN_LIST(padded_to(b, x, -1, tn_onnx_integer(b, 2))),

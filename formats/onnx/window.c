@@ -90,7 +90,7 @@ static tn_tensor *channels_last(tn_onnx *b, const window *w, tn_tensor *x) {
 }
 
 static tn_tensor *channels_first(tn_onnx *b, const window *w, tn_tensor *x) {
-  if (w->rank == 1) x = tn_onnx_op(b, "Squeeze", TN_LIST(x), TN_ATTRS(tn_attr_ints("squeeze_dims", TN_SHAPE(1))));
+  if (w->rank == 1) x = tn_onnx_squeeze(b, x, 1);
   return tn_onnx_move_axis(b, x, -1, 1);
 }
 

@@ -65,6 +65,19 @@ MODELS = {
         count = SequenceLength(longer)
         y = ConcatFromSequence<axis = 1>(longer) }""",
     "external": "(float[4] x) => (float[4] y) <float[4] w = {0, 0, 0, 0}> { y = Add(x, w) }",
+    "namesakes": """(float[N] x) => (y) {
+        [a] p = Selu(x)  ["a/Less"] q = Neg(p)  [Const] r = Abs(q)  [Const_1] y = example.Last(r) }""",
+    "older": """(float[N, 2, 2, 3] x) => (y, cut, bent, found)
+        <int32[1] back = {-1}, int32[1] open = {2147483647}, int32[1] one = {1}, float two = {2}> {
+        scaled = ImageScaler<scale = 2.0, bias = [10.0, 20.0]>(x)
+        inner = Crop<border = [1, 1, 0, 0]>(scaled)
+        y = Slice(inner, back, open, back, back)
+        corner = Crop<border = [2, 0, 0, 0], scale = [1, 1]>(x)
+        cut = DynamicSlice(corner, one, open, one)
+        a = Affine<alpha = 0.5, beta = -0.75>(two)
+        b = ScaledTanh<alpha = 3.0, beta = 2.0>(a)
+        bent = ParametricSoftplus<alpha = 2.0, beta = 0.5>(b)
+        found = NonZero(two) }""",
     "cycle": "(float x) => (float y) { a = Add(x, y)  y = Neg(a) }",
     "dangling": "(float x) => (float y) { y = Add(x, nothing) }",
     "twice": "(float x) => (float y) { y = Neg(x)  y = Abs(x) }",

@@ -82,6 +82,25 @@ Test(onnx, events_and_errors_name_the_node_and_its_type) {
   free(text);
 }
 
+Test(onnx, a_node_keeps_its_name_from_the_ops_of_another) {
+  tn_model *model = LOAD("namesakes");
+  assert_ok(tn_model_bind(s, model, "Last", libm("float floorf(float x)")));
+  tn_graph *graph = tn_model_signature(s, model, NULL);
+  assert_same(tn_graph_apply(s, graph, TN_LIST(FLOATS(TN_SHAPE(1), 2))), FLOATS(TN_SHAPE(1), 2));
+  cr_assert_str_eq(tn_node_op_type(tn_graph_find(graph, "a/Less")), "Neg");
+  cr_assert_str_eq(tn_node_op_type(tn_graph_find(graph, "Const")), "Abs");
+  cr_assert_str_eq(tn_node_op_type(tn_graph_find(graph, "Const_1")), "Last");
+}
+
+Test(onnx, takes_what_older_converters_write) {
+  tn_tensor *x = FLOATS(TN_SHAPE(1, 2, 2, 3), 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11), *outputs[4];
+  assert_ok(tn_graph_call(s, tn_model_signature(s, LOAD("older"), NULL), TN_LIST(x), 4, outputs));
+  assert_same(outputs[0], FLOATS(TN_SHAPE(1, 2, 1, 2), 20, 18, 42, 40));
+  assert_same(outputs[1], FLOATS(TN_SHAPE(1, 1, 1, 1), 8));
+  assert_close(outputs[2], tn_tensor_scalar(s, TN_FLOAT32, 2 * log1p(exp(1.5 * tanh(.5)))), 1e-5);
+  assert_same(outputs[3], tensor_of(TN_INT64, TN_SHAPE(1, 1), 0));
+}
+
 static tn_status bind_custom(tn_model *model, const char *twin) {
   TN_TRY(tn_model_bind(s, model, "scale", libm("float ldexpf(float x, int exponent = @exponent)")));
   TN_TRY(tn_model_bind(s, model, twin, libm("float floorf(float x)")));
@@ -259,8 +278,8 @@ Test(onnx, the_limits_apply) {
 static tn_status load_and_run_control(void) { return run_control(LOAD("control")); }
 
 static tn_status load_the_others(void) {
-  const char *paths[] = {PATH("functions"),    PATH("layers"), PATH("sequences"),
-                         PATH("other_shapes"), PATH("custom"), scratch_path("model/copy.onnx")};
+  const char *paths[] = {PATH("functions"), PATH("namesakes"),    PATH("older"),  PATH("layers"),
+                         PATH("sequences"), PATH("other_shapes"), PATH("custom"), scratch_path("model/copy.onnx")};
   tn_model_query query = TN_MODEL_QUERY_INIT;
   query.allow_unbound = true;
   for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
