@@ -93,7 +93,8 @@ static tn_key key_of_use(tn_scope *s, const tn_op_use *use) {
 }
 
 tn_status tn_append_constant(tn_scope *s, tn_graph *graph, const char *name, tn_tensor *value, tn_edge *edge) {
-  tn_node *node = value ? tn_graph_append(s, graph, &(tn_op_use){.name = name ? name : ""}, NULL, 0, 1) : NULL;
+  tn_op_use use = {.name = name ? name : ""};
+  tn_node *node = value ? tn_graph_append(s, graph, &use, NULL, 0, 1) : NULL;
   if (!node) {
     tn_release(value);
     return tn_failure(s);
