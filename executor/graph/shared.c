@@ -15,6 +15,7 @@ void tn_key_add(tn_key *key, const void *bytes, size_t length) {
     if (key->length) memcpy(grown, key->bytes, key->length);
     key->bytes = grown;
   }
+  /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): only what is empty may be NULL */
   memcpy(key->bytes + key->length, bytes, length);
   key->length += length;
 }
