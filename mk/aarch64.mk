@@ -1,5 +1,8 @@
-# make test-aarch64   cross-compiles the core, and runs the suites of its ops under qemu-user; on Debian.
-# ONLY picks another folder, which must not need the command or the engine plugin.
+# make test-aarch64   cross-compiles the core, and runs the suites below under qemu-user; on Debian.
+# ONLY picks another folder, which must not need the command or a plugin.
+
+# Those whose code depends on the processor: by its vectors, or by its way of calling a function.
+ARM_SUITES := $(addprefix tests/ops/,nn math int8 quantize resample signal host)
 
 ARM_ROOT := $(CURDIR)/build-aarch64/sysroot
 ARM_ROOT_LIBDIR := $(ARM_ROOT)/usr/lib/aarch64-linux-gnu
@@ -13,7 +16,7 @@ test-aarch64: $(ARM_ROOT)/unpacked
 	  CPPFLAGS='-DEMULATED -isystem $(ARM_ROOT)/usr/include/aarch64-linux-gnu -isystem $(ARM_ROOT)/usr/include' \
 	  LDFLAGS=-Wl,-rpath-link,$(ARM_ROOT_LIBDIR):$(ARM_ROOT_BLAS) \
 	  EMULATOR='qemu-aarch64 -L $(ARM_ROOT) -E LD_LIBRARY_PATH=$(ARM_ROOT_BLAS) -E OPENBLAS_NUM_THREADS=1' \
-	  SUITE_NEEDS='$$(HOST_PLUGINS)' ONLY=$(or $(ONLY),ops) SKIP_SUITES=ops/engine
+	  SUITE_NEEDS='$$(HOST_PLUGINS)' $(if $(ONLY),,SUITES='$(ARM_SUITES)') SKIP_SUITES='ops/engine ops/image ops/packs ops/text'
 
 $(ARM_ROOT)/unpacked:
 	sh mk/sysroot.sh $(ARM_ROOT) arm64 libc6-dev libffi-dev libopenblas-pthread-dev libprotobuf-c-dev libcriterion-dev \

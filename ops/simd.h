@@ -100,17 +100,21 @@ TN_INLINE void tn_store_first(float *to, tn_floats value, size_t count) {
 #else
 #ifdef TN_NEON
 TN_INLINE tn_floats tn_fma(tn_floats a, tn_floats b, tn_floats c) { return vfmaq_f32(c, a, b); }
+TN_INLINE tn_floats tn_load_first(const float *from, size_t count) {
+  if (count == TN_LANES) return tn_load(from);
+  return (tn_floats){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+}
 #else
 TN_INLINE tn_floats tn_fma(tn_floats a, tn_floats b, tn_floats c) { return a * b + c; }
-#endif
-/* Not NEON's maximum and minimum, which would lose x of two zeros. */
-TN_INLINE tn_floats tn_raise(tn_floats floor, tn_floats x) { return tn_blend(floor > x, floor, x); }
-TN_INLINE tn_floats tn_lower(tn_floats ceiling, tn_floats x) { return tn_blend(ceiling < x, ceiling, x); }
 TN_INLINE tn_floats tn_load_first(const float *from, size_t count) {
   tn_floats value = {0};
   for (size_t i = 0; i < count; i++) value[i] = from[i];
   return value;
 }
+#endif
+/* Not NEON's maximum and minimum, which would lose x of two zeros. */
+TN_INLINE tn_floats tn_raise(tn_floats floor, tn_floats x) { return tn_blend(floor > x, floor, x); }
+TN_INLINE tn_floats tn_lower(tn_floats ceiling, tn_floats x) { return tn_blend(ceiling < x, ceiling, x); }
 TN_INLINE void tn_store_first(float *to, tn_floats value, size_t count) {
   for (size_t i = 0; i < count; i++) to[i] = value[i];
 }

@@ -61,6 +61,10 @@ TN_INLINE tn_floats vector_floor(tn_floats x) { return _mm512_roundscale_ps(x, _
 TN_INLINE tn_floats vector_sqrt(tn_floats x) { return _mm256_sqrt_ps(x); }
 TN_INLINE tn_floats vector_round(tn_floats x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT); }
 TN_INLINE tn_floats vector_floor(tn_floats x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEG_INF); }
+#elif defined(TN_NEON)
+TN_INLINE tn_floats vector_sqrt(tn_floats x) { return vsqrtq_f32(x); }
+TN_INLINE tn_floats vector_round(tn_floats x) { return vrndnq_f32(x); }
+TN_INLINE tn_floats vector_floor(tn_floats x) { return vrndmq_f32(x); }
 #else
 TN_INLINE tn_floats vector_sqrt(tn_floats x) { return (tn_floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
 TN_INLINE tn_floats vector_round(tn_floats x) {

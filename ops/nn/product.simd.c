@@ -69,6 +69,9 @@ TN_INLINE void panel_step(tn_floats *tile, const float *const *inputs, size_t at
   tn_floats factors[MAX_WIDTH];
   UNROLLED (column, width) factors[column] = tn_load(weights + column * TN_LANES);
   UNROLLED (row, height) {
+#ifdef TN_NEON
+    if (row == height / 2) __asm__ volatile(""); /* or GCC loads all the inputs first, and spills sums for them */
+#endif
     tn_floats input = has_quads ? spread_quad(inputs[row] + at, terms) : tn_splat(inputs[row][at]);
     UNROLLED (column, width) tile[row * width + column] = tn_fma(input, factors[column], tile[row * width + column]);
   }
