@@ -182,7 +182,8 @@ static tn_status check_call(tn_scope *s, checker *c, const tn_recorded_call *cal
   if (!series) return tn_failure(s);
   series->taken++;
   const tn_binding *binding = tn_binding_matching(&c->bindings[c->count - 1], &node);
-  if (!binding && series->taken == 1) tn_warn(s, "'%s' has no binding, so its calls are not checked", name);
+  if (!binding && series->taken == 1 && !call->is_called_back)
+    tn_warn(s, "'%s' has no binding, so its calls are not checked", name);
   if (!binding) return TN_OK;
   if (!call->has_inputs)
     return tn_fail(

@@ -31,8 +31,10 @@ tn_status header_open(tn_scope *s, c_unit *unit, const char *last, const char *l
   *unit = (c_unit){0};
   /* The compiler writes each name into an #include line. */
   for (size_t i = first_header; i < flags.count; i++)
-    if (strpbrk(flags.items[i], "\"\r\n"))
-      return tn_fail(s, TN_INVALID_ARGUMENT, "the header '%s' has a quote or a line end in its name", flags.items[i]);
+    if (strpbrk(flags.items[i], "\"\r\n")) {
+      tn_fail(s, TN_INVALID_ARGUMENT, "the header '%s' has a quote or a line end in its name", flags.items[i]);
+      return TN_INVALID_ARGUMENT;
+    }
   return unit_open(s, unit, flags, lines);
 }
 

@@ -1,6 +1,6 @@
 /* What a model holds, as a summary and as a drawing. */
 #include "formats/escape.h"
-#include "formats/model/model.h"
+#include "formats/onnx/onnx.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,6 +93,7 @@ tn_status tn_noted_shape(const tn_reading *reading, uint32_t number, uint32_t ou
                          tn_shape *shape) {
   const tn_source_node *node = &reading->sheet->nodes[number];
   TN_TRY(tn_source_shape(reading->s, reading->source, node, arena, shape));
+  if (shape->rank < 0 && node->onnx && output < node->onnx->output_count) *shape = node->onnx->outputs[output].shape;
   const TnPb__AttrValue *shapes = TN_SOURCE_ATTR(node, "_output_shapes", LIST);
   if (shape->rank >= 0 || !shapes || output >= shapes->list->n_shape) return TN_OK;
   return tn_shape_from_proto(reading->s, arena, shapes->list->shape[output], shape);

@@ -183,6 +183,7 @@ static tn_status tap_default_outputs(const request *r, tn_arena *arena, tn_cut *
 /* A signature's input need not be a placeholder, so all of them cut the graph. Those that turn out not to be read, and
  * were not named, are dropped again. */
 static void drop_unread_feeds(const request *r, size_t named, tn_cut *cut, const bool *runs) {
+  if (named >= cut->feeds.count) return;
   size_t kept = named;
   for (size_t i = named; i < cut->feeds.count; i++) {
     tn_tap feed = cut->feeds.items[i];

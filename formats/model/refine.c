@@ -97,7 +97,7 @@ typedef struct endings {
 static ending *find_ending(const endings *known, const char *text) {
   uint64_t hash = tn_hash_text(text);
   uint32_t index;
-  for (size_t cursor = 0; tn_table_next(&known->table, hash, &cursor, &index);)
+  for (size_t cursor = 0; known->all.items && tn_table_next(&known->table, hash, &cursor, &index);)
     if (!strcmp(known->all.items[index].text, text)) return &known->all.items[index];
   return NULL;
 }

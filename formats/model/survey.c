@@ -322,8 +322,8 @@ static const tn_link *link_to_maker(const tn_sheet *sheet, const tn_link *link) 
 
 tn_tensor *tn_model_node_inputs(tn_scope *s, tn_model *model, const char *name, tn_string *token) {
   lookup found = {.name = name};
-  if (require_node(s, model, &found) != TN_OK) return NULL;
-  const tn_sheet *sheet = found.reading.sheet;
+  const tn_sheet *sheet = require_node(s, model, &found) == TN_OK ? found.reading.sheet : NULL;
+  if (!sheet) return NULL;
   const tn_source_node *node = &sheet->nodes[found.node];
   if (token) *token = tn_source_string(node, "token");
   int prefix_length = (int)(strlen(name) - TN_MIN(strlen(name), strlen(node->name)));

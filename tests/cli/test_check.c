@@ -1,5 +1,6 @@
 /* Proving a port. tests/interop/check_port.py made served.* with TensorFlow; served_by_0.1.tnr is the same run. */
 #include "tests/cli/command.h"
+#include <stdlib.h>
 
 TENON_SUITE(check);
 
@@ -84,6 +85,32 @@ Test(check, a_difference_from_tensorflow_is_the_first_real_one) {
     result = tenon("diff %s %s --tolerance 1e-5", served[i], recorded(RUN INPUT PORT "--repeat 1"));
     cr_assert(result.status == 1 && strstr(result.out, "sine (PyFunc), occurrence 2"), "%s", result.out);
   }
+}
+
+static void *counter_new(int start) {
+  int *count = malloc(sizeof *count);
+  if (count) *count = start;
+  return count;
+}
+
+static int counter_next(void *count) { return ++*(int *)count; }
+
+Test(check, each_call_gets_the_object_that_it_had) {
+  tn_checked_host hosts[] = {
+      {"make", .host = tn_host_new(s, "owned(free) void *make(int start)", TN_CODE(counter_new), NULL, NULL)},
+      {"next", .host = tn_host_new(s, "int next(resource void *count)", TN_CODE(counter_next), NULL, NULL)}};
+  tn_recorder *recorder = tn_recorder_new(s, scratch_path("objects.tnr"), NULL);
+  tn_watcher *watcher = tn_recorder_attach(s, recorder);
+  tn_tensor *counters[2];
+  for (int i = 0; i < 2; i++)
+    counters[i] = tn_host_apply(s, hosts[0].host, TN_LIST(tn_tensor_scalar(s, TN_INT32, 10 * i)));
+  for (int i = 0; i < 5; i++) assert_made(tn_host_apply(s, hosts[1].host, TN_LIST(counters[i % 2])));
+  assert_ok(tn_callback_remove(s, watcher));
+  assert_ok(tn_recorder_close(s, recorder));
+  tn_recording *recording = tn_recording_open(s, scratch_path("objects.tnr"));
+  assert_ok(tn_recording_check(s, recording, 2, hosts, 0));
+  cr_assert(hosts[0].calls == 2 && hosts[1].calls == 5);
+  assert_error(tn_recording_check(s, recording, 1, hosts + 1, 0), "call 1 of 'next'", "no bound call has made");
 }
 
 static float same(float x) { return x; }
