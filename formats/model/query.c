@@ -230,6 +230,7 @@ static tn_status check_fed_twice(const request *r, const char *first, const char
 /* Of the signature's inputs, which follow the `named` feeds, drops those that are among them; those with a default; and
  * those that the graph computes, when it is fed elsewhere and so perhaps can. */
 static void drop_needless_feeds(const request *r, size_t named, tn_cut *cut) {
+  if (named >= cut->feeds.count) return;
   size_t named_in_signature = 0, kept = named;
   for (size_t i = named; i < cut->feeds.count; i++)
     named_in_signature += earlier_feed(cut, named, cut->feeds.items[i]) != NULL;
