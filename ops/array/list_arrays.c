@@ -194,8 +194,10 @@ static tn_status put(tn_call *call, array *a, int64_t index, const tn_tensor *so
     return accumulate(call, a, to, (item){.source = source, .row = row});
   TN_REQUIRE(call, !is_written && !to->was_read, "item %" PRId64 " cannot be written: it has already been %s", index,
              is_written ? "written" : "read");
+  const tn_tensor *kept = tn_tensor_keep(call->scope, source);
+  if (!kept) return tn_call_status(call);
   tn_release(to->source);
-  *to = (item){.source = tn_retain(source), .row = row};
+  *to = (item){.source = kept, .row = row};
   return TN_OK;
 }
 
@@ -313,6 +315,8 @@ static tn_status scatter(tn_call *call, array *a) {
   TN_REQUIRE(call, !indices || tn_shape_equal(indices->shape, (tn_shape){1, rows->shape.dims}),
              "indices has shape %s, but needs one index for each row of shape %s", TN_SHAPE_TEXT(indices->shape),
              TN_SHAPE_TEXT(rows->shape));
+  rows = tn_arena_adopt(call->scope, call->arena, tn_tensor_keep(call->scope, rows)); /* one copy for all, if any */
+  if (!rows) return tn_call_status(call);
   for (int32_t i = 0; i < rows->shape.dims[0]; i++) TN_TRY(put(call, a, index_at(indices, (size_t)i), rows, i));
   return pass_flow(call);
 }
@@ -418,7 +422,10 @@ static tn_status run_create_stack(tn_call *call) {
 static tn_status push(tn_call *call, array *a) {
   TN_TRY(require_type(call, a, call->inputs[1]->dtype));
   TN_REQUIRE(call, a->items.count < (uint64_t)a->most_items, "the stack is full: max_size is %" PRId64, a->most_items);
-  TN_TRY(TN_PUSH(call->scope, &a->items, (item){.source = tn_retain(call->inputs[1]), .row = -1}));
+  TN_TRY(TN_MAKE_ROOM(call->scope, &a->items, 1));
+  const tn_tensor *kept = tn_tensor_keep(call->scope, call->inputs[1]);
+  if (!kept) return tn_call_status(call);
+  a->items.items[a->items.count++] = (item){.source = kept, .row = -1};
   return tn_call_set_output(call, 0, call->inputs[1]);
 }
 

@@ -81,6 +81,22 @@ static tn_status require_type(tn_scope *s, const char *what, const tn_tensor *te
                  tn_dtype_name(tensor->dtype));
 }
 
+static tn_status reserve_locked(tn_scope *s, tn_lookup *t, tn_list keys) {
+  tn_tensor *empty = tn_tensor_keep(s, keys.items[0]);
+  tn_tensor *deleted = empty && keys.count > 1 ? tn_tensor_keep(s, keys.items[1]) : NULL;
+  if (!empty || (keys.count > 1 && !deleted)) {
+    tn_release(empty);
+    return tn_failure(s);
+  }
+  t->reserved[0] = empty;
+  t->reserved[1] = deleted;
+  t->reserved_count = deleted ? 2 : 1;
+  t->key_shape = empty->shape;
+  t->entries.parts[TN_KEY] = part_for(t->spec.key_type, t->key_shape);
+  t->is_ready = true;
+  return TN_OK;
+}
+
 tn_status tn_lookup_reserve(tn_scope *s, tn_lookup *t, tn_list keys) {
   const tn_tensor *empty = keys.items[0], *deleted = keys.count > 1 ? keys.items[1] : NULL;
   for (size_t i = 0; i < keys.count; i++) TN_TRY(require_type(s, "keys", keys.items[i], t->spec.key_type));
@@ -89,15 +105,9 @@ tn_status tn_lookup_reserve(tn_scope *s, tn_lookup *t, tn_list keys) {
   if (deleted && (!tn_shape_equal(empty->shape, deleted->shape) || tn_tensor_identical(empty, deleted)))
     return tn_fail(s, TN_INVALID_ARGUMENT, "empty_key and deleted_key must be of one shape, and differ");
   pthread_rwlock_wrlock(&t->lock);
-  if (!t->is_ready) {
-    t->reserved_count = deleted ? 2 : 1;
-    for (size_t i = 0; i < t->reserved_count; i++) t->reserved[i] = tn_retain(keys.items[i]);
-    t->key_shape = empty->shape;
-    t->entries.parts[TN_KEY] = part_for(empty->dtype, empty->shape);
-    t->is_ready = true;
-  }
+  tn_status status = t->is_ready ? TN_OK : reserve_locked(s, t, keys);
   pthread_rwlock_unlock(&t->lock);
-  return TN_OK;
+  return status;
 }
 
 tn_list tn_lookup_reserved(tn_lookup *t) {

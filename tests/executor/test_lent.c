@@ -1,5 +1,6 @@
 /* Memory that is wrapped with no destructor, and refilled between calls. */
 #include "tests/ops/array/helpers.h"
+#include <tenon/kit.h>
 
 TENON_SUITE(lent);
 
@@ -80,6 +81,36 @@ static tn_status keep_in_many_ways(void) {
 }
 
 Test(lent, results_lists_and_iterators_do_not_change) { cr_assert_gt(fail_each_allocation(keep_in_many_ways), 0); }
+
+static tn_status keep_in_resources(void) {
+  tn_tensor *x = lend(s, 1), *flow = tn_tensor_scalar(s, TN_FLOAT32, 0), *array[2];
+  tn_attrs floats = TN_ATTRS(tn_attr_type("dtype", TN_FLOAT32)),
+           pushed = TN_ATTRS(tn_attr_type("elem_type", TN_FLOAT32));
+  TN_TRY(tn_op_call(s, "TensorArrayV3", TN_LIST(INT(BLOCK + 1)), floats, 2, array));
+  tn_tensor *stack = APPLY_WITH("StackV2", pushed, INT(-1));
+  if (!APPLY("TensorArrayUnpack", array[0], x, flow) || !APPLY("TensorArrayWriteV3", array[0], INT(BLOCK), x, flow) ||
+      !APPLY("StackPushV2", stack, x))
+    return tn_error_code(s);
+  refill(2);
+  tn_tensor *kept[] = {APPLY_WITH("TensorArrayReadV3", floats, array[0], INT(0), flow),
+                       APPLY_WITH("TensorArrayReadV3", floats, array[0], INT(BLOCK), flow),
+                       APPLY_WITH("StackPopV2", pushed, stack)};
+  for (size_t i = 0; i < sizeof kept / sizeof *kept; i++) {
+    if (!kept[i]) return tn_error_code(s);
+    cr_assert_eq(last_of(kept[i]), 1, "%zu", i);
+  }
+  return TN_OK;
+}
+
+Test(lent, tensor_arrays_and_stacks_do_not_change) { cr_assert_gt(fail_each_allocation(keep_in_resources), 0); }
+
+Test(lent, a_dense_table_keeps_its_reserved_keys) {
+  int64_t key = -1;
+  tn_tensor *lent = tn_tensor_wrap(s, TN_INT64, TN_SCALAR, &key, NULL, NULL), *seven = tn_tensor_scalar(s, TN_INT64, 7);
+  tn_tensor *table = APPLY_WITH("MutableDenseHashTable", TN_ATTRS(tn_attr_type("value_dtype", TN_INT64)), lent);
+  key = 7;
+  cr_assert_eq(last_of(APPLY("LookupTableFindV2", table, seven, seven)), 7);
+}
 
 static tn_status three_constants(tn_scope *scope, tn_list inputs, tn_tensor **outputs, void *user) {
   (void)inputs;
