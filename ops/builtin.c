@@ -6,7 +6,7 @@ static tn_status (*const registrars[])(tn_scope *) = {
     tn_register_control_ops, tn_register_iterator_ops, tn_register_array_ops,  tn_register_math_ops,
     tn_register_nn_ops,      tn_register_resample_ops, tn_register_signal_ops, tn_register_host_ops,
     tn_register_engine_ops,  tn_register_string_ops,   tn_register_lookup_ops, tn_register_sparse_ops,
-    tn_register_layer_ops,   tn_register_int8_ops,
+    tn_register_layer_ops,   tn_register_int8_ops,     tn_register_linalg_ops, tn_register_quantize_ops,
 };
 
 static const tn_pass passes[] = {tn_fuse_attention, tn_move_transposes,  tn_fuse_int8,

@@ -83,6 +83,15 @@ tn_tensor *tn_compose_take(tn_call *call, tn_tensor *x, const int64_t *places, s
   return TN_COMPOSE(call, "Gather", x, tn_compose_integers(call, TN_SHAPE((int64_t)count), places));
 }
 
+tn_tensor *tn_compose_concat(tn_call *call, tn_list parts) {
+  if (parts.count == 1) return parts.items[0];
+  tn_tensor **inputs = tn_call_memory(call, parts.count + 1, sizeof(tn_tensor *));
+  if (!inputs) return NULL;
+  memcpy(inputs, parts.items, parts.count * sizeof(tn_tensor *));
+  inputs[parts.count] = tn_compose_number(call, TN_INT32, 0);
+  return tn_compose(call, "ConcatV2", (tn_list){parts.count + 1, inputs}, TN_NO_ATTRS);
+}
+
 tn_status tn_compose_give(tn_call *call, size_t output, const tn_tensor *result) {
   if (!result) return tn_call_status(call);
   return result->data ? tn_call_set_output(call, output, result) : tn_call_set_shape(call, output, result->shape);

@@ -28,6 +28,9 @@ tn_tensor *tn_compose_cast(tn_call *call, tn_tensor *x, tn_dtype dtype);
 /* The slices of a concrete `x` at `count` places of its first axis. */
 tn_tensor *tn_compose_take(tn_call *call, tn_tensor *x, const int64_t *places, size_t count);
 
+/* One or more tensors, joined along their first axis. */
+tn_tensor *tn_compose_concat(tn_call *call, tn_list parts);
+
 /* Makes `result` an output, or in a check its shape. */
 tn_status tn_compose_give(tn_call *call, size_t output, const tn_tensor *result);
 

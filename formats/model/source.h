@@ -4,6 +4,7 @@
 #define TENON_FORMATS_MODEL_SOURCE_H
 
 #include "executor/graph/graph.h"
+#include "executor/tensor/elements.h"
 #include "formats/file.h"
 #include "formats/tensorflow/graph.pb-c.h"
 #include "formats/tensorflow/tensor_proto.h"
@@ -128,10 +129,6 @@ tn_string tn_source_string(const tn_source_node *node, const char *name);
 
 static inline tn_string tn_string_of(ProtobufCBinaryData data) {
   return (tn_string){data.len, data.len ? (const char *)data.data : ""};
-}
-
-static inline bool tn_string_is(tn_string string, const char *text) {
-  return string.length == strlen(text) && !memcmp(string.bytes, text, string.length);
 }
 
 static inline bool tn_ends_with(const char *text, const char *ending) {

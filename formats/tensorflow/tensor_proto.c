@@ -1,4 +1,5 @@
 #include "formats/tensorflow/tensor_proto.h"
+#include "executor/tensor/elements.h"
 #include "executor/tensor/mapping.h"
 #include <string.h>
 
@@ -82,8 +83,7 @@ static void spread(value_list list, tn_tensor *tensor) {
     for (size_t i = 0; i < given; i++) memcpy(data + i * size, (const char *)list.items + i * list.item_size, size);
 
   uint8_t *last = data + (given - 1) * size;
-  for (size_t done = size, all = (tensor->count - given + 1) * size; done < all; done *= 2)
-    memcpy(last + done, last, TN_MIN(done, all - done));
+  tn_repeat_bytes(last, (tensor->count - given + 1) * size, last, size);
   if (tensor->dtype == TN_BOOL)
     for (size_t i = 0; i < tensor->count; i++) data[i] = data[i] != 0;
 }

@@ -1,5 +1,5 @@
 /* Ops that fill a tensor with a value, a repeated pattern or a sequence. */
-#include "executor/tensor/half.h"
+#include "executor/tensor/elements.h"
 #include "ops/array/list.h"
 #include "ops/array/move_loops.h"
 #include "ops/array/register.h"
@@ -29,15 +29,6 @@ static tn_status check_zeros_like(tn_call *call) {
 
 static tn_status check_ones_like(tn_call *call) { return tn_call_set_shape(call, 0, call->inputs[0]->shape); }
 
-static void store_real(void *elements, tn_dtype dtype, size_t at, double value) {
-  switch (dtype) {
-  case TN_FLOAT16: ((uint16_t *)elements)[at] = tn_float_to_float16((float)value); break;
-  case TN_BFLOAT16: ((uint16_t *)elements)[at] = tn_float_to_bfloat16((float)value); break;
-  case TN_FLOAT32: ((float *)elements)[at] = (float)value; break;
-  default: ((double *)elements)[at] = value;
-  }
-}
-
 static tn_status run_ones_like(tn_call *call) {
   tn_dtype dtype = call->inputs[0]->dtype;
   union {
@@ -50,7 +41,7 @@ static tn_status run_ones_like(tn_call *call) {
   if (dtype == TN_FLOAT32 || dtype == TN_COMPLEX64)
     one.floats[0] = 1;
   else if (tn_dtype_in(dtype, TN_FLOATS | TN_COMPLEXES))
-    store_real(&one, dtype, 0, 1);
+    tn_store_real(&one, dtype, 0, 1);
   else
     tn_store_integer(&one, dtype, 0, 1);
   size_t size = tn_dtype_sizes[dtype];
@@ -200,7 +191,7 @@ static tn_status run_range(tn_call *call) {
   if (tn_dtype_in(dtype, TN_FLOATS)) {
     double start = tn_tensor_number(call->inputs[0], 0), delta = tn_tensor_number(call->inputs[2], 0);
     for (size_t i = 0; i < count; i++)
-      store_real(output, dtype, i, start + round_to(dtype, round_to(dtype, (double)i) * delta));
+      tn_store_real(output, dtype, i, start + round_to(dtype, round_to(dtype, (double)i) * delta));
     return TN_OK;
   }
   uint64_t start = (uint64_t)tn_index_at(call->inputs[0], 0), delta = (uint64_t)tn_index_at(call->inputs[2], 0);

@@ -1,4 +1,5 @@
 /* TensorFlow's own random numbers: Philox 4x32-10 (Salmon et al., 2011), drawn from in the order that it does. */
+#include "executor/tensor/elements.h"
 #include "executor/tensor/variable.h"
 #include "ops/array/random.h"
 #include "ops/array/register.h"
@@ -101,7 +102,8 @@ static tn_status run_uniform(tn_call *call) {
   const tn_tensor *output = call->outputs[0];
   generator g;
   TN_TRY(start_generator(call, &g));
-  for (size_t i = 0; i < output->count; i++) tn_store_drawn(output, i, draw_uniform(&g, output->dtype));
+  for (size_t i = 0; i < output->count; i++)
+    tn_store_real(output->data, output->dtype, i, draw_uniform(&g, output->dtype));
   return TN_OK;
 }
 
@@ -112,7 +114,7 @@ static tn_status run_normal(tn_call *call) {
   double pair[2] = {0};
   for (size_t i = 0; i < output->count; i++) {
     if (i % 2 == 0) draw_normals(&g, output->dtype, pair);
-    tn_store_drawn(output, i, pair[i % 2]);
+    tn_store_real(output->data, output->dtype, i, pair[i % 2]);
   }
   return TN_OK;
 }
@@ -130,7 +132,7 @@ static tn_status run_truncated(tn_call *call) {
       double pair[2];
       draw_normals(&g, output->dtype, pair);
       for (size_t i = 0; i < 2 && at < end; i++)
-        if (fabs(pair[i]) < 2) tn_store_drawn(output, at++, pair[i]);
+        if (fabs(pair[i]) < 2) tn_store_real(output->data, output->dtype, at++, pair[i]);
     }
   }
   return TN_OK;

@@ -1,7 +1,7 @@
 /* Random numbers, for the dropout and the initializers that models keep. Each run draws from a stream of its own, which
  * the seeds and the count of the scope's earlier runs choose. So a program repeats itself, and a replay its run. */
 #include "ops/array/random.h"
-#include "executor/tensor/half.h"
+#include "executor/tensor/elements.h"
 #include "ops/array/register.h"
 #include <math.h>
 
@@ -19,15 +19,6 @@ tn_status tn_random_stream(tn_call *call, uint64_t *stream) {
 int tn_fraction_bits(tn_dtype dtype) {
   static const int bits[TN_DTYPE_LIMIT] = {[TN_FLOAT64] = 52, [TN_FLOAT32] = 23, [TN_FLOAT16] = 10, [TN_BFLOAT16] = 7};
   return bits[dtype];
-}
-
-void tn_store_drawn(const tn_tensor *output, size_t at, double value) {
-  switch (output->dtype) {
-  case TN_FLOAT64: ((double *)output->data)[at] = value; break;
-  case TN_FLOAT32: ((float *)output->data)[at] = (float)value; break;
-  case TN_FLOAT16: ((uint16_t *)output->data)[at] = tn_float_to_float16((float)value); break;
-  default: ((uint16_t *)output->data)[at] = tn_float_to_bfloat16((float)value);
-  }
 }
 
 /* SplitMix64. */
@@ -68,7 +59,7 @@ static tn_status fill(tn_call *call, double (*draw)(uint64_t *state, tn_dtype dt
   const tn_tensor *output = call->outputs[0];
   uint64_t state = 0;
   TN_TRY(tn_random_stream(call, &state));
-  for (size_t i = 0; i < output->count; i++) tn_store_drawn(output, i, draw(&state, output->dtype));
+  for (size_t i = 0; i < output->count; i++) tn_store_real(output->data, output->dtype, i, draw(&state, output->dtype));
   return TN_OK;
 }
 

@@ -15,7 +15,4 @@ tn_status tn_check_drawing(tn_call *call);
 /* The bits in the fraction of a float type. */
 int tn_fraction_bits(tn_dtype dtype);
 
-/* Stores an element of an output of a float type. */
-void tn_store_drawn(const tn_tensor *output, size_t at, double value);
-
 #endif

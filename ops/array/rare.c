@@ -10,13 +10,7 @@ static tn_status compose_accumulate(tn_call *call) {
 static tn_status compose_copy(tn_call *call) { return tn_compose_give(call, 0, call->inputs[0]); }
 
 static tn_status compose_parallel_concat(tn_call *call) {
-  size_t count = call->input_count;
-  if (count == 1) return compose_copy(call);
-  tn_tensor **inputs = tn_call_memory(call, count + 1, sizeof *inputs);
-  if (!inputs) return tn_call_status(call);
-  memcpy(inputs, call->inputs, count * sizeof *inputs);
-  inputs[count] = tn_compose_number(call, TN_INT32, 0);
-  return tn_compose_give(call, 0, tn_compose(call, "ConcatV2", (tn_list){count + 1, inputs}, TN_NO_ATTRS));
+  return tn_compose_give(call, 0, tn_compose_concat(call, tn_call_inputs(call)));
 }
 
 static tn_status compose_conjugate_transpose(tn_call *call) {

@@ -1,6 +1,6 @@
 /* Putting slices in place by index, the inverse of the gathers: into a tensor, a variable or zeros. */
 #include "executor/run/edit.h"
-#include "executor/tensor/half.h"
+#include "executor/tensor/elements.h"
 #include "ops/array/register.h"
 #include <string.h>
 
@@ -168,7 +168,7 @@ static tn_status scatter(tn_call *call, tn_tensor *target) {
     else if (step)
       memcpy(to, from, bytes);
     else
-      for (size_t at = 0; at < bytes; at += size) memcpy(to + at, from, size);
+      tn_repeat_bytes(to, bytes, from, size);
   }
   return TN_OK;
 }

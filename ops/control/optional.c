@@ -1,5 +1,6 @@
 /* What differentiated and converted conditionals hold. An optional is a tensor list with an item for each component,
  * or with none. Since the components differ in type, each is itself in a list of one. */
+#include "executor/tensor/elements.h"
 #include "ops/array/list.h"
 #include "ops/compose.h"
 #include "ops/control/control.h"
@@ -91,9 +92,7 @@ static tn_status run_to_bool(tn_call *call) {
 static tn_status run_device_index(tn_call *call) {
   const tn_attr *names = tn_call_attr(call, "device_names");
   size_t index = 0;
-  while (index < names->count &&
-         (names->as.strings[index].length != 3 || memcmp(names->as.strings[index].bytes, "CPU", 3) != 0))
-    index++;
+  while (index < names->count && !tn_string_is(names->as.strings[index], "CPU")) index++;
   *(int32_t *)call->outputs[0]->data = (int32_t)index;
   return TN_OK;
 }

@@ -1,4 +1,5 @@
 /* Connectionist temporal classification: the decoders and the loss. Scores are [steps, batch, classes]. */
+#include "executor/tensor/elements.h"
 #include "ops/layers/ops.h"
 #include "ops/math/loops.h"
 #include "ops/math/special.h"
@@ -34,10 +35,7 @@ static inline double score_at(const scores *in, size_t at) {
 }
 
 static void store(const tn_tensor *output, size_t at, double value) {
-  if (output->dtype == TN_FLOAT32)
-    ((float *)output->data)[at] = (float)value;
-  else
-    ((double *)output->data)[at] = value;
+  tn_store_real(output->data, output->dtype, at, value);
 }
 
 /* The logarithms of the classes' probabilities at one step of one example. */

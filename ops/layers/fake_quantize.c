@@ -2,6 +2,7 @@
  * channel, and then runs one elementwise program. The order of the arithmetic decides ties, and is that of TensorFlow's
  * builds for CPUs with fused multiply-add. */
 #include "ops/layers/fake_quantize.h"
+#include "executor/tensor/elements.h"
 #include "ops/layers/ops.h"
 #include "ops/math/shared.h"
 #include "ops/nn/staging.h"
@@ -54,7 +55,7 @@ static tn_status plan_rounding(tn_call *call, int axis, level_steps to_level, bo
 }
 
 static tn_status round_to_grids(tn_call *call, const tn_grid *grids, size_t count) {
-  bool is_double = call->inputs[0]->dtype == TN_FLOAT64;
+  tn_dtype dtype = tn_working_dtype(call->inputs[0]->dtype);
   double *terms = tn_call_memory(call, count, TERM_COUNT * sizeof *terms);
   if (!terms) return tn_call_status(call);
   const void *inputs[TERM_COUNT] = {call->inputs[0]->data};
@@ -64,10 +65,7 @@ static tn_status round_to_grids(tn_call *call, const tn_grid *grids, size_t coun
     for (size_t i = 0; i < count; i++) {
       const tn_grid *g = &grids[i];
       double value = (const double[]){0, g->low, g->high, g->shift, g->inverse_step, g->zero, g->step, 0.5}[term];
-      if (is_double)
-        ((double *)row)[i] = value;
-      else
-        ((float *)row)[i] = (float)value;
+      tn_store_real(row, dtype, i, value);
     }
   }
   tn_program_run(call, inputs, call->outputs[0]->data); /* floats always have a result */

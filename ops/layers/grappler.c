@@ -1,13 +1,10 @@
 /* Each op is a product, and then the ops that the attr fused_ops names, which take the further inputs in turn. */
 #include "ops/layers/grappler.h"
+#include "executor/tensor/elements.h"
 #include "ops/compose.h"
 #include "ops/layers/ops.h"
 #include "ops/layers/volume.h"
 #include <string.h>
-
-static bool is_named(tn_string name, const char *text) {
-  return name.length == strlen(text) && !memcmp(name.bytes, text, name.length);
-}
 
 static tn_tensor *multiply(tn_call *call) {
   static const char *const names[] = {"strides",   "padding",     "explicit_paddings", "data_format",
@@ -30,7 +27,7 @@ static tn_status apply(tn_call *call, tn_string name, size_t *next, tn_tensor **
                            tn_attr_float("epsilon", tn_call_float(call, "epsilon")), tn_attr_bool("is_training", false),
                            tn_attr_float("alpha", tn_call_float(call, "leakyrelu_alpha"))};
   for (size_t i = 0; i < TN_COUNT_OF(steps); i++) {
-    if (!is_named(name, steps[i].op)) continue;
+    if (!tn_string_is(name, steps[i].op)) continue;
     TN_REQUIRE(call, *next + steps[i].inputs <= call->input_count, "there are too few args for %s", steps[i].op);
     const tn_op *op = tn_registry_literal(call->scope, steps[i].op);
     tn_tensor *inputs[5] = {*x};

@@ -1,8 +1,10 @@
 #include "ops/linalg/batch.h"
 #include "executor/base/invariant.h"
 #include "executor/op/call.h"
-#include "executor/tensor/half.h"
+#include "executor/tensor/elements.h"
 #include "ops/blas.h"
+#include "ops/builtin.h"
+#include "ops/math/program.h"
 #include <limits.h>
 #include <math.h>
 #include <string.h>
@@ -141,12 +143,9 @@ static inline double complex element_at(const void *data, tn_dtype dtype, size_t
 
 static inline void set_element(void *data, tn_dtype dtype, size_t at, double complex value) {
   switch (dtype) {
-  case TN_FLOAT32: ((float *)data)[at] = (float)creal(value); break;
-  case TN_FLOAT64: ((double *)data)[at] = creal(value); break;
   case TN_COMPLEX64: ((float complex *)data)[at] = (float complex)value; break;
   case TN_COMPLEX128: ((double complex *)data)[at] = value; break;
-  case TN_FLOAT16: ((uint16_t *)data)[at] = tn_float_to_float16((float)creal(value)); break;
-  default: ((uint16_t *)data)[at] = tn_float_to_bfloat16((float)creal(value));
+  default: tn_store_real(data, dtype, at, creal(value));
   }
 }
 
@@ -176,24 +175,11 @@ static inline __attribute__((always_inline)) void move(const operand *tensor, si
     move_as(data, tensor->dtype, a, is_loading);
 }
 
-/* The item of `own` that meets that item of the whole batch. */
-static size_t broadcast_item(tn_shape own, tn_shape batch, size_t item) {
-  if (tn_shape_equal(own, batch)) return item;
-  size_t found = 0, step = 1;
-  for (int axis = -1; axis >= -own.rank; axis--) {
-    size_t length = (size_t)tn_shape_dim(batch, axis), own_length = (size_t)tn_shape_dim(own, axis);
-    if (own_length > 1) found += item % length * step;
-    item /= length;
-    step *= own_length;
-  }
-  return found;
-}
-
 static const char *solve_item(const job *work, tn_problem *problem, size_t item) {
   for (size_t i = 0; i < problem->method->matrices; i++) {
     const operand *input = &work->in[i];
     problem->in[i] = tn_problem_matrix(problem, input->rows, input->columns);
-    move(input, broadcast_item(input->batch, work->out[0].batch, item), problem->in[i], true);
+    move(input, tn_broadcast_source(input->batch, work->out[0].batch, item), problem->in[i], true);
   }
   for (size_t i = 0; i < work->output_count; i++)
     problem->out[i] = tn_problem_matrix(problem, work->out[i].rows, work->out[i].columns);

@@ -116,8 +116,7 @@ tn_status tn_linalg_run(tn_call *call, const tn_method *method, int item_rank, c
 #define TN_LINALG_OP(...) TN_OP_ROW(TN_OP_BORROWS, __VA_ARGS__)
 #define TN_LINALG_TYPES "T: {floats, complexes}"
 
-/* All of them; and the table of each file. */
-tn_status tn_register_linalg_ops(tn_scope *s);
+/* The table of each file. */
 tn_status tn_register_diagonal_ops(tn_scope *s);
 tn_status tn_register_factor_ops(tn_scope *s);
 tn_status tn_register_matrix_function_ops(tn_scope *s);

@@ -1,6 +1,6 @@
 /* Making, reading and replacing diagonals; and the cross product. */
 #include "executor/op/call.h"
-#include "executor/tensor/half.h"
+#include "executor/tensor/elements.h"
 #include "ops/linalg/batch.h"
 #include <string.h>
 
@@ -42,11 +42,8 @@ static tn_status move_band(tn_call *call, bool packs) {
   size_t size = element_size(call), bytes = call->outputs[0]->count * size;
   char *output = tn_call_output(call, 0);
   if (!bytes) return TN_OK;
-  if (padding)
-    memcpy(output, tn_tensor_data(padding), size);
-  else
-    memset(output, 0, size);
-  for (size_t done = size; done < bytes; done *= 2) memcpy(output + done, output, TN_MIN(done, bytes - done));
+  static const char zero[sizeof(double complex)];
+  tn_repeat_bytes(output, bytes, padding ? tn_tensor_data(padding) : zero, size);
   if (tn_input_size(call, 0))
     copy_band(b, packs ? tn_input_size(call, 0) : bytes / size, size, output, tn_input_data(call, 0), packs);
   return TN_OK;

@@ -1,4 +1,5 @@
 #include "ops/math/program.h"
+#include "executor/tensor/elements.h"
 
 enum {
   SCRATCH_BYTES = 24 * 1024, /* for all buffers; on the stack, and within the first-level cache */
@@ -30,6 +31,18 @@ bool tn_broadcast_shapes(const tn_shape *shapes, size_t count, int64_t dims[TN_M
   }
   *result = is_ranked ? (tn_shape){rank, dims} : TN_ANY_SHAPE;
   return true;
+}
+
+size_t tn_broadcast_source(tn_shape own, tn_shape whole, size_t at) {
+  if (tn_shape_equal(own, whole)) return at;
+  size_t found = 0, step = 1;
+  for (int axis = -1; axis >= -own.rank; axis--) {
+    size_t length = (size_t)tn_shape_dim(whole, axis), own_length = (size_t)tn_shape_dim(own, axis);
+    if (own_length > 1) found += at % length * step;
+    at /= length;
+    step *= own_length;
+  }
+  return found;
 }
 
 bool tn_fills_last_axes(const tn_tensor *value, tn_shape shape) {
@@ -184,12 +197,6 @@ tn_status tn_program_finish(tn_call *call, tn_program *program, const tn_shape *
   return TN_OK;
 }
 
-/* Makes `times` copies in all of the `bytes` at `to`. */
-static void replicate(char *to, size_t bytes, size_t times) {
-  for (size_t done = bytes, total = bytes * times; done < total; done *= 2)
-    memcpy(to + done, to, TN_MIN(done, total - done));
-}
-
 /* Writes an input's elements for `count` positions of `axis`, each of `tile` elements. The depth is at most the rank.
  */
 static void expand(const tn_program *program, size_t input, size_t axis, size_t count, size_t tile, const char *from,
@@ -204,12 +211,12 @@ static void expand(const tn_program *program, size_t input, size_t axis, size_t 
     for (size_t i = 0; i < count; i++) memset(to + i * tile, from[i * strides[axis]], tile);
   } else if (!axis) {
     memcpy(to, from, size);
-    replicate(to, size, count);
+    tn_repeat_bytes(to, size * count, to, size);
   } else {
     size_t inner = program->dims[axis - 1], inner_tile = tile / inner, distinct = strides[axis] ? count : 1;
     for (size_t i = 0; i < distinct; i++)
       expand(program, input, axis - 1, inner, inner_tile, from + i * strides[axis] * size, to + i * tile * size);
-    if (!strides[axis]) replicate(to, tile * size, count);
+    if (!strides[axis]) tn_repeat_bytes(to, tile * size * count, to, tile * size);
   }
 }
 

@@ -42,6 +42,9 @@ typedef struct tn_program {
 /* The shape that these broadcast to, as far as it is known; false if they do not. */
 bool tn_broadcast_shapes(const tn_shape *shapes, size_t count, int64_t dims[TN_MAX_RANK], tn_shape *result);
 
+/* The element of a known shape `own` that broadcasting brings to element `at` of `whole`. */
+size_t tn_broadcast_source(tn_shape own, tn_shape whole, size_t at);
+
 /* Whether a value that broadcasts to `shape` fills its last axes, and is repeated along the others alone. */
 bool tn_fills_last_axes(const tn_tensor *value, tn_shape shape);
 

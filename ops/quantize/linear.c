@@ -1,7 +1,8 @@
 /* OnnxQuantizeLinear and OnnxDequantizeLinear. The scale is one number; or a vector along `axis`; or, with a
  * `block_size`, shaped as x with one item for each block along `axis`. The zero point has the scale's shape. */
+#include "executor/op/call.h"
+#include "ops/builtin.h"
 #include "ops/quantize/linear_loops.h"
-#include "ops/quantize/ops.h"
 
 enum { THREAD_ELEMENTS = 64 * 1024 };
 

@@ -1,5 +1,5 @@
 /* Non-maximum suppression: boxes are taken in the order of their scores, unless they overlap one that was taken. */
-#include "executor/tensor/half.h"
+#include "executor/tensor/elements.h"
 #include "ops/nn/staging.h"
 #include "ops/resample/boxes.h"
 #include "ops/resample/ops.h"
@@ -141,13 +141,8 @@ static float number_or(const tn_call *call, size_t input, double otherwise) {
 static tn_status give_scores(tn_call *call, const suppression *work, size_t length) {
   void *scores = tn_call_allocate(call, 1, TN_SHAPE((int64_t)length));
   if (!scores) return tn_call_status(call);
-  for (size_t i = 0; i < length; i++) {
-    float score = i < work->set.kept_count ? work->scores[i] : 0;
-    if (call->outputs[1]->dtype == TN_FLOAT16)
-      ((uint16_t *)scores)[i] = tn_float_to_float16(score);
-    else
-      ((float *)scores)[i] = score;
-  }
+  for (size_t i = 0; i < length; i++)
+    tn_store_real(scores, call->outputs[1]->dtype, i, i < work->set.kept_count ? work->scores[i] : 0);
   return TN_OK;
 }
 

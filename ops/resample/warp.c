@@ -1,5 +1,5 @@
 /* ImageProjectiveTransform. Its axes do not separate, so it reads pixels by itself; in float32, as TensorFlow does. */
-#include "executor/tensor/half.h"
+#include "executor/tensor/elements.h"
 #include "ops/nn/staging.h"
 #include "ops/resample/ops.h"
 #include <math.h>
@@ -61,13 +61,10 @@ static inline const void *pixel_at(const warp_job *job, int64_t image, float y, 
 }
 
 static void store(void *elements, tn_dtype dtype, size_t at, float value) {
-  switch (dtype) {
-  case TN_FLOAT32: ((float *)elements)[at] = value; break;
-  case TN_FLOAT64: ((double *)elements)[at] = value; break;
-  case TN_FLOAT16: ((uint16_t *)elements)[at] = tn_float_to_float16(value); break;
-  case TN_BFLOAT16: ((uint16_t *)elements)[at] = tn_float_to_bfloat16(value); break;
-  default: tn_store_integer(elements, dtype, at, (uint64_t)(fabsf(value) < 0x1p63f ? (int64_t)value : INT64_MIN));
-  }
+  if (tn_dtype_in(dtype, TN_FLOATS))
+    tn_store_real(elements, dtype, at, value);
+  else
+    tn_store_integer(elements, dtype, at, (uint64_t)(fabsf(value) < 0x1p63f ? (int64_t)value : INT64_MIN));
 }
 
 /* floorf is a call where the CPU is not known. */

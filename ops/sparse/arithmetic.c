@@ -132,7 +132,7 @@ static tn_status run_union(tn_call *call) {
   TN_TRY(tn_read_sparse(call, 0, 1, 2, &a));
   TN_TRY(tn_read_sparse(call, 3, 4, 5, &b));
   TN_REQUIRE(call, a.rank == b.rank && !tn_compare_indices(a.dims, b.dims, a.rank), "a_shape and b_shape differ");
-  tn_tensor *indices = tn_join_vectors(call, TN_LIST(call->inputs[0], call->inputs[3]));
+  tn_tensor *indices = tn_compose_concat(call, TN_LIST(call->inputs[0], call->inputs[3]));
   if (!indices) return tn_call_status(call);
   tn_sparse both = {a.count + b.count, a.rank, indices->data, a.dims, NULL};
   const int64_t *groups = NULL;

@@ -175,7 +175,7 @@ static tn_status run_concat(tn_call *call) {
     memcpy(moved, part.indices, tn_tensor_bytes(call->inputs[i]));
     for (size_t j = 0; j < part.count; j++) moved[j * all.rank + axis] += offset;
   }
-  tn_tensor *values = tn_join_vectors(call, tn_input_list(call, "values"));
+  tn_tensor *values = tn_compose_concat(call, tn_input_list(call, "values"));
   if (!values) return tn_call_status(call);
   return give_in_order(call, &(tn_sparse){values->count, all.rank, (const int64_t *)indices.bytes, dims, values});
 }
@@ -254,4 +254,4 @@ static const tn_op_def ops[] = {
                  "num_split: int, " TYPES, NULL, run_split),
 };
 
-tn_status tn_register_layout_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }
+tn_status tn_register_sparse_layout_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

@@ -157,7 +157,7 @@ enum { SHAPE, VALUES, DEFAULT, PARTITIONS };
 
 static bool is_partition_by(const tn_call *call, size_t input, const char *type) {
   tn_string given = ((const tn_string *)tn_call_attr(call, "row_partition_types")->as.items)[input - PARTITIONS];
-  return given.length == strlen(type) && !memcmp(given.bytes, type, given.length);
+  return tn_string_is(given, type);
 }
 
 static size_t first_level(const tn_call *call) {

@@ -95,7 +95,7 @@ static tn_status run_unpack(tn_call *call) {
   TN_REQUIRE(call, stacks || last >= (size_t)shape.rank, "output_ragged_rank is less than the rank of the input");
   size_t levels = stacks ? 0 : last - (size_t)shape.rank;
   tn_dtype dtype = tn_call_output_dtype(call, last);
-  tn_tensor **values = tn_call_memory(call, count + 1, sizeof *values);
+  tn_tensor **values = tn_call_memory(call, count, sizeof *values);
   if (!values) return tn_call_status(call);
   for (size_t i = 0; i < count; i++) {
     TN_REQUIRE(call,
@@ -109,9 +109,7 @@ static tn_status run_unpack(tn_call *call) {
     TN_TRY(give_level(call, (size_t)(shape.rank + level), items, count, level));
   if (!count) return tn_call_allocate(call, last, TN_SHAPE(0)) ? TN_OK : tn_call_status(call);
   if (stacks) return tn_compose_give(call, last, tn_compose(call, "Pack", (tn_list){count, values}, TN_NO_ATTRS));
-  if (count == 1) return tn_compose_give(call, last, values[0]);
-  values[count] = tn_compose_number(call, TN_INT32, 0);
-  return tn_compose_give(call, last, tn_compose(call, "ConcatV2", (tn_list){count + 1, values}, TN_NO_ATTRS));
+  return tn_compose_give(call, last, tn_compose_concat(call, (tn_list){count, values}));
 }
 
 #define TYPES "Tvalues: {numbers, bool, string}, Tsplits: {indices} = int64"

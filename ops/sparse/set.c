@@ -55,7 +55,7 @@ static tn_status sort_members(tn_call *call, members *all, int (*compare)(int64_
                               int64_t **order) {
   TN_REQUIRE(call, all->first.rank >= 2 && all->first.rank == all->second.rank,
              "the operands must have one rank, of at least 2");
-  all->values = tn_join_vectors(call, TN_LIST(all->first.values, all->second.values));
+  all->values = tn_compose_concat(call, TN_LIST(all->first.values, all->second.values));
   *order = all->values ? tn_sorted_places(call, all->values->count, compare, all) : NULL;
   return *order ? TN_OK : tn_call_status(call);
 }

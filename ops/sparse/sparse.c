@@ -7,21 +7,6 @@ const int64_t *tn_input_places(tn_call *call, size_t input) {
   return tn_tensor_data(tn_compose_cast(call, call->inputs[input], TN_INT64));
 }
 
-tn_tensor *tn_join_vectors(tn_call *call, tn_list parts) {
-  size_t count = 0;
-  for (size_t i = 0; i < parts.count; i++) count += parts.items[i]->count;
-  tn_tensor *joined = tn_compose_new(call, parts.items[0]->dtype, TN_SHAPE((int64_t)count));
-  if (!joined) return NULL;
-  char *end = joined->data;
-  for (size_t i = 0; i < parts.count; i++) end = mempcpy(end, parts.items[i]->data, tn_tensor_bytes(parts.items[i]));
-  return joined;
-}
-
-void tn_repeat_bytes(char *to, size_t length, const void *pattern, size_t size) {
-  if (length) memcpy(to, pattern, size);
-  for (size_t done = size; done < length; done *= 2) memcpy(to + done, to, TN_MIN(done, length - done));
-}
-
 tn_status tn_shape_of_slices(tn_call *call, size_t data_input, size_t ids_input, tn_dims *dims) {
   tn_shape data = tn_input_shape(call, data_input), ids = tn_input_shape(call, ids_input);
   dims->rank = TN_UNKNOWN;
@@ -165,7 +150,7 @@ tn_status tn_register_sparse_ops(tn_scope *s) {
   TN_TRY(tn_register_count_ops(s));
   TN_TRY(tn_register_unique_ops(s));
   TN_TRY(tn_register_partition_ops(s));
-  TN_TRY(tn_register_layout_ops(s));
+  TN_TRY(tn_register_sparse_layout_ops(s));
   TN_TRY(tn_register_sparse_math_ops(s));
   TN_TRY(tn_register_set_ops(s));
   TN_TRY(tn_register_ragged_variant_ops(s));

@@ -3,6 +3,7 @@
 #ifndef TENON_OPS_SPARSE_SPARSE_H
 #define TENON_OPS_SPARSE_SPARSE_H
 
+#include "executor/tensor/elements.h"
 #include "ops/compose.h"
 #include "ops/math/loops.h"
 
@@ -12,7 +13,7 @@ tn_status tn_register_segment_ops(tn_scope *s);
 tn_status tn_register_count_ops(tn_scope *s);
 tn_status tn_register_unique_ops(tn_scope *s);
 tn_status tn_register_partition_ops(tn_scope *s);
-tn_status tn_register_layout_ops(tn_scope *s);
+tn_status tn_register_sparse_layout_ops(tn_scope *s);
 tn_status tn_register_sparse_math_ops(tn_scope *s);
 tn_status tn_register_set_ops(tn_scope *s);
 tn_status tn_register_ragged_ops(tn_scope *s);
@@ -23,12 +24,6 @@ const int64_t *tn_input_places(tn_call *call, size_t input);
 static inline int64_t *tn_new_places(tn_call *call, size_t count) {
   return tn_call_memory(call, count, sizeof(int64_t));
 }
-
-/* The elements of tensors of one type, one after the other. */
-tn_tensor *tn_join_vectors(tn_call *call, tn_list parts);
-
-/* Fills `length` bytes with copies of the `size` at `pattern`. */
-void tn_repeat_bytes(char *to, size_t length, const void *pattern, size_t size);
 
 /* Requires that the shape of one input starts with that of another, and stores [?, the rest]. */
 tn_status tn_shape_of_slices(tn_call *call, size_t data_input, size_t ids_input, tn_dims *dims);

@@ -1,4 +1,5 @@
 /* Measuring strings, and taking parts of them. The parts borrow from the input until the kernel returns. */
+#include "ops/math/program.h"
 #include "ops/strings/strings.h"
 
 static bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
@@ -30,33 +31,14 @@ static tn_status run_strip(tn_call *call) {
 
 /* Substr */
 
-static int64_t dim_from_end(tn_shape shape, int back) { return back <= shape.rank ? shape.dims[shape.rank - back] : 1; }
-
 static tn_status check_substr(tn_call *call) {
   tn_shape texts = call->inputs[0]->shape, places = call->inputs[1]->shape;
   TN_TRY(tn_require_shape(call, 2, places));
-  if (texts.rank < 0 || places.rank < 0) return TN_OK;
-  tn_dims dims = {.rank = TN_MAX(texts.rank, places.rank)};
-  for (int back = 1; back <= dims.rank; back++) {
-    int64_t a = dim_from_end(texts, back), b = dim_from_end(places, back);
-    TN_REQUIRE(call, a == 1 || b == 1 || !tn_dims_differ(a, b), "the shapes %s and %s do not broadcast",
-               TN_SHAPE_TEXT(texts), TN_SHAPE_TEXT(places));
-    dims.items[dims.rank - back] = a == 1 || (a < 0 && b != 1) ? b : a;
-  }
-  return tn_call_set_shape(call, 0, tn_dims_shape(&dims));
-}
-
-/* The element of `tensor` that broadcasting brings to element `at` of a result. */
-static size_t broadcast_source(const tn_tensor *tensor, const tn_tensor *result, size_t at) {
-  if (tensor->count == result->count) return at;
-  size_t source = 0, stride = 1;
-  for (int back = 1; back <= tensor->shape.rank; back++) {
-    size_t own = (size_t)dim_from_end(tensor->shape, back), whole = (size_t)dim_from_end(result->shape, back);
-    if (own > 1) source += at % whole * stride;
-    stride *= own;
-    at /= whole;
-  }
-  return source;
+  int64_t dims[TN_MAX_RANK];
+  tn_shape shape;
+  TN_REQUIRE(call, tn_broadcast_shapes((tn_shape[]){texts, places}, 2, dims, &shape),
+             "the shapes %s and %s do not broadcast", TN_SHAPE_TEXT(texts), TN_SHAPE_TEXT(places));
+  return tn_call_set_shape(call, 0, shape);
 }
 
 /* Each moves a place in the text by `count` characters, and is false if it meets the end first. */
@@ -96,8 +78,8 @@ static tn_status run_substr(tn_call *call) {
   const tn_tensor *texts = call->inputs[0], *result = call->outputs[0];
   bool in_bytes = tn_call_is(call, "unit", "BYTE");
   for (size_t i = 0; i < result->count; i++) {
-    tn_string text = ((const tn_string *)texts->data)[broadcast_source(texts, result, i)];
-    size_t place = broadcast_source(call->inputs[1], result, i);
+    tn_string text = ((const tn_string *)texts->data)[tn_broadcast_source(texts->shape, result->shape, i)];
+    size_t place = tn_broadcast_source(call->inputs[1]->shape, result->shape, i);
     int64_t start = tn_index_at(call->inputs[1], place), length = tn_index_at(call->inputs[2], place);
     TN_REQUIRE(call, (in_bytes ? cut_bytes : cut_characters)(text, start, length, (tn_string *)result->data + i),
                "pos %" PRId64 " is out of range for the string '%.*s'", start, TN_EXCERPT(text));

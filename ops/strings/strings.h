@@ -2,6 +2,7 @@
 #ifndef TENON_OPS_STRINGS_STRINGS_H
 #define TENON_OPS_STRINGS_STRINGS_H
 
+#include "executor/tensor/elements.h"
 #include "ops/builtin.h"
 #include <string.h>
 
@@ -14,10 +15,6 @@ tn_status tn_register_string_join_ops(tn_scope *s);
 #define TN_EXCERPT(string) (int)TN_MIN((string).length, (size_t)80), (string).length ? (string).bytes : ""
 
 static inline bool tn_is_blank(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
-
-static inline bool tn_strings_equal(tn_string a, tn_string b) {
-  return a.length == b.length && (!a.length || !memcmp(a.bytes, b.bytes, a.length));
-}
 
 static inline tn_string tn_string_strip(tn_string text) {
   while (text.length && tn_is_blank(text.bytes[text.length - 1])) text.length--;
