@@ -81,9 +81,9 @@ bool tn_read_fake_range(const tn_graph *graph, const tn_node *node, double range
   if ((!has_attrs && !tn_node_is(node, "FakeQuantWithMinMaxVars")) || !tn_has_constants_from(graph, node, 1) ||
       tn_node_attr(node, "num_bits")->as.integer != 8 || tn_node_attr(node, "narrow_range")->as.boolean)
     return false;
+  static const char *const bounds[] = {"min", "max"};
   for (size_t i = 0; i < 2; i++)
-    range[i] = has_attrs ? tn_node_attr(node, i ? "max" : "min")->as.real
-                         : tn_at_channel(tn_node_input(graph, node, 1 + i), 0);
+    range[i] = has_attrs ? tn_node_attr(node, bounds[i])->as.real : tn_at_channel(tn_node_input(graph, node, 1 + i), 0);
   tn_grid grid = tn_nudged_grid((float)range[0], (float)range[1], 8, false);
   range[0] = grid.low;
   range[1] = grid.high;

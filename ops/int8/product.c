@@ -19,6 +19,8 @@ typedef struct product {
   tn_int8_job job;
   size_t group_inputs, depth; /* the weights of one output */
   size_t run_length;          /* in weights */
+  size_t joined;              /* neighbouring pixels that are computed as one, with all their channels */
+  size_t given_taps, given_stride, given_depth, given_outputs; /* before that; the first two along x */
   bool is_depthwise, is_transposed, has_squares;
   size_t staged_bytes;           /* of a band; the points of squares come after them */
   bool is_staged;                /* else the input serves as it is */
@@ -53,6 +55,24 @@ static void turn_upright(tn_window *window) {
     window->y = window->x;
     window->x = tn_window_axis_plain(1);
   }
+}
+
+/* Few channels would leave most lanes idle. So a run of pixels becomes one, whose window covers all of theirs. */
+static void join_pixels(product *p) {
+  tn_window_axis *x = &p->window.x;
+  size_t lanes = p->kernels->lanes, outputs = p->job.outputs;
+  if (p->job.groups > 1 || x->dilation > 1 || x->stride > x->taps || 2 * outputs > lanes) return;
+  for (size_t joined = 2; joined * outputs <= p->kernels->panel_vectors * lanes; joined++) {
+    bool adds_little = 4 * (joined - 1) * (size_t)x->stride <= (size_t)x->taps;
+    if ((size_t)x->output % joined == 0 &&
+        (joined * outputs <= lanes || (adds_little && joined * outputs % lanes == 0)))
+      p->joined = joined;
+  }
+  x->taps += ((int64_t)p->joined - 1) * x->stride;
+  x->stride *= (int64_t)p->joined;
+  x->output /= (int64_t)p->joined;
+  p->job.outputs *= p->joined;
+  p->depth = (size_t)(p->window.y.taps * x->taps) * p->group_inputs;
 }
 
 static void cut_bands(product *p, size_t rows) {
@@ -91,6 +111,7 @@ static tn_status list_runs(tn_call *call, product *p) {
   size_t element = 4 / p->kernels->depth, pixel_bytes = (size_t)window->channels * element;
   bool joins_taps = p->job.groups == 1 && window->x.dilation == 1;
   size_t row_runs = joins_taps ? 1 : (size_t)window->x.taps, count = row_runs * (size_t)window->y.taps;
+  if (joins_taps && window->y.dilation == 1 && window->x.input == 1 && tn_window_axis_is_plain(&window->x)) count = 1;
   size_t *offsets = tn_call_memory(call, count, MOST_PASSES * sizeof *offsets);
   if (!offsets) return tn_call_status(call);
   p->row_bytes = (size_t)tn_window_span(&window->x, window->x.output) * pixel_bytes;
@@ -110,9 +131,10 @@ static tn_status list_runs(tn_call *call, product *p) {
 /* Their weights are larger, which only many squares repay; and their sums need two more bits. */
 static bool suits_squares(const product *p) {
   const tn_window_axis *y = &p->window.y, *x = &p->window.x;
-  return p->kernels->depth == 2 && p->job.groups == 1 && y->taps == 3 && x->taps == 3 && y->stride == 1 &&
-         x->stride == 1 && y->dilation == 1 && x->dilation == 1 && p->group_inputs >= 16 && p->job.outputs >= 8 &&
-         p->depth <= TN_INT8_DEEPEST / 4 && y->output > 3 && x->output > 3 && y->output * x->output >= 49;
+  return p->kernels->depth == 2 && p->job.groups == 1 && p->joined == 1 && y->taps == 3 && x->taps == 3 &&
+         y->stride == 1 && x->stride == 1 && y->dilation == 1 && x->dilation == 1 && p->group_inputs >= 16 &&
+         p->job.outputs >= 8 && p->depth <= TN_INT8_DEEPEST / 4 && y->output > 3 && x->output > 3 &&
+         y->output * x->output >= 49;
 }
 
 static void plan_squares(product *p) {
@@ -126,6 +148,7 @@ static void plan_squares(product *p) {
 /* Each band reads all the weights, so it is about as large as they are. */
 static tn_status plan_bands(tn_call *call, product *p) {
   const tn_window *window = &p->window;
+  join_pixels(p);
   turn_upright(&p->window);
   TN_TRY(list_runs(call, p));
   if (suits_squares(p)) plan_squares(p);
@@ -166,8 +189,8 @@ static inline int32_t weight_at(const filter *f, size_t row, size_t column) {
 static void count_passes(void *into, const void *user) {
   const filter *f = user;
   size_t passes = 1;
-  for (size_t column = 0; f->p->kernels->depth == 4 && column < f->p->job.outputs; column++)
-    for (size_t row = 0; (uint8_t)f->zeros[column] != 128 && row < f->p->depth; row++) {
+  for (size_t column = 0; f->p->kernels->depth == 4 && column < f->p->given_outputs; column++)
+    for (size_t row = 0; (uint8_t)f->zeros[column] != 128 && row < f->p->given_depth; row++) {
       int32_t weight = weight_at(f, row, column);
       size_t needed = weight < 0 ? divide_up((size_t)-weight, -INT8_MIN) : divide_up((size_t)weight, INT8_MAX);
       passes = TN_MAX(passes, needed);
@@ -188,6 +211,17 @@ static void weights_at(const filter *f, size_t run, size_t channel, size_t first
   static const int8_t factors[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
   const product *p = f->p;
   memset(weights, 0, count * sizeof *weights);
+  if (p->joined > 1) {
+    size_t row = run * p->run_length + channel, taps = p->given_taps + (p->joined - 1) * p->given_stride;
+    size_t y = row / p->group_inputs / taps, x = row / p->group_inputs % taps;
+    for (size_t column = 0; column < count; column++) {
+      size_t tap = x - (first + column) / p->given_outputs * p->given_stride;
+      if (tap < p->given_taps)
+        weights[column] = weight_at(f, (y * p->given_taps + tap) * p->group_inputs + row % p->group_inputs,
+                                    (first + column) % p->given_outputs);
+    }
+    return;
+  }
   for (size_t tap = 0; tap < (p->has_squares ? 9u : 1u); tap++) {
     int32_t factor = p->has_squares ? factors[run / 4][tap / 3] * factors[run % 4][tap % 3] : 1;
     size_t row = (p->has_squares ? tap : run) * p->run_length + channel;
@@ -249,8 +283,8 @@ static filter filter_of(const product *p, const tn_tensor *given, const tn_tenso
   return (filter){p,
                   given->data,
                   zeros->data,
-                  p->is_transposed ? 1 : p->job.outputs,
-                  p->is_transposed ? p->depth : 1,
+                  p->is_transposed ? 1 : p->given_outputs,
+                  p->is_transposed ? p->given_depth : 1,
                   tn_int8_flip(given->dtype),
                   0};
 }
@@ -267,9 +301,9 @@ static bool has_plain_ending(tn_call *call, const product *p) {
       ending->residual_grid.flip || ending->rounding.low > .25f - zero ||
       ending->rounding.high < UINT8_MAX - .25f - zero)
     return false;
-  const float *scales = terms->data, *shifts = scales + p->job.outputs;
+  const float *scales = terms->data, *shifts = scales + p->given_outputs;
   float largest_sum = (float)p->depth * UINT8_MAX * UINT8_MAX, room = 0x1p30f - UINT8_MAX * ending->residual_grid.scale;
-  for (size_t i = 0; i < p->job.outputs; i++)
+  for (size_t i = 0; i < p->given_outputs; i++)
     if (!(fabsf(scales[i]) * largest_sum + fabsf(shifts[i]) < room)) return false;
   return true;
 }
@@ -281,8 +315,8 @@ static tn_status prepare_product(tn_call *call) {
   if (!given || !zeros) return TN_OK;
   filter f = filter_of(p, given, zeros);
   /* The zeros are made anew for each plan, so they are known by their elements. */
-  const size_t sizes[] = {p->job.outputs,  p->job.groups,    p->run_length, p->depth,
-                          p->is_depthwise, p->is_transposed, p->has_squares};
+  const size_t sizes[] = {p->job.outputs,   p->job.groups,  p->run_length, p->depth,      p->is_depthwise,
+                          p->is_transposed, p->has_squares, p->joined,     p->given_taps, p->given_stride};
   size_t layout_size = sizeof sizes + zeros->count;
   uint8_t *layout = tn_call_memory(call, layout_size, 1);
   if (!layout) return tn_call_status(call);
@@ -393,6 +427,11 @@ static tn_status run_product(tn_call *call) {
   r.job.input_grid.zero = *(const uint8_t *)inputs[TN_INT8_ZERO]->data ^ r.job.input_grid.flip;
   tn_int8_ending *ending = &r.job.ending;
   ending->scales = inputs[TN_INT8_TERMS]->data;
+  float repeated[3 * MOST_COLUMNS];
+  for (size_t row = 0; p->joined > 1 && row < (size_t)inputs[TN_INT8_TERMS]->shape.dims[0] * p->joined; row++)
+    memcpy(repeated + row * p->given_outputs, ending->scales + row / p->joined * p->given_outputs,
+           p->given_outputs * sizeof *repeated);
+  if (p->joined > 1) ending->scales = repeated;
   ending->shifts = ending->scales + r.job.outputs;
   if (inputs[TN_INT8_TERMS]->shape.dims[0] > 2) ending->slopes = ending->shifts + r.job.outputs;
   if (inputs[TN_INT8_RESIDUAL]->count) ending->residual = inputs[TN_INT8_RESIDUAL]->data;
@@ -460,6 +499,11 @@ static tn_status check_product(tn_call *call) {
   /* Finishing an output costs as much as many multiply-adds. */
   double work = (double)tn_dims_product(output, 0, output.rank) * (double)(p->depth + 64);
   p->threads = (size_t)fmin(call->scope->context->options.threads, work / THREAD_WORK + 1);
+  p->joined = 1;
+  p->given_taps = (size_t)p->window.x.taps;
+  p->given_stride = (size_t)p->window.x.stride;
+  p->given_depth = p->depth;
+  p->given_outputs = p->job.outputs;
   p->is_depthwise = plan_depthwise(p);
   if (!p->is_depthwise) TN_TRY(plan_bands(call, p));
   if (p->threads > 1) p->threads = (size_t)call->scope->context->options.threads; /* any of them may take a task */

@@ -95,6 +95,18 @@ static void check_convolutions(void) {
 
 Test(int8_products, convolutions) { on_each_level(check_convolutions); }
 
+static void check_few_outputs(void) {
+  for (int i = 0; i < 30; i++) {
+    layer l = {.op = "Conv2D"};
+    int64_t inputs = ONE_OF(1, 3, 4), height = ONE_OF(1, 1, 3), width = ONE_OF(1, 3, 13, 30);
+    roll_window(&l, false);
+    roll_weights(&l, TN_SHAPE(height, width, inputs, ONE_OF(1, 2, 3, 4, 8)), 3);
+    check_layer(&l, TN_SHAPE(ONE_OF(1, 2), height + ONE_OF(0, 0, 2), ONE_OF(36, 48, 47 + width), inputs));
+  }
+}
+
+Test(int8_products, convolutions_with_few_outputs) { on_each_level(check_few_outputs); }
+
 static void check_squares(void) {
   for (int i = 0; i < 12; i++) {
     layer l = {.op = "Conv2D", .attr_count = 2};
