@@ -411,6 +411,7 @@ TN_INLINE void run_strip(const tn_int8_job *job, const tn_int8_strip *strip, siz
     for (staged = TN_MAX(staged, top); staged < top + height; staged++)
       stage_words(job, strip, first + (int64_t)staged, (words *)strip->scratch + staged % height * width, vectors,
                   count);
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a window has a tap
     sum_taps(job, strip, top % height, starts, sums, vectors);
     size_t pixel = strip->first_pixel + (strip->row + row) * (size_t)window->x.output + strip->column;
     finish(&(finishing){job, sums, strip->columns, pixel, strip->channel}, count);

@@ -159,6 +159,7 @@ static tn_status plan_bands(tn_call *call, product *p) {
   size_t shared_rows = (size_t)tn_window_span(&window->y, 1) - 1;
   rows = TN_MAX(rows, 2 * shared_rows / stride);
   rows = TN_MAX(rows, divide_up(48, width));
+  // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): read_geometry has found a group
   p->spans = p->job.groups * divide_up(p->job.outputs / p->job.groups, TN_INT8_SPAN * p->kernels->lanes);
   bool has_few_bands = (size_t)(window->batch * window->y.output) < p->threads * rows;
   p->parts = has_few_bands && p->spans >= p->threads ? p->threads : 1;
@@ -412,7 +413,7 @@ static void run_tasks(size_t begin, size_t end, size_t thread, void *user) {
     size_t band = task / p->parts, image = band / p->bands;
     run_band(r, r->input + image * (size_t)(window->y.input * window->x.input * window->channels),
              image * (size_t)(window->y.output * window->x.output), band % p->bands * p->band_rows, task % p->parts,
-             r->scratch ? r->scratch + thread * p->scratch_bytes : NULL);
+             r->scratch + thread * p->scratch_bytes);
   }
 }
 
@@ -420,8 +421,7 @@ static tn_status run_product(tn_call *call) {
   const product *p = call->params;
   tn_tensor *const *inputs = call->inputs;
   running r = {p, p->job, inputs[TN_INT8_INPUT]->data, NULL};
-  if (p->scratch_bytes && !(r.scratch = tn_call_memory(call, p->threads, p->scratch_bytes)))
-    return tn_call_status(call);
+  if (!(r.scratch = tn_call_memory(call, p->threads, p->scratch_bytes))) return tn_call_status(call);
   if (!r.job.weights.words) TN_TRY(pack_for_one_run(call, &r.job.weights));
   r.job.window = &p->window;
   r.job.input_grid.zero = *(const uint8_t *)inputs[TN_INT8_ZERO]->data ^ r.job.input_grid.flip;
