@@ -93,7 +93,8 @@ typedef struct tn_nn_kernels {
 
   /* The weights are whole vectors, whatever the number of channels. */
   void (*panel)(const tn_sums *sums);
-  /* Likewise, but a vector has TN_QUAD terms for each of its channels. Each run is padded to whole quads. */
+  /* Likewise, but a vector has TN_QUAD terms for each of its channels. Each run is padded to whole quads.
+   * NULL where a vector is one quad, since dots do the same. */
   void (*quads)(const tn_sums *sums);
   /* At most TN_DOT_CHANNELS channels, with no epilogue. */
   void (*dots)(const tn_sums *sums);

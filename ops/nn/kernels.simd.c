@@ -120,7 +120,9 @@ const tn_nn_kernels TN_SIMD_NAME(tn_nn_kernels) = {
     .lanes = TN_LANES,
     .panel_vectors = TN_REGISTERS == 32 ? 4 : 2,
     .panel = TN_SIMD_NAME(tn_nn_panel),
+#if TN_LANES > 4
     .quads = TN_SIMD_NAME(tn_nn_quads),
+#endif
     .dots = TN_SIMD_NAME(tn_nn_dots),
     .depthwise = TN_SIMD_NAME(tn_nn_depthwise),
     .rows = TN_SIMD_NAME(tn_nn_rows),

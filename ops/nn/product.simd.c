@@ -130,31 +130,33 @@ TN_INLINE void panel_tiles(const tn_sums *sums, size_t height, size_t width, boo
     ahead += sums->run_rows * sums->run_columns * sums->run_length * step_bytes;
     pace = TN_MIN((step_bytes + tiles - 1) / tiles, (size_t)64);
   }
-  for (; pixel + height / 2 < sums->block.pixels; pixel += height)
+  size_t half = IS_PORTABLE ? 0 : height / 2; /* the portable level does without a second, lower tile */
+  for (; pixel + half < sums->block.pixels; pixel += height)
     panel_tile(sums, pixel, height, width, has_quads, &ahead, pace);
-  if (pixel < sums->block.pixels) panel_tile(sums, pixel, height / 2, width, has_quads, &ahead, pace);
+  if (half && pixel < sums->block.pixels) panel_tile(sums, pixel, half, width, has_quads, &ahead, pace);
 }
 
-#define PANELS(width, height)                                                                                          \
-  static void panel_##width(const tn_sums *sums) { panel_tiles(sums, height, width, false); }                          \
-  static void quads_##width(const tn_sums *sums) { panel_tiles(sums, height, width, true); }
-
-PANELS(1, 8)
 #if TN_REGISTERS == 32
-PANELS(2, 8)
-PANELS(3, 8)
-PANELS(4, 6)
-static void (*const panels[])(const tn_sums *) = {panel_1, panel_2, panel_3, panel_4};
-static void (*const quads[])(const tn_sums *) = {quads_1, quads_2, quads_3, quads_4};
+#define EACH_TILE(use) use(1, 8) use(2, 8) use(3, 8) use(4, 6)
 #else
-PANELS(2, 6)
-PANELS(3, 4)
-static void (*const panels[])(const tn_sums *) = {panel_1, panel_2, panel_3};
-static void (*const quads[])(const tn_sums *) = {quads_1, quads_2, quads_3};
+#define EACH_TILE(use) use(1, 8) use(2, 6) use(3, 4)
 #endif
 
+#define PANEL(width, height)                                                                                           \
+  static void panel_##width(const tn_sums *sums) { panel_tiles(sums, height, width, false); }
+#define PANEL_NAME(width, height) panel_##width,
+EACH_TILE(PANEL)
+static void (*const panels[])(const tn_sums *) = {EACH_TILE(PANEL_NAME)};
 void TN_SIMD_NAME(tn_nn_panel)(const tn_sums *sums) { panels[(sums->block.channels - 1) / TN_LANES](sums); }
+
+#if TN_LANES > 4
+#define QUADS(width, height)                                                                                           \
+  static void quads_##width(const tn_sums *sums) { panel_tiles(sums, height, width, true); }
+#define QUADS_NAME(width, height) quads_##width,
+EACH_TILE(QUADS)
+static void (*const quads[])(const tn_sums *) = {EACH_TILE(QUADS_NAME)};
 void TN_SIMD_NAME(tn_nn_quads)(const tn_sums *sums) { quads[(sums->block.channels - 1) / (TN_LANES / TN_QUAD)](sums); }
+#endif
 
 /* Dots: a vector of inputs meets a vector of one channel's weights, and the lanes are added up at the end. */
 

@@ -110,7 +110,7 @@ static double panel_cost(const tn_product *product) {
 static double quads_cost(const tn_product *product) {
   size_t lanes = product->kernels->lanes, vectors = tn_nn_divide_up(product->group_outputs, lanes / TN_QUAD);
   /* Wider ones gain little, and take long to pack. */
-  if (product->group_outputs > 3 * lanes) return INFINITY;
+  if (!product->kernels->quads || product->group_outputs > 3 * lanes) return INFINITY;
   return steps_of(product, TN_QUAD) * step_cost(product, vectors) +
          2 * (double)(vectors + count_panels(product, vectors));
 }

@@ -4,6 +4,8 @@
 
 #include "ops/nn/kernels.h"
 
+#define IS_PORTABLE (TN_LANES == 4 && TN_REGISTERS == 16)
+
 /* A loop with a constant bound, unrolled so that the arrays that it indexes live in registers. */
 #define UNROLLED(index, count) _Pragma("GCC unroll 24") for (size_t index = 0; index < (count); index++)
 
@@ -38,16 +40,25 @@ TN_INLINE void fetch_ahead(uintptr_t address) {
   __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr): it may lie past any object
 }
 
+/* The portable level goes lane by lane, which is too much code to repeat for each row of a tile. */
+#if IS_PORTABLE
+#define PARTIAL static __attribute__((noinline, unused))
+#else
+#define PARTIAL TN_INLINE
+#endif
+PARTIAL tn_floats load_part(const float *from, size_t count) { return tn_load_first(from, count); }
+PARTIAL void store_part(float *to, tn_floats value, size_t count) { tn_store_first(to, value, count); }
+
 /* As tn_load_first and tn_store_first, which are slow on some CPUs, only where a vector is partial. */
 TN_INLINE tn_floats load_some(const float *from, size_t count) {
-  return TN_LANES != 16 && count == TN_LANES ? tn_load(from) : tn_load_first(from, count);
+  return TN_LANES != 16 && count == TN_LANES ? tn_load(from) : load_part(from, count);
 }
 
 TN_INLINE void store_some(float *to, tn_floats value, size_t count) {
   if (TN_LANES != 16 && count == TN_LANES)
     tn_store(to, value);
   else
-    tn_store_first(to, value, count);
+    store_part(to, value, count);
 }
 
 TN_INLINE tn_floats clamp(tn_floats x, tn_floats low, tn_floats high) { return tn_lower(high, tn_raise(low, x)); }
