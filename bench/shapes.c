@@ -138,7 +138,9 @@ static bool in_own_process(void (*step)(tn_scope *, const workload *, const char
   fflush(stdout);
   pid_t child = fork();
   if (child == 0) {
-    tn_context *context = tn_context_new(NULL);
+    tn_context_options options = TN_CONTEXT_OPTIONS_INIT;
+    options.flags = TN_CONTEXT_MAPS_FILES;
+    tn_context *context = tn_context_new(&options);
     tn_scope *s = tn_scope_new(context);
     step(s, work, path);
     tn_scope_free(s);

@@ -47,6 +47,7 @@ static int run_in_context(const cli_command *command, cli_words operands) {
   settings.threads = (int)options.threads;
   settings.check_hosts = options.check_hosts || command == &check_command;
   settings.log = log_warning;
+  settings.flags = TN_CONTEXT_MAPS_FILES;
   settings.max_bytes = (size_t)options.max_bytes;
   settings.max_nodes = (size_t)options.max_nodes;
   settings.max_rank = (int)options.max_rank;

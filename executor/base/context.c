@@ -55,6 +55,7 @@ static const char *read_options(tn_context_options *options, const tn_context_op
   if (options->threads < 0 || options->threads > MOST_THREADS) return "the option threads must be from 1 to 1024";
   if (options->max_rank < 0 || options->max_rank > TN_MAX_RANK) return "the option max_rank must be from 1 to 32";
   if (options->max_nesting < 0 || options->max_call_depth < 0) return "a limit among the options is negative";
+  if (options->flags & ~(size_t)TN_CONTEXT_MAPS_FILES) return "the option flags are not all known";
   if ((unsigned)options->vectors > TN_VECTORS_NEON) return "the option vectors is none of TN_VECTORS_*";
 
   tn_vectors best = best_vectors();

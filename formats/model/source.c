@@ -184,7 +184,8 @@ static tn_status read_library(tn_scope *s, tn_source *source, const tn_file *fil
 static const TnPb__Node *unpack_node(tn_scope *s, tn_source *source, const tn_file *file, tn_bytes bytes) {
   enum { NODE_ATTR = 5, ATTR_VALUE = 2, VALUE_TENSOR = 8, TENSOR_CONTENT = 4 };
   tn_arena *arena = &source->store->arena;
-  tn_bytes rest = tn_mapping_keeps(file->mapping, bytes.at, tn_bytes_left(bytes)) ? bytes : (tn_bytes){0};
+  bool may_stay = s->context->options.flags & TN_CONTEXT_MAPS_FILES;
+  tn_bytes rest = may_stay && tn_mapping_keeps(file->mapping, bytes.at, tn_bytes_left(bytes)) ? bytes : (tn_bytes){0};
   size_t attr = 0;
   for (tn_field field; tn_take_field(&rest, &field); attr += field.number == NODE_ATTR) {
     tn_bytes value = tn_proto_find(field.bytes, ATTR_VALUE), tensor = tn_proto_find(value, VALUE_TENSOR);

@@ -209,7 +209,8 @@ static tn_tensor *read_stored(tn_scope *s, tn_checkpoint *c, const TnPb__BundleE
   if (locate_entry(s, c, entry, &shape) != TN_OK) return NULL;
   tn_dtype dtype = tn_dtype_from_proto((int)entry->dtype);
   const uint8_t *mapped = c->mapping && tn_dtype_in(dtype, TN_NUMBERS) ? c->mapping->bytes + entry->offset : NULL;
-  if (mapped && tn_mapping_keeps(c->mapping, mapped, (size_t)entry->size))
+  bool may_stay = s->context->options.flags & TN_CONTEXT_MAPS_FILES;
+  if (may_stay && mapped && tn_mapping_keeps(c->mapping, mapped, (size_t)entry->size))
     return verify_mapped(s, c, entry) == TN_OK ? tn_tensor_over(s, dtype, shape, mapped, c->mapping) : NULL;
   tn_tensor *tensor = tn_tensor_new(s, dtype, shape);
   if (!tensor || fill_tensor(s, c, entry, tensor) == TN_OK) return tensor;

@@ -13,6 +13,12 @@ typedef enum tn_vectors {
   TN_VECTORS_NEON
 } tn_vectors;
 
+enum {
+  /* Large TensorFlow files stay mapped, as ONNX files always do, so that the weights are in memory once. Nothing may
+   * then write to a file in place while its model lives. */
+  TN_CONTEXT_MAPS_FILES = 1 << 0
+};
+
 /* A field left at zero takes its default. */
 typedef struct tn_context_options {
   size_t size;
@@ -32,6 +38,8 @@ typedef struct tn_context_options {
   int max_rank;       /* default and at most TN_MAX_RANK */
   int max_nesting;    /* of bodies in a graph, values in a nest and messages in a file; default 48 */
   int max_call_depth; /* of functions, kernels and hooks that call back in on one scope; default 64 */
+
+  size_t flags; /* TN_CONTEXT_* */
 } tn_context_options;
 
 #define TN_CONTEXT_OPTIONS_INIT TN_STRUCT_INIT(tn_context_options)

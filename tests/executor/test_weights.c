@@ -258,7 +258,7 @@ static const tn_graph *save_and_load(network *net, const char *path) {
 
 Test(weights, a_loaded_model_holds_one_form_of_its_weights_for_all_batches) {
   for (int threads = 1; threads <= 2; threads++) {
-    reopen_context((tn_context_options){.threads = threads});
+    reopen_context((tn_context_options){.threads = threads, .flags = TN_CONTEXT_MAPS_FILES});
     network net = make_network(LARGE, threads == 1 ? PLAIN : VARIABLES);
     size_t before = allocated_bytes();
     const tn_graph *graph = save_and_load(&net, scratch_path(threads == 1 ? "model.pb" : "saved"));
@@ -282,6 +282,7 @@ static tn_status require_aligned(const tn_event *event, void *user) {
 }
 
 Test(weights, callbacks_and_saving_see_weights_that_were_let_go) {
+  reopen_context((tn_context_options){.flags = TN_CONTEXT_MAPS_FILES});
   for (int kind = PLAIN; kind <= NARROW; kind++) {
     network net = make_network(LARGE, kind);
     const char *path = scratch_path(kind == VARIABLES ? "saved" : "model.pb");
@@ -303,6 +304,7 @@ Test(weights, callbacks_and_saving_see_weights_that_were_let_go) {
 }
 
 Test(weights, a_file_that_is_cut_spoils_no_plan_and_stops_new_ones) {
+  reopen_context((tn_context_options){.flags = TN_CONTEXT_MAPS_FILES});
   for (int kind = PLAIN; kind <= VARIABLES; kind++) {
     network net = make_network(LARGE, kind);
     const tn_graph *graph = save_and_load(&net, scratch_path(kind ? "saved" : "model.pb"));
@@ -316,7 +318,17 @@ Test(weights, a_file_that_is_cut_spoils_no_plan_and_stops_new_ones) {
   }
 }
 
+Test(weights, a_model_needs_its_file_no_more_unless_it_is_asked_to_map_it) {
+  for (int kind = PLAIN; kind <= VARIABLES; kind++) {
+    network net = make_network(LARGE, kind);
+    const tn_graph *graph = save_and_load(&net, scratch_path(kind ? "saved" : "model.pb"));
+    cr_assert_eq(truncate(scratch_path(kind ? "saved/variables/variables.data-00000-of-00001" : "model.pb"), 100), 0);
+    check_call(graph, &net, 8);
+  }
+}
+
 Test(weights, a_file_may_be_removed) {
+  reopen_context((tn_context_options){.flags = TN_CONTEXT_MAPS_FILES});
   network net = make_network(LARGE, PLAIN);
   const tn_graph *graph = save_and_load(&net, scratch_path("model.pb"));
   cr_assert_eq(unlink(scratch_path("model.pb")), 0);
