@@ -3,10 +3,10 @@
 # make format       rewrites the C files as clang-format wants them
 # FILES="a.c b.h" limits lint and format to those; clang-tidy sees a header through the sources that include it.
 
-C_FILES := $(sort $(shell find include executor ops formats callbacks cli examples bench tests -name '*.[ch]' \
+C_FILES := $(sort $(shell find include executor ops formats callbacks cli python examples bench tests -name '*.[ch]' \
   -not -path 'tests/released/[0-9]*'))
 CHOSEN_FILES := $(or $(FILES),$(C_FILES))
-PYTHON_FILES = $(sort $(shell find examples bench tests -name '*.py'))
+PYTHON_FILES = $(sort $(shell find python examples bench tests -name '*.py' -o -name '*.pyi'))
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
 RUFF ?= ruff
