@@ -146,9 +146,12 @@ static bool may_be_planned(const char *op_type) {
 /* An ONNX node becomes several, whose names start with its own. */
 static tn_status is_part_of_node(tn_scope *s, tn_model *model, const char *name, bool *is_part) {
   const tn_model_info *info = tn_model_describe(s, model);
-  char *whole = info ? tn_duplicate(s, name) : NULL;
-  tn_status status = whole ? TN_OK : tn_failure(s);
-  for (char *slash; !status && !*is_part && !strcmp(info->format, "ONNX") && (slash = strrchr(whole, '/'));) {
+  if (!info) return tn_failure(s);
+  if (strcmp(info->format, "ONNX") != 0) return TN_OK;
+  char *whole = tn_duplicate(s, name);
+  if (!whole) return tn_failure(s);
+  tn_status status = TN_OK;
+  for (char *slash; !status && !*is_part && (slash = strrchr(whole, '/'));) {
     *slash = 0;
     *is_part = tn_model_node_type(s, model, whole);
     if (!*is_part && tn_error_code(s) != TN_NOT_FOUND) status = tn_failure(s);

@@ -122,9 +122,11 @@ static tn_status read_batches(tn_scope *s, const char *option, cli_words pairs, 
       status = read_column(s, "input", options.inputs, &ports.items[i], &columns[i]);
     if (columns[i].items) keep((void *)columns[i].items);
     TN_TRY(status);
-    if (!columns[i].count)
-      return tn_fail(s, TN_INVALID_ARGUMENT, "input '%s' has no value; add %s %s=VALUE", ports.items[i].name, option,
-                     ports.items[i].name);
+    if (!columns[i].items) {
+      const char *name = ports.items[i].name;
+      tn_fail(s, TN_INVALID_ARGUMENT, "input '%s' has no value; add %s %s=VALUE", name, option, name);
+      return TN_INVALID_ARGUMENT;
+    }
     if (columns[i].count > *count) *count = columns[i].count;
   }
   *batches = take(*count + 1, sizeof **batches);

@@ -1,9 +1,9 @@
 /* TN_ASSERT states what the code around it relies on, and no input can make false. The library never aborts, so only
- * builds with AddressSanitizer check it. Other builds compile the condition, but do not evaluate it. */
+ * builds with AddressSanitizer check it, and clang-tidy believes it. Other builds only compile the condition. */
 #ifndef TENON_EXECUTOR_BASE_INVARIANT_H
 #define TENON_EXECUTOR_BASE_INVARIANT_H
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__clang_analyzer__)
 #define TN_CHECKS_INVARIANTS
 #elif defined(__has_feature)
 #if __has_feature(address_sanitizer)

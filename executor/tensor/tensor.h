@@ -139,6 +139,7 @@ tn_status tn_tensor_detach(tn_scope *s, tn_tensor **tensor);
 static inline tn_status tn_scope_adopt_all(tn_scope *s, size_t count, tn_tensor **tensors) {
   tn_status status = TN_MAKE_ROOM(s, &s->values, count);
   for (size_t i = 0; i < count; i++)
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes a caller's tn_fail for one that may give TN_OK
     if (TN_UNLIKELY(tensors[i]->is_lent) && !status) status = tn_tensor_detach(s, &tensors[i]);
   for (size_t i = 0; i < count; i++) {
     if (TN_LIKELY(!status)) {

@@ -56,7 +56,8 @@ static tn_status add_op(tn_onnx *b, const char *name, tn_list inputs, tn_attrs a
   tn_graph *graph = s->trace->graph;
   uint32_t index = (uint32_t)graph->nodes.count - 1;
   bool is_constant = false;
-  if (is_small(graph, graph->nodes.items[index])) TN_TRY(tn_fold_now(s, graph, graph->nodes.items[index], &is_constant));
+  if (is_small(graph, graph->nodes.items[index]))
+    TN_TRY(tn_fold_now(s, graph, graph->nodes.items[index], &is_constant));
   for (uint32_t i = 0; is_constant && i < count; i++)
     if (!(outputs[i] = tn_scope_adopt(s, tn_trace_symbolic(s, graph, (tn_edge){index, i})))) return tn_failure(s);
   return TN_OK;

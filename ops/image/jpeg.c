@@ -79,13 +79,17 @@ static void read_header(codec *jpeg) {
   jpeg_read_header(&jpeg->reader, TRUE);
 }
 
+static tn_status give_shape(codec *jpeg) {
+  read_header(jpeg);
+  const int64_t dims[] = {jpeg->reader.image_height, jpeg->reader.image_width, jpeg->reader.num_components};
+  return tn_give_integers(jpeg->call, 0, TN_SHAPE(3), dims);
+}
+
 tn_status tn_extract_jpeg_shape(tn_call *call) {
   codec *volatile jpeg = codec_new(call);
   if (!jpeg) return tn_call_status(call);
   if (setjmp(jpeg->escape)) return report(jpeg, "decode");
-  read_header(jpeg);
-  const int64_t dims[] = {jpeg->reader.image_height, jpeg->reader.image_width, jpeg->reader.num_components};
-  return tn_give_integers(call, 0, TN_SHAPE(3), dims);
+  return give_shape(jpeg);
 }
 
 typedef struct window {

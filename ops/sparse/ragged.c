@@ -1,4 +1,5 @@
 /* Ragged tensors: flat values under levels of row splits. */
+#include "executor/base/invariant.h"
 #include "ops/sparse/sparse.h"
 #include <math.h>
 #include <string.h>
@@ -196,7 +197,7 @@ static tn_status read_level(tn_call *call, size_t input, int64_t rows, const int
   TN_TRY(tn_require_rank(call, input, 1));
   const int64_t *given = tn_input_places(call, input);
   size_t count = tn_input_size(call, input);
-  if (!given) return tn_call_status(call);
+  if (!given) return tn_failure(call->scope);
   if (is_partition_by(call, input, "ROW_SPLITS")) {
     TN_REQUIRE(call, rows >= 0 && count == (size_t)rows + 1, "%s must split %" PRId64 " rows",
                TN_INPUT_NAME(call, input), rows);
@@ -206,7 +207,7 @@ static tn_status read_level(tn_call *call, size_t input, int64_t rows, const int
   TN_REQUIRE(call, is_partition_by(call, input, "VALUE_ROWIDS") && input > PARTITIONS,
              "a partition must be ROW_SPLITS, or VALUE_ROWIDS after the number of rows is known");
   int64_t *ends = tn_new_places(call, (size_t)rows + 1);
-  if (!ends) return tn_call_status(call);
+  if (!ends) return tn_failure(call->scope);
   size_t at = 0;
   ends[0] = 0;
   for (int64_t row = 0; row < rows; row++) {
@@ -243,6 +244,7 @@ static tn_status run_to_dense(tn_call *call) {
   size_t first = first_level(call);
   const tn_tensor *values = call->inputs[VALUES];
   densifying d = {.dims = dims.items, .levels = call->input_count - first, .values = values->data};
+  TN_ASSERT(d.levels >= 1 && dims.rank != TN_UNKNOWN);
   int64_t rows = (int64_t)tn_input_size(call, PARTITIONS) - 1;
   if (first > PARTITIONS) {
     TN_TRY(tn_require_single(call, PARTITIONS));

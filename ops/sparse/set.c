@@ -57,7 +57,7 @@ static tn_status sort_members(tn_call *call, members *all, int (*compare)(int64_
              "the operands must have one rank, of at least 2");
   all->values = tn_compose_concat(call, TN_LIST(all->first.values, all->second.values));
   *order = all->values ? tn_sorted_places(call, all->values->count, compare, all) : NULL;
-  return *order ? TN_OK : tn_call_status(call);
+  return *order ? TN_OK : tn_failure(call->scope);
 }
 
 enum { IN_FIRST = 1, IN_SECOND = 2, IN_BOTH = 3 };

@@ -43,7 +43,8 @@ static bool are_equal(const slices *a, size_t in_a, const slices *b, size_t in_b
   for (size_t i = 0; i < a->outer * a->inner; i++) {
     double numbers[2];
     tn_string left = identity_of(a, in_a, i, &numbers[0]), right = identity_of(b, in_b, i, &numbers[1]);
-    if (left.length != right.length || (left.length && memcmp(left.bytes, right.bytes, left.length) != 0)) return false;
+    if (left.length != right.length) return false;
+    if (left.length && (!left.bytes || !right.bytes || memcmp(left.bytes, right.bytes, left.length) != 0)) return false;
   }
   return true;
 }

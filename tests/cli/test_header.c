@@ -18,9 +18,9 @@ Test(header, what_agrees_passes) {
       "API real scale(index_t n, READS real x[n], real y[n], speed mode = SLOW) as (x) -> (y)",
       "double scale(long n, const double x[n], inout double y[n], unsigned mode, unused float extra)",
       "void spin(pair_complex z[WIDTH], const float axis[WIDTH])",
-      "void spin(inout float z[n][2], const float axis[n])",
-      "status int measure(sample &result)",
+      "void spin(inout float z[n][2], const float axis[n])", "status int measure(sample &result)",
       "void measure(struct { double value; struct { int low; char flag; } inner; char tag[3]; } &result)",
+      // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): the macro joins strings
       VECTOR("size_t size = n; size_t stride = 1; const real (*data)[n]; vector *parent = NULL;"),
       "owned(state_free) state *state_new(unsigned seed)",
       "int step(resource state *of, const char *words[n], owned(free) char *made[return <= 4])",

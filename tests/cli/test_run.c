@@ -154,13 +154,9 @@ Test(run, direction_marks_and_stray_bytes_reach_no_output) {
                                     tenon("info %s --dot", model),
                                     tenon("show %s", recording),
                                     run_command("ls %s", folder)};
-  const char *const expected[] = {"a\\xc2\\x9b\\xe2\\x80\\xae\\xff/z",
-                                  "a\\xc2\\x9b\\xe2\\x80\\xae\\xff/z",
-                                  "a\\u009b\\u202e\\u00ff/z",
-                                  "a???"
-                                  "/z",
-                                  "a\\xc2\\x9b\\xe2\\x80\\xae\\xff/z",
-                                  "a____z.npy"};
+  const char *const expected[] = {"a\\xc2\\x9b\\xe2\\x80\\xae\\xff/z", "a\\xc2\\x9b\\xe2\\x80\\xae\\xff/z",
+                                  "a\\u009b\\u202e\\u00ff/z",          "a??\?/z",
+                                  "a\\xc2\\x9b\\xe2\\x80\\xae\\xff/z", "a____z.npy"};
   for (size_t i = 0; i < sizeof results / sizeof *results; i++) {
     assert_exit(results[i], 0, expected[i]);
     cr_expect_null(strpbrk(results[i].out, "\x9b\xae\xff"), "%s", results[i].out);

@@ -49,6 +49,8 @@ static void roll_element(dice *d, tn_dtype dtype, void *data, size_t i, bool is_
   case TN_FLOAT64:
   case TN_COMPLEX128: ((double *)data)[i] = roll_real(d, is_wild); return;
   case TN_STRING: ((tn_string *)data)[i] = (tn_string){roll(d, 5), &"ab\0\xff\"cd\n"[roll(d, 4)]}; return;
+  case TN_RESOURCE:
+  case TN_VARIANT: return; /* these point to objects, so they stay empty */
   case TN_BOOL: bits = (int64_t)roll(d, 2); break;
   case TN_FLOAT16:
     bits = (int64_t)(is_extreme ? roll(d, 1 << 16) : 0x3800 + (roll(d, 16) << 8) + (roll(d, 2) << 15));

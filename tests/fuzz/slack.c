@@ -272,7 +272,7 @@ static bool bound_step(bounding *b, slacks *found) {
     is_exact &= !b->given[i];
   }
   const tn_tensor *output = at->output_count ? b->p->values[at->first_output].eager : NULL;
-  if (!is_exact && is_among(at->op->def.name, "IsNan")) {
+  if (at->input_count && b->given[0] && is_among(at->op->def.name, "IsNan")) {
     for (size_t i = 0; i < input_of(b, 0)->count; i++)
       if (isinf(b->given[0][i])) return false;
     return true;

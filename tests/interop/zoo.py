@@ -236,6 +236,7 @@ def run_in_session(path: Path, inputs: Arrays, outputs: dict[str, str] | None = 
             fetches = {key: info.name for key, info in signature.outputs.items()}
         else:
             tf.import_graph_def(read_graph_def(path), name="")
+            session.run([op for op in graph.get_operations() if op.name == "init_all_tables"])
             feeds = {name if ":" in name else f"{name}:0": value for name, value in inputs.items()}
             fetches = outputs or {
                 op.name: op.outputs[0].name for op in graph.get_operations() if not op.outputs[0].consumers()

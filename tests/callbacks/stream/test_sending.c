@@ -183,7 +183,7 @@ static tn_status choose_by_input(const tn_event *call, tn_watch *watch, void *us
   int fed = (int)tn_tensor_number(tn_event_inputs(call).items[0], 0);
   cr_assert_str_eq(tn_graph_inputs(tn_event_graph(call)).items[0].name, "x");
   const char *format = fed % 2 ? "^y$|%d" : "^square$|%d";
-  snprintf(pattern, 32, fed < 0 ? "(" : format, fed);
+  snprintf(pattern, 32, fed < 0 ? "(%d" : format, fed);
   watch->name = pattern;
   watch->skip = fed == 0;
   return TN_OK;

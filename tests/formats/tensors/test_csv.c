@@ -198,8 +198,7 @@ static tn_status columns_of(const char *text) {
 
 Test(csv, columns_are_found_by_their_names) {
   const char *const files[] = {"id,TOWN,Size\na,\"Ulm, DE\",1.5\nb,007,-2\n",
-                               "Sizes, by town\r\r\"size\";note;town;\r1,5;1.234;Ulm, DE;\r\xe2\x88\x92"
-                               "2;;007;\r;;;\r",
+                               "Sizes, by town\r\r\"size\";note;town;\r1,5;1.234;Ulm, DE;\r\u22122;;007;\r;;;\r",
                                "\xef\xbb\xbftown\tsize\r\nUlm, DE\t 1.5 \r\n007\t-2",
                                "sep=|\n|size|town\n0|1.5|Ulm, DE\n1|-2|007"};
   for (size_t i = 0; i < sizeof files / sizeof *files; i++) {

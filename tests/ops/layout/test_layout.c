@@ -16,7 +16,7 @@ static tn_status count_transpose(const tn_event *event, void *count) {
 
 /* Runs a seeded body op by op and as a plan, which must agree; returns the transposes that the plan made. */
 static int compare(tn_body body, uint64_t seed, tn_tensor *x) {
-  tn_tensor *eager[2], *planned[2];
+  tn_tensor *eager[2] = {0}, *planned[2];
   seed_random(seed);
   assert_ok(body(s, TN_LIST(x), eager, NULL));
   seed_random(seed);

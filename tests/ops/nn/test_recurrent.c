@@ -87,7 +87,7 @@ Test(recurrent, a_kept_result_is_for_its_own_input_alone) {
     tn_tensor *list = op(s, "TensorListFromTensor", small_integers(TN_FLOAT32, TN_SHAPE(5, 1, DEPTH)),
                          tn_tensor_scalar(s, TN_INT32, -1));
     tn_list inputs = TN_LIST(tn_tensor_scalar(s, TN_INT32, turn), list, small_integers(TN_FLOAT32, TN_SHAPE(1, UNITS)));
-    tn_tensor *expected[VALUES], *got[VALUES];
+    tn_tensor *expected[VALUES] = {0}, *got[VALUES];
     if (!graph) graph = tn_graph_trace(s, "turn", take_turn, NULL, inputs, VALUES);
     assert_ok(take_turn(s, inputs, expected, NULL));
     assert_ok(tn_graph_call(s, graph, inputs, VALUES, got));
@@ -104,7 +104,7 @@ static tn_status run_ones(void) {
                            tn_tensor_scalar(s, TN_INT32, 0));
   tn_tensor *y = tn_graph_apply(s, tn_graph_trace(s, "layer", run_layer, NULL, inputs, 1), inputs);
   if (!y) return tn_error_code(s);
-  cr_assert_eq(tn_tensor_number(y, 0), DEPTH / 2);
+  cr_assert_eq(tn_tensor_number(y, 0), DEPTH / 2.0);
   return TN_OK;
 }
 

@@ -16,7 +16,7 @@ static double overlap_of(const double *a, const double *b) {
 Test(suppression, many_boxes_agree_with_the_definition) {
   static double boxes[4 * COUNT], scores[COUNT], kept[COUNT], kept_scores[COUNT];
   for (int trial = 0; trial < 6; trial++) {
-    double sigma = trial % 2 ? .5 : 0, limit = trial / 2 * .3125;
+    double sigma = trial % 2 ? .5 : 0, limit = (trial >> 1) * .3125;
     for (size_t i = 0; i < COUNT; i++) {
       for (size_t j = 4 * i; j < 4 * i + 2; j++) {
         boxes[j] = (double)random_below(200);
