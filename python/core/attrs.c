@@ -28,8 +28,6 @@ static bool to_attr(tn_scope *s, PyObject *encoded, tn_attr *attr) {
 }
 
 bool py_to_attrs(tn_scope *s, PyObject *dict, tn_attrs *attrs) {
-  *attrs = TN_NO_ATTRS;
-  if (!dict) return true;
   PyObject *list = PyObject_CallMethod(py_helpers, "to_attrs", "(O)", dict);
   if (!list) return false;
   size_t count = (size_t)PyList_Size(list);

@@ -1,7 +1,7 @@
 /* Going into the library, and bringing its errors and those of callbacks back out. */
 #include "core.h"
 
-static _Thread_local struct {
+static _Thread_local struct py_thread {
   py_call *innermost;
   PyObject *watching; /* maps a context to the capsule of a scope with callbacks; or NULL */
 } this_thread;
@@ -12,10 +12,10 @@ static PyObject *strays;
 static size_t calls_in_progress;
 
 static void push(py_call *call) {
-  call->outer = this_thread.innermost;
-  call->watching = this_thread.watching;
-  this_thread.innermost = call;
-  this_thread.watching = NULL;
+  struct py_thread *own = call->own = &this_thread;
+  call->outer = own->innermost;
+  call->watching = own->watching;
+  *own = (struct py_thread){.innermost = call};
   calls_in_progress++;
 }
 
@@ -118,9 +118,8 @@ PyObject *py_call_end(py_call *call, PyObject *result) {
     if (call->was_interrupted) use_up_cancel(call->s);
     tn_scope_reset(call->s);
   }
-  PyObject *left_behind = this_thread.watching;
-  this_thread.innermost = call->outer;
-  this_thread.watching = call->watching;
+  PyObject *left_behind = call->own->watching;
+  *call->own = (struct py_thread){call->outer, call->watching};
   Py_XDECREF(left_behind);
   Py_XDECREF(call->watched_scope);
   Py_XDECREF(call->exception);

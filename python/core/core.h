@@ -21,7 +21,7 @@ PyObject *py_text(const char *text);
 /* A list of `make(items + i * size)` for each i. */
 PyObject *py_list(size_t count, const void *items, size_t size, PyObject *(*make)(const void *item));
 
-/* A converter for "O&", from a Context to a tn_context *. */
+/* A converter for "O&", from a context's address to a tn_context *. */
 int py_as_context(PyObject *object, void *context);
 
 /* handle.c: a reference to a counted object. That of a tensor is also a buffer of its elements. */
@@ -45,6 +45,7 @@ PyObject *py_handle_new(tn_scope *s, const void *object, py_access access);
 
 typedef struct py_call {
   tn_scope *s;
+  struct py_thread *own;
   struct py_call *outer;
   PyObject *watching, *watched_scope; /* the thread's, set aside so that calls from callbacks are not watched */
   PyObject *exception;                /* the first that a callback raised on this thread */
@@ -79,7 +80,7 @@ static inline PyObject *py_none_unless(tn_status status) { return status ? NULL 
 /* For a callback that failed: moves any Python exception aside for py_call_end, and returns the scope's failure. */
 tn_status py_call_fail(tn_scope *s);
 
-/* interrupt.c: neither needs more than the main thread, and the first the GIL */
+/* interrupt.c: on the main thread, Ctrl-C cancels an armed call. Disarming needs no GIL. */
 
 void py_interrupt_arm(py_call *call);
 void py_interrupt_disarm(py_call *call);
@@ -119,13 +120,17 @@ bool py_to_names(tn_scope *s, PyObject *texts, tn_names *names);
 
 /* attrs.c */
 
-/* From a dict, or NULL for none. They last until the scope is reset. */
+/* They last until the scope is reset. */
 bool py_to_attrs(tn_scope *s, PyObject *dict, tn_attrs *attrs);
 PyObject *py_from_attrs(tn_scope *s, tn_attrs attrs);
+
+/* models.c: loads oneDNN where it is there; without it, engines run their fallbacks. Needs no GIL. */
+void py_load_backend(tn_context *context);
 
 /* What the other files add to the module. */
 
 extern PyType_Spec py_runner_spec;
-extern PyMethodDef py_call_functions[], py_host_functions[], py_model_functions[];
+extern PyMethodDef py_call_functions[], py_host_functions[], py_model_functions[], py_watch_functions[],
+    py_recording_functions[], py_convert_functions[];
 
 #endif

@@ -1,5 +1,6 @@
 /* Making hosts, of C functions and of Python's, and asking about them. */
 #include "core.h"
+#include <sys/mman.h>
 
 static bool read_callbacks(tn_scope *s, PyObject *triples, tn_host_def *def) {
   def->callback_count = (size_t)PyList_Size(triples);
@@ -32,6 +33,14 @@ static PyObject *open_host(PyObject *module, PyObject *arguments) {
   tn_host *host = NULL;
   if (read_callbacks(call.s, callbacks, &def)) PY_WITHOUT_GIL(&call, host = tn_host_define(call.s, &def));
   return py_call_end(&call, py_handle_new(call.s, host, PY_NO_BUFFER));
+}
+
+/* Not every build of Python has os.memfd_create. */
+static PyObject *memory_file(PyObject *module, PyObject *nothing) {
+  (void)module;
+  (void)nothing;
+  int descriptor = memfd_create("tenon", MFD_CLOEXEC);
+  return descriptor < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(descriptor);
 }
 
 static PyObject *describe_host(PyObject *module, PyObject *argument) {
@@ -120,8 +129,7 @@ static PyObject *wrap_callable(PyObject *module, PyObject *arguments) {
   return py_call_end(&call, py_handle_new(call.s, host, PY_NO_BUFFER));
 }
 
-PyMethodDef py_host_functions[] = {{"open_host", open_host, METH_VARARGS, NULL},
-                                   {"describe_host", describe_host, METH_O, NULL},
-                                   {"infer", infer, METH_VARARGS, NULL},
-                                   {"wrap_callable", wrap_callable, METH_VARARGS, NULL},
-                                   {0}};
+PyMethodDef py_host_functions[] = {
+    {"open_host", open_host, METH_VARARGS, NULL},         {"memory_file", memory_file, METH_NOARGS, NULL},
+    {"describe_host", describe_host, METH_O, NULL},       {"infer", infer, METH_VARARGS, NULL},
+    {"wrap_callable", wrap_callable, METH_VARARGS, NULL}, {0}};

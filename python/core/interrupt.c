@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <time.h>
 
 static pthread_t main_thread;
 static PyObject *get_signal, *default_handler;
@@ -22,7 +23,6 @@ static void on_interrupt(int number) {
   handlers_running--;
 }
 
-/* Asked anew for each run, since signal.signal() takes ours away, and notebooks call that all the time. */
 static bool install_handler(void) {
   struct sigaction action;
   if (sigaction(SIGINT, NULL, &action)) return false;
@@ -40,8 +40,23 @@ static bool install_handler(void) {
   return sigaction(SIGINT, &action, NULL) == 0;
 }
 
+/* signal.signal() takes our handler away, and notebooks call it all the time. So the system is asked for each call,
+ * but for one that repeats the last within a tick of the clock: of so quick a run, that would take a tenth. */
+static bool has_handler(const py_call *call) {
+  static struct timespec asked_at;
+  static const tn_scope *asked_for;
+  static bool answer;
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  bool is_repeat = call->s == asked_for && now.tv_nsec == asked_at.tv_nsec && now.tv_sec == asked_at.tv_sec;
+  if (!is_repeat) answer = install_handler();
+  asked_at = now;
+  asked_for = call->owns_scope || call->watched_scope ? NULL : call->s;
+  return answer;
+}
+
 void py_interrupt_arm(py_call *call) {
-  call->is_interruptible = pthread_equal(pthread_self(), main_thread) && install_handler();
+  call->is_interruptible = pthread_equal(pthread_self(), main_thread) && has_handler(call);
   if (call->is_interruptible) call->outer_interruptible = atomic_exchange(&interruptible, call->s);
 }
 

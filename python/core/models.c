@@ -1,6 +1,13 @@
 /* Loading models, and taking graphs from them. */
 #include "core.h"
 
+void py_load_backend(tn_context *context) {
+  tn_scope *s = tn_scope_new(context);
+  tn_status status = tn_onednn_load(s);
+  if (s && status != TN_OK && status != TN_NOT_FOUND) tn_warn(s, "%s", tn_error_message(s));
+  tn_scope_free(s);
+}
+
 static PyObject *load_model(PyObject *module, PyObject *arguments) {
   (void)module;
   tn_context *context;
@@ -13,22 +20,9 @@ static PyObject *load_model(PyObject *module, PyObject *arguments) {
     return NULL;
   py_call_leave_python(&call, true);
   tn_model *model = is_path ? tn_model_load(call.s, source) : tn_model_parse(call.s, source, (size_t)length);
-  /* Without the plugin, engines run their fallbacks. */
-  if (model && tn_model_may_have_op(model, TN_ENGINE_OP)) tn_onednn_load(call.s);
+  if (model && tn_model_may_have_op(model, TN_ENGINE_OP)) py_load_backend(context);
   py_call_reenter_python(&call);
   return py_call_end(&call, py_handle_new(call.s, model, PY_NO_BUFFER));
-}
-
-static PyObject *load_plugin(PyObject *module, PyObject *arguments) {
-  (void)module;
-  tn_context *context;
-  const char *library;
-  py_call call;
-  if (!PyArg_ParseTuple(arguments, "O&y", py_as_context, &context, &library) || !py_call_begin(&call, context))
-    return NULL;
-  tn_status status;
-  PY_WITHOUT_GIL(&call, status = tn_plugin_load(call.s, library));
-  return py_call_end(&call, py_none_unless(status));
 }
 
 static PyObject *bind(PyObject *module, PyObject *arguments) {
@@ -95,11 +89,10 @@ static PyObject *describe_model(PyObject *module, PyObject *argument) {
   PyObject *entries = info ? py_list(info->entry_count, info->entries, sizeof(tn_model_entry), from_entry) : NULL;
   if (!entries) return py_call_end(&call, NULL);
   PyObject *sites = py_list(info->site_count, info->sites, sizeof(tn_model_site), from_site);
-  return py_call_end(&call, Py_BuildValue("sNN", info->format, entries, sites));
+  return py_call_end(&call, Py_BuildValue("NN", entries, sites));
 }
 
 PyMethodDef py_model_functions[] = {{"load_model", load_model, METH_VARARGS, NULL},
-                                    {"load_plugin", load_plugin, METH_VARARGS, NULL},
                                     {"bind", bind, METH_VARARGS, NULL},
                                     {"model_graph", model_graph, METH_VARARGS, NULL},
                                     {"describe_model", describe_model, METH_O, NULL},

@@ -3,7 +3,7 @@
 
 enum { DTYPE_END = TN_UINT64 + 1 };
 
-static PyObject *ndarray;
+static PyObject *ndarray, *empty;
 static struct {
   PyObject *dtype;
   PyTypeObject *scalar; /* NULL unless its value lies right behind the object's header */
@@ -11,20 +11,29 @@ static struct {
 
 bool py_tensors_start(void) {
   ndarray = PyObject_GetAttrString(py_helpers, "ndarray");
-  for (int dtype = 0; ndarray && dtype < DTYPE_END; dtype++) {
+  empty = ndarray ? PyObject_GetAttrString(py_helpers, "empty") : NULL;
+  for (int dtype = 0; empty && dtype < DTYPE_END; dtype++) {
     PyObject *pair = PyObject_CallMethod(py_helpers, "numpy_type", "s", tn_dtype_name(dtype)), *scalar;
     if (!pair) return false;
     if (pair == Py_None) continue;
     if (!PyArg_ParseTuple(pair, "OO", &numpy_types[dtype].dtype, &scalar)) return false;
     if (scalar != Py_None) numpy_types[dtype].scalar = (PyTypeObject *)scalar;
   }
-  return ndarray;
+  return empty;
 }
+
+/* As tn_scope_hold, but for anything, and only until the scope is reset. */
+static void *hold(tn_scope *s, void *object, tn_destructor destroy) {
+  static const uint8_t nothing;
+  return tn_tensor_wrap(s, TN_UINT8, TN_SCALAR, &nothing, object, destroy) ? object : NULL;
+}
+
+static void release(void *object) { tn_release(object); }
 
 void *py_scratch(tn_scope *s, size_t count, size_t size) {
   void *block = calloc(count + 1, size);
   if (!block) return PyErr_NoMemory();
-  return tn_tensor_wrap(s, TN_UINT8, TN_SCALAR, block, block, free) ? block : NULL;
+  return hold(s, block, free);
 }
 
 bool py_to_names(tn_scope *s, PyObject *texts, tn_names *names) {
@@ -131,7 +140,7 @@ tn_tensor *py_to_tensor(tn_scope *s, PyObject *value, tn_dtype wanted, const cha
   if (dtype)
     tensor = from_view(s, dtype, used, view != NULL);
   else if (Py_TYPE(plain) == py_handle_type)
-    tensor = tn_scope_hold(s, ((py_handle *)plain)->object);
+    tensor = hold(s, tn_retain(((py_handle *)plain)->object), release);
   else
     tensor = from_parts(s, plain);
   PyBuffer_Release(&own_view);
@@ -179,19 +188,32 @@ static PyObject *to_bytes(const void *item) {
   return PyBytes_FromStringAndSize(string->bytes, (Py_ssize_t)string->length);
 }
 
+static PyObject *copy_to_array(const tn_tensor *tensor, PyObject *shape, PyObject *dtype) {
+  PyObject *array = PyObject_CallFunctionObjArgs(empty, shape, dtype, NULL);
+  Py_buffer view;
+  if (array && PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)) Py_CLEAR(array);
+  if (!array) return NULL;
+  memcpy(view.buf, tn_tensor_data(tensor), (size_t)view.len);
+  PyBuffer_Release(&view);
+  return array;
+}
+
+static PyObject *keep(tn_scope *s, const tn_tensor *tensor, py_access access) {
+  tn_tensor *kept = tn_tensor_keep(s, tensor);
+  PyObject *handle = py_handle_new(s, kept, access);
+  tn_release(kept);
+  return handle;
+}
+
 static PyObject *to_array(tn_scope *s, const tn_tensor *tensor, PyObject *dtype, py_sharing sharing) {
-  PyObject *memory;
-  if (sharing == PY_COPY) {
-    size_t bytes = tn_tensor_count(tensor) * tn_dtype_size(tn_tensor_dtype(tensor));
-    memory = PyByteArray_FromStringAndSize(tn_tensor_data(tensor), (Py_ssize_t)bytes);
-  } else {
-    tn_tensor *kept = tn_tensor_keep(s, tensor);
-    memory = py_handle_new(s, kept, sharing == PY_TAKE ? PY_WRITABLE : PY_READ_ONLY);
-    tn_release(kept);
-  }
-  PyObject *shape = memory ? py_shape(tn_tensor_shape(tensor)) : NULL;
-  PyObject *array = shape ? PyObject_CallFunctionObjArgs(ndarray, shape, dtype, memory, NULL) : NULL;
-  Py_XDECREF(shape);
+  PyObject *shape = py_shape(tn_tensor_shape(tensor)), *memory = NULL, *array = NULL;
+  if (!shape) return NULL;
+  if (sharing == PY_COPY)
+    array = copy_to_array(tensor, shape, dtype);
+  else
+    memory = keep(s, tensor, sharing == PY_TAKE ? PY_WRITABLE : PY_READ_ONLY);
+  if (memory) array = PyObject_CallFunctionObjArgs(ndarray, shape, dtype, memory, NULL);
+  Py_DECREF(shape);
   Py_XDECREF(memory);
   return array;
 }
@@ -213,9 +235,7 @@ PyObject *py_from_tensor(tn_scope *s, const tn_tensor *tensor, py_sharing sharin
     return PyObject_CallMethod(py_helpers, "from_strings", "NN",
                                py_list(tn_tensor_count(tensor), data, sizeof(tn_string), to_bytes), py_shape(shape));
   if (dtype == TN_RESOURCE || dtype == TN_VARIANT) {
-    tn_tensor *kept = tn_tensor_keep(s, tensor);
-    PyObject *handle = py_handle_new(s, kept, PY_NO_BUFFER);
-    tn_release(kept);
+    PyObject *handle = keep(s, tensor, PY_NO_BUFFER);
     return handle ? PyObject_CallMethod(py_helpers, "Object", "NN", handle, py_spec("", dtype, shape)) : NULL;
   }
   PyObject *array = to_array(s, tensor, numpy_types[dtype == TN_BFLOAT16 ? TN_UINT16 : dtype].dtype, sharing);

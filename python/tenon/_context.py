@@ -12,7 +12,6 @@ class Options(NamedTuple):
     check_hosts: bool = False
     max_bytes: int | None = None
     max_nodes: int | None = None
-    plugins: tuple[str, ...] = ()
 
 
 _contexts: dict[Options, int] = {}

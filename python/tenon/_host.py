@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Union
 
-from . import _core
+from . import _core, _files
 from ._context import Options, context_for
 from ._values import Callback, Spec
 
@@ -26,7 +26,8 @@ class Host(_core.Runner):
         self._options = options
         self._held: list[object] = []
         self._handle = self._open(options, self._held)
-        super().__init__(self._handle, False)
+        _files.note_library(library)
+        super().__init__(self._handle)
         self.name, self.stateless, self.inputs, self.outputs = _core.describe_host(self._handle)
 
     def _open(self, options: Options, held: list[object]) -> _core.Handle:
@@ -37,6 +38,14 @@ class Host(_core.Runner):
         """The outputs' types and shapes, as far as they follow from those of `inputs`, which are Specs or values."""
         specs = _core.infer(self._handle, inputs, attrs, len(self.outputs))
         return tuple(spec._replace(name=own.name) for spec, own in zip(specs, self.outputs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = (self.library, _files.read_library(self.library), self.prototype, self._callbacks, self._options)
+        return _files.blank, (Host,), state
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        library, code, *rest = state
+        Host.__init__(self, _files.restore_library(library, code), *rest)
 
     def __repr__(self) -> str:
         return f"tenon.host({self.library!r}, {self.prototype!r})"

@@ -7,10 +7,12 @@ import re
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy import empty as empty
 from numpy import ndarray
 from numpy.typing import NDArray
 
@@ -40,6 +42,35 @@ class Spec(NamedTuple):
     name: str
     dtype: str
     shape: Shape
+
+
+class Health(NamedTuple):
+    """What a recording of that level keeps of a value. The first three numbers are of its finite elements."""
+
+    dtype: str
+    shape: Shape
+    minimum: float
+    maximum: float
+    mean: float
+    nans: int
+    infinities: int
+
+
+@dataclass
+class Event:
+    """An op, as a callback is shown it or a recording holds it. Its arrays are read-only, and may be kept."""
+
+    op_type: str
+    name: str
+    attrs: dict[str, Any]
+    inputs: tuple[Any, ...]
+    outputs: tuple[Any, ...]
+    call: int  # counts the runs of models, from 1; 0 outside any
+    turn: int  # of the innermost loop, from 0; -1 outside any
+    # Only a recording tells these.
+    thread: int = 0
+    error: str = ""
+    seconds: float = 0.0
 
 
 class Object:
@@ -260,6 +291,27 @@ def to_outputs(result: Any, dtypes: tuple[str, ...], who: str) -> tuple[Any, ...
 def answer(number: int, inputs: tuple[Any, ...], dtypes: tuple[str, ...]) -> tuple[Any, ...]:
     callback = find(number)
     return to_outputs(callback.function(*inputs), dtypes, callback.name)
+
+
+def notify(number: int, *fields: Any) -> tuple[Any, ...] | None:
+    event = Event(*fields)
+    shown = event.outputs
+    find(number).function(event)
+    if event.outputs is shown:
+        return None
+    if not isinstance(event.outputs, tuple | list) or len(event.outputs) != len(shown):
+        raise Error(f"the outputs of {event.op_type} '{event.name}' must be set to a list of {len(shown)}")
+    return tuple(event.outputs)
+
+
+def choose(what: str, given: str, choices: Mapping[str, int]) -> int:
+    if given not in choices:
+        raise Error(f"{what} must be one of {', '.join(map(repr, choices))}, and is {given!r}")
+    return choices[given]
+
+
+def as_names(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 _core.start(sys.modules[__name__])
