@@ -29,14 +29,14 @@ static char *trimmed(const char *start, const char *end) {
   return must_have(strndup(start, (size_t)(end - start)));
 }
 
-static tn_host *open_written(tn_scope *s, const char *written, bool must_be_declared);
+static tn_host *open_written(tn_scope *s, const char *written);
 
 enum { MOST_CALLBACKS = 127 };
 static enum { UNUSED, BEING_OPENED, USED } callback_states[MOST_CALLBACKS];
 
 static tn_status open_callback(tn_scope *s, const char *written, tn_host_callback *callback) {
   if (strchr(written, ':') && access(written, F_OK) != 0) {
-    callback->host = open_written(s, written, false);
+    callback->host = open_written(s, written);
   } else {
     TN_TRY(tn_packs_on_demand(s));
     tn_model *model = tn_model_load(s, written);
@@ -104,21 +104,21 @@ tn_host *host_open(tn_scope *s, const char *library, const char *prototype) {
 }
 
 /* Opens LIBRARY:PROTOTYPE. */
-static tn_host *open_written(tn_scope *s, const char *written, bool must_be_declared) {
+static tn_host *open_written(tn_scope *s, const char *written) {
   const char *colon = strchr(written, ':');
   if (!colon) {
     tn_fail(s, TN_INVALID_ARGUMENT, "'%s' is not LIBRARY:PROTOTYPE, as in 'libm.so.6:float erff(float x)'", written);
     return NULL;
   }
   char *library = trimmed(written, colon), *prototype = trimmed(colon + 1, colon + strlen(colon));
-  tn_host *host = open_checked(s, library, prototype, must_be_declared);
+  tn_host *host = open_checked(s, library, prototype, false);
   free(library);
   free(prototype);
   return host;
 }
 
 static tn_status call_init(tn_scope *s, const char *written) {
-  tn_host *host = open_written(s, written, false);
+  tn_host *host = open_written(s, written);
   if (!host) return failure(s);
   tn_list inputs = tn_host_inputs(host);
   if (inputs.count > 0)
@@ -145,50 +145,23 @@ tn_status hosts_start(tn_scope *s) {
   return TN_OK;
 }
 
-static tn_status apply_binding(tn_scope *s, host_binder bind, void *user, const char *binding) {
-  const char *equals = strchr(binding, '=');
-  if (!equals || !strchr(equals, ':'))
-    return tn_fail(s, TN_INVALID_ARGUMENT, "'%s' is not TARGET=LIBRARY:PROTOTYPE, as in %s", binding,
-                   "'PyFunc=libm.so.6:float erff(float x)'");
-  char *target = trimmed(binding, equals);
-  tn_host *host = open_written(s, equals + 1, true);
-  tn_status status = host ? bind(s, user, target, host) : fail_within(s, "the binding of", target);
-  free(target);
-  return status;
-}
+typedef struct binder {
+  host_binder bind;
+  void *user;
+} binder;
 
-/* Where a line's comment starts, or else its end. A '#' in a prototype's quotes starts none. */
-static const char *end_of_binding(const char *line) {
-  char quote = 0;
-  for (; *line && *line != '\n' && (quote || *line != '#'); line++) {
-    if (quote && *line == '\\' && line[1] && line[1] != '\n')
-      line++;
-    else if (*line == quote)
-      quote = 0;
-    else if (!quote && (*line == '"' || *line == '\''))
-      quote = *line;
-  }
-  return line;
-}
-
-static tn_status bind_from_file(tn_scope *s, host_binder bind, void *user, const char *path) {
-  const tn_string *file = tn_tensor_data(tn_text_load(s, path));
-  if (!file) return failure(s);
-  const char *line = file->bytes;
-  for (size_t number = 1; *line; number++) {
-    char *binding = trimmed(line, end_of_binding(line));
-    tn_status status = *binding ? apply_binding(s, bind, user, binding) : TN_OK;
-    free(binding);
-    if (status != TN_OK) return tn_fail(s, status, "'%s': line %zu: %s", path, number, tn_error_message(s));
-    line += strcspn(line, "\n");
-    line += *line == '\n';
-  }
-  return TN_OK;
+static tn_status apply_binding(tn_scope *s, const char *target, const char *library, const char *prototype,
+                               void *user) {
+  const binder *to = user;
+  tn_host *host = host_open(s, library, prototype);
+  return host ? to->bind(s, to->user, target, host) : fail_within(s, "the binding of", target);
 }
 
 tn_status hosts_open(tn_scope *s, host_binder bind, void *user) {
+  binder to = {bind, user};
   for (size_t i = 0; i < options.binding_files.count; i++)
-    TN_TRY(bind_from_file(s, bind, user, options.binding_files.items[i]));
-  for (size_t i = 0; i < options.binds.count; i++) TN_TRY(apply_binding(s, bind, user, options.binds.items[i]));
+    TN_TRY(tn_bindings_load(s, options.binding_files.items[i], apply_binding, &to));
+  for (size_t i = 0; i < options.binds.count; i++)
+    TN_TRY(tn_binding_parse(s, options.binds.items[i], apply_binding, &to));
   return hosts_check_callbacks(s);
 }

@@ -84,4 +84,16 @@ TN_API tn_list tn_host_outputs(const tn_host *host);
 /* The names of the callbacks that the prototype has. Ask a declared host to learn which must be given. */
 TN_API tn_names tn_host_callbacks(const tn_host *host);
 
+/* Fails if a host's prototype means something else than the one that a file holds, or the saved one does not parse.
+ * Spelling, the names of the function, parameters and extents, and `stateless` make no difference. A kernel fits any.
+ */
+TN_API tn_status tn_host_match_prototype(tn_scope *s, const tn_host *host, const char *saved);
+
+/* Is given the parts of a binding, which last until it returns. Opening the library is up to it. */
+typedef tn_status (*tn_binder)(tn_scope *s, const char *target, const char *library, const char *prototype, void *user);
+
+/* Reads one binding, "TARGET=LIBRARY:PROTOTYPE"; and a text file with one to a line, where '#' starts a comment. */
+TN_API tn_status tn_binding_parse(tn_scope *s, const char *text, tn_binder bind, void *user);
+TN_API tn_status tn_bindings_load(tn_scope *s, const char *path, tn_binder bind, void *user);
+
 #endif

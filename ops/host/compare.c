@@ -133,6 +133,7 @@ static tn_status match(tn_scope *s, tn_arena *arena, const tn_prototype *bound, 
 }
 
 tn_status tn_host_match_prototype(tn_scope *s, const tn_host *host, const char *saved) {
+  if (!s || !host || !saved) return tn_fail_null(s, host ? "the saved prototype" : "the host");
   if (host->prototype.is_kernel || !strcmp(saved, host->prototype.text)) return TN_OK;
   tn_arena arena = {0};
   tn_prototype parsed;

@@ -35,11 +35,6 @@ tn_status tn_host_add_node(tn_scope *s, tn_graph *graph, const tn_host *host, co
  * single output answers to any name; several answer to their parameters' names, or to "output" by their index. */
 tn_status tn_host_find_output(tn_scope *s, const tn_node *node, const char *name, size_t index, uint32_t *output);
 
-/* Refuses a binding whose prototype means something else than the one that a file holds, or a saved one that does not
- * parse. Spelling, the names of the function, parameters and extents, and `stateless` make no difference. A kernel fits
- * any prototype. */
-tn_status tn_host_match_prototype(tn_scope *s, const tn_host *host, const char *saved);
-
 /* dlopen with RTLD_NOW and RTLD_LOCAL, but never from the working directory unless `name` has a slash. NULL or "" is
  * the running program. Returns NULL with an error that names the library. tn_library_close is a tn_destructor. */
 void *tn_library_open(tn_scope *s, const char *name);
