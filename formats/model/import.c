@@ -91,6 +91,8 @@ static tn_status import_attrs(sheet_import *im, draft *d, bool is_bound) {
   bool takes_any = !d->op || is_bound || d->op->def.flags & TN_OP_ANY_ATTRS;
   for (size_t i = 0; d->node->onnx && i < d->node->onnx->attrs.count; i++)
     d->attrs[d->attr_count++] = d->node->onnx->attrs.items[i];
+  for (size_t i = 0, count = tn_plugin_attr_count(d->node); i < count; i++)
+    TN_TRY(tn_plugin_attr(im->s, &im->arena, d->node, i, &d->attrs[d->attr_count++]));
   for (size_t i = 0; !d->node->onnx && i < d->node->proto->n_attr; i++) {
     const TnPb__Attr *proto = d->node->proto->attr[i];
     if (is_tensorflow_max_batch(d->node, proto))
@@ -412,7 +414,7 @@ static tn_status import_node(sheet_import *im, uint32_t number) {
 
   if (d.node->onnx) TN_TRY(tn_onnx_free_name(im, d.node));
   size_t most_attrs = d.node->proto->n_attr + (d.op ? d.op->attr_count : 0) + MOST_ADDED_ATTRS;
-  if (d.node->onnx) most_attrs += d.node->onnx->attrs.count;
+  most_attrs += d.node->onnx ? d.node->onnx->attrs.count : tn_plugin_attr_count(d.node);
   d.attrs = tn_arena_allocate(s, &im->arena, most_attrs, sizeof *d.attrs);
   d.inputs = tn_arena_allocate(s, &im->arena, d.node->input_count, sizeof *d.inputs);
   d.controls = tn_arena_allocate(s, &im->arena, d.node->link_count + 2, sizeof *d.controls);

@@ -137,6 +137,7 @@ static tn_status append_node(tn_scope *s, tn_sheet *sheet, const char *name, con
   node->name = name;
   node->op_type = proto ? proto->op : "Placeholder";
   node->proto = proto;
+  if (proto) tn_adopt_plugin_call(node);
   return tn_table_add(s, &sheet->names, tn_hash_bytes(name, length), (uint32_t)sheet->node_count++);
 }
 

@@ -155,6 +155,12 @@ typedef enum tn_node_kind {
 tn_node_kind tn_source_kind(const tn_context *context, const tn_source *source, const tn_source_node *node,
                             const tn_op **op);
 
+/* Makes a node of the op plugin for TensorFlow, as it is read, into a host call as Tenon saves one. Its attrs for
+ * `@name` stay packed: tn_plugin_attr_count tells how many there are, and tn_plugin_attr unpacks one into `arena`. */
+void tn_adopt_plugin_call(tn_source_node *node);
+size_t tn_plugin_attr_count(const tn_source_node *node);
+tn_status tn_plugin_attr(tn_scope *s, tn_arena *arena, const tn_source_node *node, size_t index, tn_attr *attr);
+
 bool tn_source_is_py_func(const tn_source_node *node);
 bool tn_source_is_host(const tn_source_node *node);
 bool tn_source_is_placeholder(const tn_source_node *node);

@@ -131,6 +131,6 @@ void py_load_backend(tn_context *context);
 
 extern PyType_Spec py_runner_spec;
 extern PyMethodDef py_call_functions[], py_host_functions[], py_model_functions[], py_watch_functions[],
-    py_recording_functions[], py_convert_functions[];
+    py_recording_functions[], py_convert_functions[], py_report_functions[];
 
 #endif

@@ -54,9 +54,15 @@ static PyObject *start(PyObject *module, PyObject *helpers) {
 static PyMethodDef functions[] = {
     {"new_context", new_context, METH_VARARGS, NULL}, {"start", start, METH_O, NULL}, {0}};
 
-static PyMethodDef *const function_tables[] = {
-    functions,          py_call_functions,      py_host_functions,    py_model_functions,
-    py_watch_functions, py_recording_functions, py_convert_functions, NULL};
+static PyMethodDef *const function_tables[] = {functions,
+                                               py_call_functions,
+                                               py_host_functions,
+                                               py_model_functions,
+                                               py_watch_functions,
+                                               py_recording_functions,
+                                               py_convert_functions,
+                                               py_report_functions,
+                                               NULL};
 
 static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
   PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
