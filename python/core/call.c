@@ -46,6 +46,18 @@ void py_call_reenter_python(py_call *call) {
   PyEval_RestoreThread(call->thread);
 }
 
+bool py_visit_begin(py_visit *visit) {
+  if (!Py_IsInitialized()) return false;
+  visit->gil = PyGILState_Ensure();
+  PyErr_Fetch(&visit->type, &visit->value, &visit->traceback);
+  return true;
+}
+
+void py_visit_end(py_visit *visit) {
+  PyErr_Restore(visit->type, visit->value, visit->traceback);
+  PyGILState_Release(visit->gil);
+}
+
 static PyObject *take_exception(void) {
   PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);

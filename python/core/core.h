@@ -77,6 +77,16 @@ PyObject *py_call_end(py_call *call, PyObject *result);
 /* None, or NULL for a failure. */
 static inline PyObject *py_none_unless(tn_status status) { return status ? NULL : Py_NewRef(Py_None); }
 
+/* A callback's time in Python, on any thread. An exception that is on its way out is set aside meanwhile. */
+typedef struct py_visit {
+  PyGILState_STATE gil;
+  PyObject *type, *value, *traceback;
+} py_visit;
+
+/* Takes the GIL; fails once Python is exiting. */
+bool py_visit_begin(py_visit *visit);
+void py_visit_end(py_visit *visit);
+
 /* For a callback that failed: moves any Python exception aside for py_call_end, and returns the scope's failure. */
 tn_status py_call_fail(tn_scope *s);
 

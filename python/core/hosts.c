@@ -102,8 +102,8 @@ static PyObject *ask_python(tn_call *call, tn_scope *s) {
 static tn_status run_callable(tn_call *call) {
   tn_scope *s = tn_call_scope(call);
   if (!s) return tn_call_status(call);
-  if (!Py_IsInitialized()) return tn_call_fail(call, TN_CANCELLED, "Python is exiting");
-  PyGILState_STATE gil = PyGILState_Ensure();
+  py_visit visit;
+  if (!py_visit_begin(&visit)) return tn_call_fail(call, TN_CANCELLED, "Python is exiting");
   PyObject *outputs = ask_python(call, s);
   tn_status status = outputs ? TN_OK : py_call_fail(s);
   for (size_t i = 0; !status && i < tn_call_output_count(call); i++) {
@@ -112,7 +112,7 @@ static tn_status run_callable(tn_call *call) {
     status = tensor ? tn_call_set_output(call, i, tensor) : py_call_fail(s);
   }
   Py_XDECREF(outputs);
-  PyGILState_Release(gil);
+  py_visit_end(&visit);
   return status;
 }
 

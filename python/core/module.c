@@ -21,12 +21,12 @@ int py_as_context(PyObject *object, void *context) {
 
 static void log_warning(const char *message, void *user) {
   (void)user;
-  if (!Py_IsInitialized()) return;
-  PyGILState_STATE gil = PyGILState_Ensure();
+  py_visit visit;
+  if (!py_visit_begin(&visit)) return;
   PyObject *result = PyObject_CallMethod(py_helpers, "warn", "N", py_text(message));
   if (!result) PyErr_WriteUnraisable(py_helpers);
   Py_XDECREF(result);
-  PyGILState_Release(gil);
+  py_visit_end(&visit);
 }
 
 /* A context is never freed, so what is made in it may be collected in any order. */

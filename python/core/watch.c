@@ -66,8 +66,8 @@ static PyObject *tell_python(const tn_event *event, tn_scope *s, const choice *c
 static tn_status on_event(const tn_event *event, void *user) {
   tn_scope *s = tn_event_scope(event);
   if (!s) return TN_OUT_OF_MEMORY;
-  if (!Py_IsInitialized()) return tn_fail(s, TN_CANCELLED, "Python is exiting");
-  PyGILState_STATE gil = PyGILState_Ensure();
+  py_visit visit;
+  if (!py_visit_begin(&visit)) return tn_fail(s, TN_CANCELLED, "Python is exiting");
   PyObject *answer = tell_python(event, s, user);
   tn_status status = answer ? TN_OK : py_call_fail(s);
   if (answer && answer != Py_None) {
@@ -76,7 +76,7 @@ static tn_status on_event(const tn_event *event, void *user) {
     status = is_read ? tn_event_set_outputs(event, outputs) : py_call_fail(s);
   }
   Py_XDECREF(answer);
-  PyGILState_Release(gil);
+  py_visit_end(&visit);
   return status;
 }
 

@@ -193,7 +193,9 @@ def _to_array(value: Any, dtype: str) -> NDArray[Any]:
 
 def _convert(value: Any, dtype: str) -> Any:
     if isinstance(value, Spec):
-        return value.dtype, None if value.shape is None else tuple(value.shape), None
+        is_named = value.dtype in ("string", "bfloat16", "resource", "variant")
+        name = value.dtype if is_named else np.dtype(value.dtype).name
+        return name, None if value.shape is None else tuple(value.shape), None
     if dtype in ("resource", "variant"):
         raise ValueError(f"a tenon.Object is wanted, not {type(value).__name__}")
     if dtype == "string":

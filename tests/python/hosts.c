@@ -67,3 +67,8 @@ void box_free(void *box) {
 }
 
 int boxes_living(void) { return living; }
+
+void box_call_and_free(void *box) {
+  box_apply(box, 0);
+  box_free(box);
+}

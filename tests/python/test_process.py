@@ -29,6 +29,15 @@ def test_cycles_through_callbacks_are_collected():
     assert tenon.host(HOSTS, "int boxes_living(void)")() == 0
 
 
+def test_a_destructor_may_call_back_while_an_exception_unwinds():
+    calls = []
+    prototype = "owned(box_call_and_free) void *box_new(double (*f)(double x))"
+    make = tenon.host(HOSTS, prototype, callbacks={"f": lambda x: calls.append(x) or x})
+    with pytest.raises(ZeroDivisionError):
+        print(make(), 1 / 0)
+    assert calls == [0]
+
+
 @pytest.mark.parametrize("block", ["contextlib.nullcontext()", "tenon.check_numerics()"])
 def test_ctrl_c_stops_a_run_and_no_later_one(block):
     script = f"""
