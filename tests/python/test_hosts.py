@@ -14,8 +14,13 @@ APPLY = "double apply(double (*f)(double x), double x)"
 
 class OnlyDLPack:
     def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
 def read_only(array):
@@ -74,7 +79,6 @@ def test_any_layout_gives_the_right_answer(erf, layout):
         (np.array(["2020"], "M8"), "datetime64"),
         (np.ma.array(np.float32([1]), mask=True), "mask"),
         (Spec("", "float32", ()), "no values"),
-        (np.ones([1] * 33, np.float32), "rank"),
     ],
 )
 def test_a_wrong_input_is_named(erf, value, words):

@@ -142,7 +142,7 @@ def test_many_threads_get_their_own_answers_and_exceptions():
 
 def test_a_callable_may_run_its_own_model():
     def count_down(x):
-        return x if x <= 0 else model.run({"scores": x - 1}, outputs="p")["p"] + 2
+        return x if x <= 0 else model.run({"scores": float(x) - 1}, outputs="p")["p"] + 2
 
     model = tenon.load(ENTROPY, bind={"p": count_down})
     assert model.run({"scores": 20}, outputs="p") == {"p": 40}
