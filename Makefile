@@ -4,7 +4,7 @@
 # SANITIZE=address,undefined (or thread) builds into a folder of its own. Further targets are in mk/.
 # V=1 prints whole commands. All cores are used, unless -j says otherwise.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 ABI := 0
 comma := ,
 BUILD ?= build$(if $(SANITIZE),-$(subst $(comma),-,$(SANITIZE)))

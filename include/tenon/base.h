@@ -16,7 +16,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define TN_VERSION "0.1.0"
+#define TN_VERSION "0.2.0"
 
 #ifdef __cplusplus
 #define TN_API extern "C" __attribute__((visibility("default")))
