@@ -219,8 +219,8 @@ static tn_status add_body(enclosure *e, const char *label, body_filler fill, con
   body.enclosure = e;
   body.arena = (tn_arena){0};
   const char *name = tn_arena_printf(body.s, &e->outer->arena, "%s_%s", e->name + 1, label);
-  body.graph = name ? tn_graph_new(body.s, name) : NULL;
-  if (!tn_arena_adopt(body.s, &e->outer->arena, body.graph)) return tn_failure(body.s);
+  body.graph = tn_arena_adopt(body.s, &e->outer->arena, name ? tn_graph_new(body.s, name) : NULL);
+  if (!body.graph) return tn_failure(body.s);
   size_t first_variable = e->variables.count;
   tn_status status = fill(&body, user);
   return_variables(e, first_variable);

@@ -193,7 +193,7 @@ Test(sending, a_function_chooses_the_watch_of_each_run) {
   tn_graph *graph = small_graph(s);
   char pattern[32];
   tn_sender *sender = attach((tn_sender_options){.choose = choose_by_input, .user = pattern});
-  assert_error(!tn_graph_apply(s, graph, TN_LIST(tn_tensor_scalar(s, TN_FLOAT32, -1))), "'('", "regular expression");
+  assert_error(!tn_graph_apply(s, graph, TN_LIST(tn_tensor_scalar(s, TN_FLOAT32, -1))), "'(-1'", "regular expression");
   for (int i = 0; i < 100; i++) assert_made(tn_graph_apply(s, graph, TN_LIST(tn_tensor_scalar(s, TN_FLOAT32, i % 50))));
   finish(sender);
   cr_assert(server.box.run_count == 98 && server.box.value_count == 98);
