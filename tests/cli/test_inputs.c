@@ -71,8 +71,12 @@ Test(inputs, a_deadline_ends_any_work) {
   assert_exit(tenon("run tests/cli/sums.pbtxt --input a=[[1,2]] --input b=1 --repeat 9999999999 --deadline 0.1"), 1,
               "deadline");
   assert_exit(tenon("call libc.so.6 'unsigned sleep(unsigned)' 100 --deadline 0.1"), 1, "deadline");
+  assert_exit(tenon("call libm.so.6 'double fabs(double)' -2 --deadline 100"), 0, "2");
+}
+
+Test(inputs, a_deadline_ends_a_host_that_never_returns) {
+  skip_under_thread_sanitizer();
   assert_exit(tenon("call libc.so.6 'int pthread_mutex_lock(inout int lock[16])' [1,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0] "
                     "--deadline 0.1"),
               1, "deadline");
-  assert_exit(tenon("call libm.so.6 'double fabs(double)' -2 --deadline 100"), 0, "2");
 }

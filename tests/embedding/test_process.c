@@ -13,11 +13,6 @@ static void assert_tells(const char *environment, const char *steps, const char 
   cr_assert_str_eq(result.out, told, "%s: %s", steps, result.out);
 }
 
-/* It knows nothing of OpenBLAS's and OpenMP's threads, and lets no child start any. */
-static void skip_under_thread_sanitizer(void) {
-  if (strstr(BUILD_DIR, "thread")) cr_skip_test("not under ThreadSanitizer");
-}
-
 Test(process, openblas_is_mapped_only_when_needed_and_starts_no_thread) {
   skip_under_thread_sanitizer();
   assert_tells("", "threads=0 small tell doubles tell",

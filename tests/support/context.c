@@ -83,6 +83,9 @@ void __wrap_criterion_internal_test_main(void (*body)(void)) {
   __real_criterion_internal_test_main(run_test_body);
 }
 
+/* Leaks are looked for in each test's process, and not in Criterion's runner, which loses some of its timers. */
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void) { return !test_body; }
+
 void open_context(void) { reopen_context((tn_context_options){0}); }
 
 void close_context(void) {

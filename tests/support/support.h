@@ -93,4 +93,8 @@ typedef struct command_result {
 } command_result;
 command_result run_command(const char *format, ...) TN_PRINTF(1);
 
+/* For tests that ThreadSanitizer itself breaks. It knows nothing of OpenBLAS's and OpenMP's threads, lets no forked
+ * child start any, and holds signals back from a thread that waits for a lock. */
+void skip_under_thread_sanitizer(void);
+
 #endif

@@ -33,3 +33,7 @@ NOTING(int, posix_spawn,
        (pid_t * child, const char *path, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
         char *const *arguments, char *const *environment),
        (child, path, actions, attributes, arguments, environment))
+
+void skip_under_thread_sanitizer(void) {
+  if (strstr(BUILD_DIR, "thread")) cr_skip_test("not under ThreadSanitizer");
+}
