@@ -13,7 +13,8 @@ SUITE_NEEDS = all $(EXAMPLES) $(TEST_NEEDS)
 SUITE_RUNS := $(addprefix run-,$(filter-out $(SKIP_SUITES:%=tests/%),$(SUITES)))
 
 # The leak check of gcc 12 can crash on the thread-local data of a library that was loaded late, such as OpenBLAS.
-export ASAN_OPTIONS ?= intercept_tls_get_addr=0
+# A leak is found after its test has passed, and then Criterion heeds only a crash.
+export ASAN_OPTIONS ?= intercept_tls_get_addr=0:abort_on_error=1
 
 .PHONY: test-threads suites $(SUITE_RUNS)
 suites: $(SUITE_RUNS)
