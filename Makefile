@@ -42,7 +42,8 @@ LINK = $(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS)
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
 ISAS := portable $(if $(findstring x86_64,$(MACHINE)),avx2 avx512) $(if $(findstring aarch64,$(MACHINE)),neon)
 ISA_FLAGS_neon := -DTN_NEON
-ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
+# A short loop can take half as long again where it straddles a cache line.
+ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c -falign-loops=64
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512
 
 sources_under = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))

@@ -2,7 +2,7 @@
 COLD_SOURCES := formats/model/% formats/onnx/% formats/tensorflow/saved_model.c ops/layout/% callbacks/instrument.c \
   $(patsubst %,formats/recording/%.c,compare export json open pairing reader tfdbg2) \
   $(patsubst %,ops/engine/%.c,convert emit flatten judge layer% observe segment) \
-  $(patsubst %,ops/host/%.c,bind compare library parse% resolve scan signature)
+  $(patsubst %,ops/host/%.c,bind compare library parse% resolve scan)
 $(call objects_of,$(filter $(COLD_SOURCES),$(LIBRARY_SOURCES))): EXTRA_FLAGS += $(if $(SANITIZE),,-Os)
 
 # The tables of ops are mostly pointers, whose relocations shrink to a bitmap where the C library reads that form.

@@ -1,4 +1,5 @@
 /* The kernels that make one pass over their data, and the table of them all. */
+#include "ops/nn/ops.h"
 #include "ops/nn/vectors.h"
 
 static void finish_pixels(const tn_block *block) {
@@ -22,14 +23,18 @@ static void finish_pixels(const tn_block *block) {
 enum { WIDE_PIXEL = 4 * TN_LANES };
 
 static void repeat_terms(float *repeated, const float *terms, size_t rows, size_t channels, size_t times) {
-  for (size_t row = 0; row < rows; row++, terms += channels)
-    for (size_t i = 0; i < times; i++)
-      for (size_t channel = 0; channel < channels; channel++) *repeated++ = terms[channel];
+  for (size_t row = 0; row < rows; row++, terms += channels, repeated += times * channels)
+    for (size_t channel = 0; channel < channels; channel++) {
+      float term = terms[channel];
+      for (size_t i = 0; i < times; i++) repeated[i * channels + channel] = term;
+    }
 }
 
 /* Takes several narrow pixels as one wide one, and returns how many it has done. */
 static size_t finish_narrow_pixels(const tn_block *block) {
-  size_t channels = block->stride, times = WIDE_PIXEL / channels, start = block->first_pixel * channels;
+  size_t channels = block->stride, start = block->first_pixel * channels;
+  /* Evened out, since each pixel that is left over takes longer than a wide one. */
+  size_t times = block->pixels / tn_nn_divide_up(block->pixels, WIDE_PIXEL / channels);
   float terms[(2 * TN_MOST_STAGES + 1) * WIDE_PIXEL];
   tn_epilogue epilogue = *block->epilogue;
   repeat_terms(terms, epilogue.terms, 2 * epilogue.stages + 1, channels, times);
