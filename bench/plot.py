@@ -2,11 +2,14 @@
 """Draws docs/race.svg from the table of whole models in docs/performance.md: python3 bench/plot.py"""
 
 from html import escape
+from math import log2
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-COLOURS = {"TensorFlow": "#d98c3f", "TFLite": "#9a9a9a", "Tenon": "#2f6fb3"}
-LEFT, WIDTH, BAR, GAP, TOP = 130, 480, 14, 14, 36
+COLOURS = {"TensorFlow": "#d98c3f", "TFLite": "#8a8a8a", "ONNX Runtime": "#3f9a5a", "OpenVINO": "#8a4fb3"}
+COLUMNS = [*COLOURS, "Tenon"]
+SCALE = [0.5, 1, 2, 4, 8, 16, 32]
+LEFT, OCTAVE, ROW, TOP = 190, 80, 16, 64
 
 
 def read_race(page: str) -> dict[str, dict[str, float]]:
@@ -14,7 +17,7 @@ def read_race(page: str) -> dict[str, dict[str, float]]:
     lines = iter(page.splitlines())
     for line in lines:
         header = [cell.strip() for cell in line.strip("|").split("|")]
-        if set(COLOURS) <= set(header):
+        if set(COLUMNS) <= set(header):
             break
     else:
         raise SystemExit("docs/performance.md has no table of the race")
@@ -24,28 +27,32 @@ def read_race(page: str) -> dict[str, dict[str, float]]:
         if not line.startswith("|"):
             break
         cells = dict(zip(header, (cell.strip(" `") for cell in line.strip("|").split("|"))))
-        race[cells[header[0]]] = {name: float(cells[name].replace(",", "")) for name in COLOURS if cells[name] != "-"}
+        race[cells[header[0]]] = {name: float(cells[name].replace(",", "")) for name in COLUMNS if cells[name] != "-"}
     return race
 
 
+def place(ratio: float) -> int:
+    return LEFT + round(OCTAVE * log2(min(max(ratio, SCALE[0]), SCALE[-1]) / SCALE[0]))
+
+
 def draw(race: dict[str, dict[str, float]]) -> str:
-    """Each model's bars are scaled to its slowest runtime."""
-    parts = []
+    """A row for each model, with a dot for each rival at its time over Tenon's."""
+    bottom = TOP + ROW * len(race)
+    parts = [f'<text x="{LEFT}" y="18">Times as long as Tenon, which is the blue line</text>']
     for number, (name, colour) in enumerate(COLOURS.items()):
         x = LEFT + 120 * number
-        parts.append(f'<rect x="{x}" y="8" width="12" height="12" fill="{colour}"/>')
-        parts.append(f'<text x="{x + 18}" y="19">{name}</text>')
-    y = TOP
-    for model, times in race.items():
-        middle = y + BAR * len(times) // 2 + 4
-        parts.append(f'<text x="{LEFT - 10}" y="{middle}" text-anchor="end">{escape(model)}</text>')
-        for name, time in times.items():
-            width = round(WIDTH * time / max(times.values()))
-            parts.append(f'<rect x="{LEFT}" y="{y}" width="{width}" height="{BAR - 2}" fill="{COLOURS[name]}"/>')
-            parts.append(f'<text x="{LEFT + width + 6}" y="{y + BAR - 4}">{time:,.6g} µs</text>')
-            y += BAR
-        y += GAP
-    size = f'width="{LEFT + WIDTH + 80}" height="{y}"'
+        parts.append(f'<circle cx="{x + 4}" cy="36" r="4" fill="{colour}"/><text x="{x + 14}" y="40">{name}</text>')
+    for ratio in SCALE:
+        colour = "#2f6fb3" if ratio == 1 else "#ddd"
+        parts.append(f'<path d="M{place(ratio)} {TOP - ROW // 2}V{bottom}" stroke="{colour}"/>')
+        parts.append(f'<text x="{place(ratio)}" y="{bottom + 14}" text-anchor="middle">{ratio}</text>')
+    for y, (model, times) in zip(range(TOP, bottom, ROW), race.items()):
+        parts.append(f'<text x="{LEFT - 10}" y="{y + 4}" text-anchor="end">{escape(model)}</text>')
+        parts.append(f'<path d="M{LEFT} {y}H{place(SCALE[-1])}" stroke="#eee"/>')
+        for name, colour in COLOURS.items():
+            if name in times:
+                parts.append(f'<circle cx="{place(times[name] / times["Tenon"])}" cy="{y}" r="4" fill="{colour}"/>')
+    size = f'width="{place(SCALE[-1]) + 20}" height="{bottom + 24}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
     return "\n".join([head, f'<rect {size} fill="#fff"/>', *parts, "</svg>\n"])
 
