@@ -149,13 +149,11 @@ static inline bool is_nonzero(zero_test test, const void *elements, size_t at) {
   return bits & test.mask;
 }
 
-static tn_status run_where(tn_call *call) {
+static inline __attribute__((always_inline)) tn_status list_nonzeros(tn_call *call, zero_test test) {
   const tn_tensor *input = call->inputs[0];
-  zero_test test = {.words = tn_dtype_in(input->dtype, TN_COMPLEXES) ? 2 : 1, .mask = UINT64_MAX};
-  test.size = tn_dtype_size(input->dtype) / test.words;
-  if (tn_dtype_in(input->dtype, TN_FLOATS | TN_COMPLEXES)) test.mask >>= 65 - 8 * test.size;
+  const void *elements = input->data;
   int64_t found = 0;
-  for (size_t i = 0; i < input->count; i++) found += is_nonzero(test, input->data, i);
+  for (size_t i = 0; i < input->count; i++) found += is_nonzero(test, elements, i);
   int last = input->shape.rank - 1;
   int64_t *output = tn_call_allocate(call, 0, TN_SHAPE(found, input->shape.rank));
   if (!output) return tn_call_status(call);
@@ -163,13 +161,23 @@ static tn_status run_where(tn_call *call) {
   int64_t index[TN_MAX_RANK] = {0}, length = input->shape.dims[last];
   for (size_t row = 0; row < input->count; row += (size_t)length) {
     for (int64_t column = 0; column < length; column++) {
-      if (!is_nonzero(test, input->data, row + (size_t)column)) continue;
+      if (!is_nonzero(test, elements, row + (size_t)column)) continue;
       for (int axis = 0; axis < last; axis++) *output++ = index[axis];
       *output++ = column;
     }
     for (int axis = last - 1; axis >= 0 && ++index[axis] == input->shape.dims[axis]; axis--) index[axis] = 0;
   }
   return TN_OK;
+}
+
+static tn_status run_where(tn_call *call) {
+  tn_dtype dtype = call->inputs[0]->dtype;
+  /* The usual type gets loops of its own. */
+  if (dtype == TN_BOOL) return list_nonzeros(call, (zero_test){1, 1, UINT64_MAX});
+  zero_test test = {.words = tn_dtype_in(dtype, TN_COMPLEXES) ? 2 : 1, .mask = UINT64_MAX};
+  test.size = tn_dtype_size(dtype) / test.words;
+  if (tn_dtype_in(dtype, TN_FLOATS | TN_COMPLEXES)) test.mask >>= 65 - 8 * test.size;
+  return list_nonzeros(call, test);
 }
 
 static tn_status check_invert_permutation(tn_call *call) {

@@ -187,10 +187,10 @@ COMPLEX_LOOPS(c128, complex128, double)
 
 static double squared_norm(complex128 z) { return creal(z) * creal(z) + cimag(z) * cimag(z); }
 
-/* No square of a float overflows a double. */
+/* No square of a float overflows a double. As in cabsf, an infinite part outweighs a NaN. */
 static float magnitude_c64(complex64 z) {
-  double squared = squared_norm(z);
-  return squared == squared ? (float)sqrt(squared) : cabsf(z);
+  float root = (float)sqrt(squared_norm(z));
+  return (fabsf(crealf(z)) == INFINITY) | (fabsf(cimagf(z)) == INFINITY) ? INFINITY : root;
 }
 
 UNARY(abs_c64, complex64, float, magnitude_c64(x))

@@ -168,6 +168,8 @@ static double *real_place(const tn_fft *fft, const workspace *work, size_t k) {
   return (k % 2 ? work->lines.im : work->lines.re) + k / 2 * work->width;
 }
 
+#define EACH_LINE _Pragma("GCC unroll 8") for (size_t line = 0; line < width; line++)
+
 /* `starts` has the number of each line's first element. */
 #define DEFINE_MOVES(type)                                                                                             \
   static void read_##type(const tn_fft_job *job, const workspace *work, const size_t *starts, size_t count) {          \
@@ -186,26 +188,27 @@ static double *real_place(const tn_fft *fft, const workspace *work, size_t k) {
     for (size_t k = 0; k < count; k++) {                                                                               \
       const type *from = (const type *)job->from.data + k * step;                                                      \
       double *to = real_place(job->fft, work, k), weight = job->window ? job->window[k] : 1;                           \
-      _Pragma("GCC unroll 8") for (size_t line = 0; line < width; line++) to[line] = from[starts[line]] * weight;      \
+      EACH_LINE to[line] = from[starts[line]] * weight;                                                                \
     }                                                                                                                  \
   }                                                                                                                    \
                                                                                                                        \
   static void write_##type(const tn_fft_job *job, const workspace *work, const size_t *starts) {                       \
     size_t width = work->width, step = job->to.step, length = job->to.length;                                          \
     double scale = job->fft->is_inverse ? 1 / (double)job->fft->points : 1;                                            \
-    for (size_t line = 0; line < width; line++) {                                                                      \
-      const double *re = work->lines.re + line, *im = work->lines.im + line;                                           \
+    for (size_t k = 0; k < length; k++) {                                                                              \
+      const double *re = work->lines.re + k * width, *im = work->lines.im + k * width;                                 \
+      type *to = (type *)job->to.data + k * step;                                                                      \
       if (is_complex(job->to.dtype)) {                                                                                 \
-        for (size_t k = 0, at = 2 * starts[line]; k < length; k++, at += 2 * step) {                                   \
-          ((type *)job->to.data)[at] = (type)(re[k * width] * scale);                                                  \
-          ((type *)job->to.data)[at + 1] = (type)(im[k * width] * scale);                                              \
+        to += k * step;                                                                                                \
+        EACH_LINE {                                                                                                    \
+          to[2 * starts[line]] = (type)(re[line] * scale);                                                             \
+          to[2 * starts[line] + 1] = (type)(im[line] * scale);                                                         \
         }                                                                                                              \
       } else if (job->fft->is_inverse) {                                                                               \
-        for (size_t k = 0, at = starts[line]; k < length; k++, at += step)                                             \
-          ((type *)job->to.data)[at] = (type)(real_place(job->fft, work, k)[line] * scale);                            \
+        const double *from = real_place(job->fft, work, k);                                                            \
+        EACH_LINE to[starts[line]] = (type)(from[line] * scale);                                                       \
       } else {                                                                                                         \
-        for (size_t k = 0, at = starts[line]; k < length; k++, at += step)                                             \
-          ((type *)job->to.data)[at] = (type)(re[k * width] * re[k * width] + im[k * width] * im[k * width]);          \
+        EACH_LINE to[starts[line]] = (type)(re[line] * re[line] + im[line] * im[line]);                                \
       }                                                                                                                \
     }                                                                                                                  \
   }

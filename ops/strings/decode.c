@@ -43,8 +43,9 @@ static tn_status run_to_number(tn_call *call) {
 
 /* Base64, with the alphabet that is safe in URLs */
 
+static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+
 static tn_status run_encode_base64(tn_call *call) {
-  static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
   const tn_string *texts = call->inputs[0]->data;
   tn_string *encoded = call->outputs[0]->data;
   bool pads = tn_call_bool(call, "pad");
@@ -64,17 +65,12 @@ static tn_status run_encode_base64(tn_call *call) {
   return TN_OK;
 }
 
-static int base64_digit(char c) {
-  if (c >= 'A' && c <= 'Z') return c - 'A';
-  if (c >= 'a' && c <= 'z') return c - 'a' + 26;
-  if (c >= '0' && c <= '9') return c - '0' + 52;
-  if (c == '-') return 62;
-  return c == '_' ? 63 : -1;
-}
-
 static tn_status run_decode_base64(tn_call *call) {
   const tn_string *texts = call->inputs[0]->data;
   tn_string *decoded = call->outputs[0]->data;
+  uint8_t values[256];
+  memset(values, UINT8_MAX, sizeof values);
+  for (uint8_t value = 0; value < 64; value++) values[(uint8_t)alphabet[value]] = value;
   for (size_t i = 0; i < call->inputs[0]->count; i++) {
     size_t digits = texts[i].length, length = 0;
     while (digits && texts[i].length % 4 == 0 && digits + 2 > texts[i].length && texts[i].bytes[digits - 1] == '=')
@@ -82,12 +78,13 @@ static tn_status run_decode_base64(tn_call *call) {
     TN_REQUIRE(call, digits % 4 != 1, "string %zu is not base64: its length is 1 more than a multiple of 4", i);
     char *out = tn_call_memory(call, digits / 4 + 1, 3);
     if (!out) return tn_call_status(call);
-    unsigned bits = 0, held = 0;
+    const uint8_t *text = (const uint8_t *)texts[i].bytes;
+    unsigned bits = 0;
     for (size_t k = 0; k < digits; k++) {
-      int digit = base64_digit(texts[i].bytes[k]);
-      TN_REQUIRE(call, digit >= 0, "byte %zu of string %zu is not of web-safe base64, which has '-' and '_'", k, i);
-      bits = bits << 6 | (unsigned)digit;
-      for (held += 6; held >= 8; held -= 8) out[length++] = (char)(bits >> (held - 8));
+      unsigned digit = values[text[k]];
+      TN_REQUIRE(call, digit < 64, "byte %zu of string %zu is not of web-safe base64, which has '-' and '_'", k, i);
+      bits = bits << 6 | digit;
+      if (k % 4) out[length++] = (char)(bits >> (6 - k % 4 * 2));
     }
     decoded[i] = (tn_string){length, out};
   }

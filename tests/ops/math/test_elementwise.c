@@ -195,6 +195,8 @@ Test(elementwise, ops_with_shape_rules_of_their_own) {
 Test(elementwise, complex_numbers) {
   tn_tensor *z = apply("Complex", floats(3, 0, 1e30), floats(4, -2, 1e30));
   assert_close(apply("ComplexAbs", z), floats(5, 2, M_SQRT2 * 1e30), 1e-7);
+  tn_tensor *odd = apply("Complex", floats(NAN, -INFINITY, NAN), floats(INFINITY, NAN, 1));
+  assert_same(apply("ComplexAbs", odd), floats(INFINITY, INFINITY, NAN));
   assert_close(apply("Angle", z), floats(atan2(4, 3), -M_PI_2, M_PI_4), 1e-7);
   assert_same(apply("Imag", apply("Conj", z)), floats(-4, 2, -1e30));
   assert_same(apply("Real", tn_multiply(s, z, apply("Complex", floats(0), floats(1)))), floats(-4, 2, -1e30));
