@@ -190,7 +190,8 @@ static double squared_norm(complex128 z) { return creal(z) * creal(z) + cimag(z)
 /* No square of a float overflows a double. As in cabsf, an infinite part outweighs a NaN. */
 static float magnitude_c64(complex64 z) {
   float root = (float)sqrt(squared_norm(z));
-  return (fabsf(crealf(z)) == INFINITY) | (fabsf(cimagf(z)) == INFINITY) ? INFINITY : root;
+  bool is_infinite = (fabsf(crealf(z)) == INFINITY) | (fabsf(cimagf(z)) == INFINITY);
+  return is_infinite ? INFINITY : root;
 }
 
 UNARY(abs_c64, complex64, float, magnitude_c64(x))
