@@ -160,8 +160,6 @@ const tn_fft *tn_fft_new(tn_call *call, size_t length, bool is_real, bool is_inv
   return fft->smooth == fft->points || make_chirp(call, fft) ? fft : NULL;
 }
 
-static bool is_complex(tn_dtype dtype) { return dtype == TN_COMPLEX64 || dtype == TN_COMPLEX128; }
-
 /* Where element k of a real line is worked on: the odd ones of a halved line are imaginary parts. */
 static double *real_place(const tn_fft *fft, const workspace *work, size_t k) {
   if (!fft->is_halved) return work->lines.re + k * work->width;
@@ -174,11 +172,11 @@ static double *real_place(const tn_fft *fft, const workspace *work, size_t k) {
 #define DEFINE_MOVES(type)                                                                                             \
   static void read_##type(const tn_fft_job *job, const workspace *work, const size_t *starts, size_t count) {          \
     size_t width = work->width, step = job->from.step;                                                                 \
-    if (is_complex(job->from.dtype)) {                                                                                 \
+    if (tn_dtype_in(job->from.dtype, TN_COMPLEXES)) {                                                                  \
       for (size_t k = 0; k < count; k++) {                                                                             \
         const type *from = (const type *)job->from.data + 2 * k * step;                                                \
         double *re = work->lines.re + k * width, *im = work->lines.im + k * width;                                     \
-        for (size_t line = 0; line < width; line++) {                                                                  \
+        EACH_LINE {                                                                                                    \
           re[line] = from[2 * starts[line]];                                                                           \
           im[line] = from[2 * starts[line] + 1];                                                                       \
         }                                                                                                              \
@@ -198,7 +196,7 @@ static double *real_place(const tn_fft *fft, const workspace *work, size_t k) {
     for (size_t k = 0; k < length; k++) {                                                                              \
       const double *re = work->lines.re + k * width, *im = work->lines.im + k * width;                                 \
       type *to = (type *)job->to.data + k * step;                                                                      \
-      if (is_complex(job->to.dtype)) {                                                                                 \
+      if (tn_dtype_in(job->to.dtype, TN_COMPLEXES)) {                                                                  \
         to += k * step;                                                                                                \
         EACH_LINE {                                                                                                    \
           to[2 * starts[line]] = (type)(re[line] * scale);                                                             \
