@@ -9,7 +9,7 @@ SECONDS ?= 300
 
 .PHONY: fuzz fuzzer
 fuzzer:
-	@$(MAKE) --no-print-directory CC=$(FUZZ_CC) BUILD=$(FUZZ_BUILD) SANITIZE=address,undefined \
+	@$(MAKE) --no-print-directory CC='$(FUZZ_CC)' BUILD=$(FUZZ_BUILD) SANITIZE=address,undefined \
 	  CFLAGS='-O1 -gline-tables-only -Wno-pass-failed -fsanitize=fuzzer-no-link' $(FUZZ_BUILD)/fuzzer \
 	  $(if $(HAS_ONEDNN),$(FUZZ_BUILD)/$(notdir $(ONEDNN_PLUGIN)))
 

@@ -245,7 +245,8 @@ static tn_status narrow_move(tn_narrowing *n, uint32_t index, const tn_narrow *o
     TN_TRY(tn_add_elements(n->s, n->graph, output->dtype, TN_SCALAR, tn_graph_value(n->graph, output->zero)->data,
                            &inputs[def.input_count++]));
   }
-  for (const tn_attr *attr = node->use.attrs.items; attr < node->use.attrs.items + node->use.attrs.count; attr++)
+  for (const tn_attr *attr = node->use.attrs.items; attr && attr < node->use.attrs.items + node->use.attrs.count;
+       attr++)
     if (strcmp(attr->name, "T") != 0 && tn_op_attr_def(def.use.op, attr->name)) attrs[def.use.attrs.count++] = *attr;
   *did = true;
   return tn_rewrite_node(n->s, n->graph, index, &def);

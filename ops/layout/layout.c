@@ -174,7 +174,8 @@ static tn_status place_nodes(tn_layout *l, size_t count, const bool *is_live) {
   }
   tn_port_vector *ports[] = {&l->graph->inputs, &l->graph->outputs};
   for (size_t i = 0; i < TN_COUNT_OF(ports); i++)
-    for (tn_port *port = ports[i]->items; port < ports[i]->items + ports[i]->count; port++) {
+    for (size_t k = 0; k < ports[i]->count; k++) {
+      tn_port *port = &ports[i]->items[k];
       l->at = port->edge.node;
       TN_TRY(tn_layout_settle(l, l->values[l->at][port->edge.output], &port->edge));
     }
