@@ -99,9 +99,14 @@ TN_INLINE tn_floats split_exp(tn_floats x, tn_floats *n) {
 
 /* For x <= 89. Lanes that would give 0 are kept out of the arithmetic, because CPUs are slow to underflow. */
 TN_INLINE tn_floats bounded_exp(tn_floats x) {
+#if TN_LANES == 16
+  tn_floats n, rest = split_exp(x, &n);
+  return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, tn_splat(-104), _CMP_NLT_UQ), rest + 1, n);
+#else
   tn_ints vanishes = x < -104.0f;
   tn_floats n, rest = split_exp(zero_where(vanishes, x), &n);
   return zero_where(vanishes, scale(rest + 1, n));
+#endif
 }
 
 TN_INLINE tn_floats vector_exp(tn_floats x) { return bounded_exp(tn_lower(tn_splat(89), x)); }
@@ -127,7 +132,11 @@ TN_INLINE tn_floats vector_tanh(tn_floats x) {
 
 /* `small` is e^-|x|. */
 TN_INLINE tn_floats sigmoid_from(tn_floats x, tn_floats small) {
+#if TN_LANES == 16
+  return _mm512_mask_mov_ps(tn_splat(1), _mm512_cmp_ps_mask(x, ZEROS, _CMP_LT_OQ), small) / (small + 1);
+#else
   return tn_blend(x < 0, small, tn_splat(1)) / (small + 1);
+#endif
 }
 TN_INLINE tn_floats vector_sigmoid(tn_floats x) { return sigmoid_from(x, bounded_exp(-magnitude(x))); }
 
