@@ -145,12 +145,10 @@ typedef struct panel {
   words *sums;
 } panel;
 
-TN_INLINE void multiply_tile(const panel *p, size_t first, size_t rows, size_t vectors) {
+/* With each step, `ahead` moves `pace` bytes through the next panel. */
+TN_INLINE void multiply_tile(const panel *p, size_t first, size_t rows, size_t vectors, size_t *ahead, size_t pace) {
   const tn_int8_job *job = p->job;
   const words *weights = p->weights;
-  /* Each tile fetches some lines of the next panel. */
-  size_t step = vectors * sizeof(words), lines = (step + 63) / 64;
-  size_t ahead = job->weights.passes * job->run_count * job->run_words * step + first / TILE_ROWS % lines * 64;
   words sums[TALL_ROWS][PANEL_VECTORS];
   UNROLLED for (size_t row = 0; row < rows; row++) {
     UNROLLED for (size_t v = 0; v < vectors; v++) sums[row][v] = p->starts[v];
@@ -163,7 +161,7 @@ TN_INLINE void multiply_tile(const panel *p, size_t first, size_t rows, size_t v
     do {
       words loaded[PANEL_VECTORS];
       UNROLLED for (size_t v = 0; v < vectors; v++) loaded[v] = load_words(weights + v);
-      fetch_ahead(weights, ahead, false);
+      if (vectors > 1) fetch_ahead(p->weights, *ahead += pace, false);
       UNROLLED for (size_t row = 0; row < rows; row++) {
         words input = repeat_word(inputs[row] + at);
         UNROLLED for (size_t v = 0; v < vectors; v++) sums[row][v] = dot(sums[row][v], input, loaded[v]);
@@ -181,8 +179,10 @@ TN_INLINE void multiply_tile(const panel *p, size_t first, size_t rows, size_t v
 /* A tile may go past the rows; their inputs and sums have room for that. */
 TN_INLINE void multiply_rows(const panel *p, size_t rows, size_t vectors) {
   size_t height = vectors <= PANEL_VECTORS / 2 ? TALL_ROWS : TILE_ROWS, first = 0;
-  for (; first + 2 < rows; first += height) multiply_tile(p, first, height, vectors);
-  if (first < rows) multiply_tile(p, first, 2, vectors);
+  size_t step = vectors * sizeof(words), pace = TN_MIN((step * height + rows - 1) / rows, (size_t)64);
+  size_t ahead = p->job->weights.passes * p->job->run_count * p->job->run_words * step;
+  for (; first + 2 < rows; first += height) multiply_tile(p, first, height, vectors, &ahead, pace);
+  if (first < rows) multiply_tile(p, first, 2, vectors, &ahead, pace);
 }
 
 static __attribute__((noinline)) void multiply_panel(const panel *p, size_t rows, size_t vectors) {
@@ -199,7 +199,11 @@ static __attribute__((noinline)) void multiply_panel(const panel *p, size_t rows
 static void multiply_span(const tn_int8_job *job, const tn_int8_band *band, size_t group, size_t column) {
   size_t group_outputs = job->outputs / job->groups, count = TN_MIN(group_outputs - column, (size_t)SPAN_CHANNELS);
   size_t vectors = (count + TN_LANES - 1) / TN_LANES, depth = job->weights.passes * job->run_count * job->run_words;
-  size_t width = (size_t)job->window->x.output, x = 0;
+  size_t width = (size_t)job->window->x.output, step = band->pixel_step, x = 0;
+  if (width == 1) { /* one long row is quicker to list */
+    width = band->pixels;
+    step = band->row_step;
+  }
   const words *weights =
       (const words *)(job->weights.words + (group * tn_round_up(group_outputs, TN_LANES) + column) * depth);
   const char *row_start = band->input + group * ((size_t)job->window->channels / job->groups) * STEP_BYTES;
@@ -209,11 +213,13 @@ static void multiply_span(const tn_int8_job *job, const tn_int8_band *band, size
   find_starts(job, f.channel, starts);
   for (size_t left = band->pixels; left; left -= f.rows, f.pixel += f.rows) {
     f.rows = left <= STRIP_ROWS + TALL_ROWS ? left : STRIP_ROWS;
-    for (size_t row = 0; row < f.rows; row++) {
-      inputs[row] = row_start + x * band->pixel_step;
-      if (++x < width) continue;
-      x = 0;
-      row_start += band->row_step;
+    for (size_t row = 0, taken; row < f.rows; row += taken, x += taken) {
+      if (x == width) {
+        x = 0;
+        row_start += band->row_step;
+      }
+      taken = TN_MIN(width - x, f.rows - row);
+      UNROLLED for (size_t i = 0; i < taken; i++) inputs[row + i] = row_start + (x + i) * step;
     }
     for (size_t row = 0; row < TALL_ROWS; row++) inputs[f.rows + row] = inputs[0];
     for (size_t v = 0; v < vectors; v += PANEL_VECTORS)
@@ -418,8 +424,92 @@ TN_INLINE void run_strip(const tn_int8_job *job, const tn_int8_strip *strip, siz
   }
 }
 
+#if TN_LANES == 16
+/* A 3 x 3 window needs no staging. A word holds a column of its inputs, which is added to each sum that it lies under.
+ */
+
+typedef struct columns {
+  const uint8_t *rows[3];
+  __mmask64 masks[3]; /* empty for a row of padding */
+  size_t step, length;
+  bytes padding, flip;
+  words weights[3][SPAN];
+} columns;
+
+TN_INLINE void load_column(words column[SPAN], const columns *from, int64_t x) {
+  bytes rows[3] = {from->padding, from->padding, from->padding};
+  if (TN_LIKELY((size_t)x < from->length)) {
+    UNROLLED for (size_t y = 0; y < 3; y++) rows[y] =
+        (bytes)_mm512_mask_loadu_epi8((__m512i)from->padding, from->masks[y], from->rows[y] + (size_t)x * from->step);
+  }
+  interleave(column, rows[0] ^ from->flip, rows[1] ^ from->flip, rows[2] ^ from->flip);
+}
+
+TN_INLINE void add_column(words *to, const words *sums, const words *column, const words *weights, size_t vectors) {
+  UNROLLED for (size_t v = 0; v < vectors; v++) to[v] = dot(sums[v], column[v], weights[v]);
+}
+
+TN_INLINE void slide(const columns *from, int64_t x, const words *starts, words *to, size_t count, size_t stride,
+                     size_t vectors) {
+  words column[SPAN], sums[SPAN], next[SPAN];
+  load_column(column, from, x++);
+  add_column(sums, starts, column, from->weights[0], vectors);
+  if (stride == 1) {
+    load_column(column, from, x++);
+    add_column(sums, sums, column, from->weights[1], vectors);
+    add_column(next, starts, column, from->weights[0], vectors);
+  }
+  for (; count; count--, to += SPAN) {
+    if (stride == 2) {
+      load_column(column, from, x++);
+      add_column(sums, sums, column, from->weights[1], vectors);
+    }
+    load_column(column, from, x++);
+    add_column(to, sums, column, from->weights[2], vectors);
+    if (stride == 1) add_column(sums, next, column, from->weights[1], vectors);
+    add_column(stride == 1 ? next : sums, starts, column, from->weights[0], vectors);
+  }
+}
+
+TN_INLINE void run_3x3(const tn_int8_job *job, const tn_int8_strip *strip, size_t vectors, size_t count) {
+  const tn_window_axis *y = &job->window->y, *x = &job->window->x;
+  columns from = {.step = job->outputs, .length = (size_t)x->input};
+  from.flip += job->input_grid.flip;
+  from.padding += (uint8_t)(job->input_grid.zero ^ job->input_grid.flip);
+  const words *packed_rows = (const words *)(job->weights.words + strip->channel * 3);
+  UNROLLED for (size_t tap = 0; tap < 9; tap++) {
+    UNROLLED for (size_t v = 0; v < vectors; v++) from.weights[tap % 3][v] |=
+        (packed_rows[tap / 3 * vectors + v] >> 8 * (3 - tap % 3) & UINT8_MAX) << 8 * (tap / 3);
+  }
+  words starts[SPAN], sums[TN_INT8_COLUMNS * SPAN];
+  find_starts(job, strip->channel, starts);
+  for (size_t row = strip->row; row < strip->row + strip->rows; row++) {
+    UNROLLED for (int64_t tap = 0; tap < 3; tap++) {
+      size_t at = (size_t)((int64_t)row * y->stride + tap * y->dilation - y->before);
+      bool is_inside = at < (size_t)y->input;
+      from.rows[tap] = strip->image + (is_inside ? at : 0) * from.length * from.step + strip->channel;
+      from.masks[tap] = is_inside ? first_bytes(count) : 0;
+    }
+    int64_t left = (int64_t)strip->column * x->stride - x->before;
+    if (x->stride == 1)
+      slide(&from, left, starts, sums, strip->columns, 1, vectors);
+    else
+      slide(&from, left, starts, sums, strip->columns, 2, vectors);
+    size_t pixel = strip->first_pixel + row * (size_t)x->output + strip->column;
+    finish(&(finishing){job, sums, strip->columns, pixel, strip->channel}, count);
+  }
+}
+#endif
+
 static void depthwise(const tn_int8_job *job, const tn_int8_strip *strip) {
   size_t count = job->outputs - strip->channel;
+#if TN_LANES == 16
+  const tn_window_axis *x = &job->window->x;
+  if (job->window->y.taps == 3 && x->taps == 3 && x->dilation == 1 && x->stride <= 2 && job->weights.passes == 1) {
+    BY_VECTORS(count, run_3x3, job, strip);
+    return;
+  }
+#endif
   BY_VECTORS(count, run_strip, job, strip);
 }
 

@@ -100,12 +100,27 @@ TN_INLINE words load_few_bytes(const uint8_t *from, size_t count) {
   return (words)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((__mmask16)first_bytes(count), from));
 }
 TN_INLINE words to_integers(tn_floats value) { return (words)_mm512_cvtps_epi32(value); }
+
+/* Packing and unpacking work within quarters of a vector. This puts the channels in order after one, or for the other.
+ */
+TN_INLINE __m512i cross_quarters(__m512i value) {
+  return _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), value);
+}
+
+/* Gives each channel a word of its bytes in three spans, the first lowest and the last twice. */
+TN_INLINE void interleave(words to[SPAN], bytes first, bytes second, bytes third) {
+  __m512i a = cross_quarters((__m512i)first), b = cross_quarters((__m512i)second), c = cross_quarters((__m512i)third);
+  __m512i low = _mm512_unpacklo_epi8(a, b), high = _mm512_unpackhi_epi8(a, b);
+  to[0] = (words)_mm512_unpacklo_epi16(low, _mm512_unpacklo_epi8(c, c));
+  to[1] = (words)_mm512_unpackhi_epi16(low, _mm512_unpacklo_epi8(c, c));
+  to[2] = (words)_mm512_unpacklo_epi16(high, _mm512_unpackhi_epi8(c, c));
+  to[3] = (words)_mm512_unpackhi_epi16(high, _mm512_unpackhi_epi8(c, c));
+}
 TN_INLINE bytes to_bytes(const words values[SPAN], int32_t zero) {
   __m512i zeros = _mm512_set1_epi16((short)zero);
   __m512i low = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)values[0], (__m512i)values[1]), zeros);
   __m512i high = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)values[2], (__m512i)values[3]), zeros);
-  __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-  return (bytes)_mm512_permutexvar_epi32(order, _mm512_packus_epi16(low, high));
+  return (bytes)cross_quarters(_mm512_packus_epi16(low, high));
 }
 TN_INLINE bytes larger_bytes(bytes a, bytes b) { return (bytes)_mm512_max_epu8((__m512i)a, (__m512i)b); }
 
