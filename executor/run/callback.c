@@ -54,6 +54,7 @@ static void append(tn_watchers *watchers, tn_watcher *watcher) {
   if (watcher->callback.flags & TN_CALLBACK_BORROWS) watchers->borrowing |= bit;
   if (watcher->callback.flags & TN_CALLBACK_AS_PLANNED) watchers->as_planned |= bit;
   if (watcher->callback.flags & TN_CALLBACK_OPEN_ENGINES) watchers->opening_bodies |= bit;
+  if (watcher->callback.flags & TN_CALLBACK_ENGINE_STEPS) watchers->seeing_inner_steps |= bit;
 }
 
 /* The watcher stays in the list, marked, so that removing one cannot fail. The next addition leaves it out. */
@@ -87,7 +88,8 @@ static void remove_watchers_of(tn_scope *s) {
 static tn_status add(tn_scope *s, const tn_callback *callback, tn_watcher **added) {
   tn_watchers *old = s->work->watchers;
   uint64_t live = tn_watchers_from(old, 0);
-  if (callback->flags & ~(unsigned)(TN_CALLBACK_AS_PLANNED | TN_CALLBACK_OPEN_ENGINES | TN_CALLBACK_BORROWS))
+  if (callback->flags &
+      ~(unsigned)(TN_CALLBACK_AS_PLANNED | TN_CALLBACK_OPEN_ENGINES | TN_CALLBACK_BORROWS | TN_CALLBACK_ENGINE_STEPS))
     return tn_fail(s, TN_UNSUPPORTED, "the callback's flags 0x%x are not all known", callback->flags);
   if (live == UINT64_MAX) return tn_fail(s, TN_LIMIT_EXCEEDED, "a scope takes up to %d callbacks", TN_MOST_WATCHERS);
 

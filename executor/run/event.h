@@ -28,7 +28,7 @@ typedef struct tn_watchers {
   uint64_t having[TN_MOMENT_COUNT];
   uint64_t seeing_runs; /* those with `before`, `after` or `failed` */
   uint64_t choosing;    /* those with `wants` */
-  uint64_t as_planned, opening_bodies, borrowing;
+  uint64_t as_planned, opening_bodies, borrowing, seeing_inner_steps;
   tn_watcher *items[];
 } tn_watchers;
 

@@ -255,16 +255,16 @@ tn_plan *tn_plan_new(tn_scope *s, const tn_graph *graph, tn_list inputs, tn_watc
   return plan;
 }
 
+static tn_lowering lowering_of(const tn_call *call) {
+  const tn_workspace *work = call->scope->work;
+  if (call->lowering) return *call->lowering;
+  /* The op is prepared as it runs: the callbacks are the scope's, and variables are left alone. */
+  return (tn_lowering){work->watchers, tn_watchers_from(work->watchers, work->first_watcher), .freezer = NULL};
+}
+
 /* The lowering that the bodies of a call are part of. */
 static tn_lowering lowering_of_bodies(const tn_call *call) {
-  const tn_workspace *work = call->scope->work;
-  tn_lowering lowering;
-  if (call->lowering) {
-    lowering = *call->lowering;
-  } else {
-    /* The op is prepared as it runs: the callbacks are the scope's, and variables are left alone. */
-    lowering = (tn_lowering){work->watchers, tn_watchers_from(work->watchers, work->first_watcher), .freezer = NULL};
-  }
+  tn_lowering lowering = lowering_of(call);
   if (call->use->op->def.flags & TN_OP_CLOSED_BODIES) {
     lowering.mask &= lowering.watchers ? lowering.watchers->opening_bodies : 0;
     lowering.freezer = NULL;
@@ -337,5 +337,14 @@ tn_plan *tn_branch_plan_get(tn_scope *s, tn_branch_plan *branch) {
 }
 
 bool tn_call_opens_bodies(const tn_call *call) { return lowering_of_bodies(call).mask != 0; }
+
+tn_status tn_call_watch_plan(tn_call *call, const tn_graph *graph, tn_list inputs, tn_plan **plan) {
+  tn_lowering lowering = lowering_of(call);
+  if (lowering.mask) lowering.mask &= lowering.watchers->seeing_inner_steps & lowering.watchers->as_planned;
+  if (!lowering.mask) return TN_OK;
+  tn_scope *s = call->scope;
+  *plan = tn_arena_adopt(s, call->arena, tn_plan_new(s, graph, inputs, lowering.watchers, lowering.mask));
+  return *plan ? TN_OK : tn_failure(s);
+}
 
 bool tn_call_shapes_vary(const tn_call *call) { return call->lowering && call->lowering->shapes_vary; }

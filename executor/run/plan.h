@@ -24,6 +24,10 @@ bool tn_plan_is_current(const tn_plan *plan);
 /* For the same `prepare`, of an op with TN_OP_CLOSED_BODIES: whether a callback has asked to see into them. */
 bool tn_call_opens_bodies(const tn_call *call);
 
+/* For an op that runs a plan of its own: if callbacks ask to see its steps, replaces `*plan` by one of the same graph
+ * that shows them, and that lasts as long as the call's params. */
+tn_status tn_call_watch_plan(tn_call *call, const tn_graph *graph, tn_list inputs, tn_plan **plan);
+
 /* For any `prepare`: whether the graph may also be planned for inputs of other shapes. */
 bool tn_call_shapes_vary(const tn_call *call);
 

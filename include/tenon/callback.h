@@ -19,7 +19,9 @@ enum {
   TN_CALLBACK_OPEN_ENGINES = 1 << 1,
   /* A promise that the hooks only look: they set no outputs and keep no tensor past their return. A plan may then show
    * them values in the memory that it reuses, which is quicker. */
-  TN_CALLBACK_BORROWS = 1 << 2
+  TN_CALLBACK_BORROWS = 1 << 2,
+  /* With TN_CALLBACK_AS_PLANNED: also see the steps inside each INT8 engine that Tenon runs itself. */
+  TN_CALLBACK_ENGINE_STEPS = 1 << 3
 };
 
 /* Every hook may be NULL. */

@@ -35,6 +35,7 @@ static tn_status build_plan(tn_scope *s, tn_arena *arena, const tn_engine *engin
   TN_TRY(limit_workspace(s, engine, build->workspace));
   build->output_count = quantized->outputs.count;
   build->executable = plan;
+  build->quantized = quantized;
   return TN_OK;
 }
 

@@ -48,7 +48,8 @@ tn_status tn_engine_read(tn_scope *s, const tn_op_use *use, tn_engine *engine);
 /* An engine for one set of shapes. */
 typedef struct tn_build {
   const tn_backend *backend;
-  void *executable; /* NULL if the fallback runs; a plan for tn_own_backend */
+  void *executable;          /* NULL if the fallback runs; a plan for tn_own_backend */
+  const tn_graph *quantized; /* that such a plan was made of */
   size_t workspace, output_count;
   const tn_shape *output_shapes;
   const char *reason; /* why it does */

@@ -9,6 +9,7 @@ typedef struct engine_params {
   tn_engine engine;
   tn_engine_cache *cache;
   const tn_build *build;            /* NULL unless the shapes are fixed */
+  tn_build watched;                 /* its copy, with a plan for the callbacks that see its steps */
   tn_plan *fallback;                /* NULL if only the guard can make it run */
   _Atomic(tn_plan *) late_fallback; /* made when that first happens, so that weights are not packed twice for nothing */
   bool is_opened;
@@ -145,6 +146,15 @@ static tn_status check_engine(tn_call *call) {
 
 static void release_late_fallback(void *params) { tn_release(atomic_load(&((engine_params *)params)->late_fallback)); }
 
+static tn_status show_steps(tn_call *call, engine_params *params) {
+  tn_plan *plan = params->build->executable;
+  TN_TRY(tn_call_watch_plan(call, params->build->quantized, tn_call_inputs(call), &plan));
+  params->watched = *params->build;
+  params->watched.executable = plan;
+  params->build = &params->watched;
+  return TN_OK;
+}
+
 static tn_status prepare_engine(tn_call *call) {
   engine_params *params = call->params;
   params->is_opened = tn_call_opens_bodies(call);
@@ -152,6 +162,7 @@ static tn_status prepare_engine(tn_call *call) {
     TN_TRY(find_cache(call, params));
     if (has_known_shapes(call)) TN_TRY(acquire(call, params, tn_call_inputs(call), &params->build));
   }
+  if (params->build && params->build->quantized) TN_TRY(show_steps(call, params));
   if (params->build && params->build->executable)
     return tn_arena_defer(call->scope, call->arena, params, release_late_fallback);
   params->fallback = tn_call_plan_body(call, "fallback", 0, tn_call_inputs(call));

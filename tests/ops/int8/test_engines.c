@@ -88,6 +88,26 @@ Test(int8_engines, values_stay_bytes_through_a_block) {
                    "%s", ops);
 }
 
+static tn_status count_products(const tn_event *event, void *user) {
+  *(size_t *)user += strcmp(tn_event_op_type(event), "_Int8Product") == 0;
+  return TN_OK;
+}
+
+Test(int8_engines, only_a_callback_that_asks_sees_the_steps_inside) {
+  tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(1, 6, 5, 3), -1, 1);
+  tn_graph *converted = convert(trace(block_body, TN_SHAPE(1, 6, 5, 3)), x);
+  tn_tensor *expected = tn_graph_apply(s, converted, TN_LIST(x));
+  const unsigned flags[] = {TN_CALLBACK_AS_PLANNED, TN_CALLBACK_ENGINE_STEPS,
+                            TN_CALLBACK_AS_PLANNED | TN_CALLBACK_ENGINE_STEPS};
+  size_t counts[3] = {0};
+  for (size_t i = 0; i < TN_COUNT_OF(flags); i++) {
+    tn_callback counter = {sizeof counter, .flags = flags[i], .after = count_products, .user = &counts[i]};
+    assert_made(tn_callback_add(s, &counter));
+  }
+  assert_same(tn_graph_apply(s, converted, TN_LIST(x)), expected);
+  cr_assert(!counts[0] && !counts[1] && counts[2] == 5, "%zu, %zu and %zu", counts[0], counts[1], counts[2]);
+}
+
 Test(int8_engines, a_file_gives_the_same_bits_on_each_level) {
   tn_tensor *x = random_tensor(TN_FLOAT32, TN_SHAPE(1, 9, 7, 3), -1, 1);
   tn_graph *converted = convert(trace(block_body, TN_SHAPE(1, 9, 7, 3)), x);
