@@ -71,6 +71,7 @@ static double multiply_adds(const char *op, tn_attrs attrs, tn_list inputs, tn_l
     for (int axis = 0; axis + 1 < filter->as.shape.rank; axis++) made *= (double)filter->as.shape.dims[axis];
     return made;
   }
+  if (strcmp(op, "_FusedStrips") == 0) return tn_attrs_find(attrs, "multiply_adds")->as.real;
   const tn_attr *views = tn_attrs_find(attrs, "views");
   if (strcmp(op, "_Attention") == 0 && views) return attention_terms(views->as.integers, made);
   if (equation && equation->kind == TN_ATTR_STRING && !equation->is_list)
@@ -152,7 +153,7 @@ static tn_status end_call(const tn_event *event, void *user) {
 cli_profile *profile_start(tn_scope *s) {
   cli_profile *profile = must_have(calloc(1, sizeof *profile));
   tn_callback callback = TN_CALLBACK_INIT;
-  callback.flags = TN_CALLBACK_AS_PLANNED | TN_CALLBACK_BORROWS;
+  callback.flags = TN_CALLBACK_AS_PLANNED | TN_CALLBACK_BORROWS | TN_CALLBACK_ENGINE_STEPS;
   callback.before = before_step;
   callback.begin = begin_call;
   callback.end = end_call;

@@ -12,7 +12,6 @@
   X(cblas_dgemm)                                                                                                       \
   X(cblas_cgemm)                                                                                                       \
   X(cblas_zgemm)                                                                                                       \
-  X(openblas_get_corename)                                                                                             \
   X(openblas_get_num_threads)
 
 typedef struct tn_blas {

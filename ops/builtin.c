@@ -9,9 +9,9 @@ static tn_status (*const registrars[])(tn_scope *) = {
     tn_register_layer_ops,   tn_register_int8_ops,     tn_register_linalg_ops, tn_register_quantize_ops,
 };
 
-static const tn_pass passes[] = {tn_fuse_attention, tn_move_transposes,  tn_fuse_int8,
-                                 tn_fuse_norms,     tn_fuse_gates,       tn_multiply_ahead,
-                                 tn_fuse_products,  tn_fuse_elementwise, NULL};
+static const tn_pass passes[] = {
+    tn_fuse_attention, tn_move_transposes, tn_fuse_int8,   tn_fuse_norms,       tn_fuse_gates,
+    tn_multiply_ahead, tn_fuse_products,   tn_fuse_strips, tn_fuse_elementwise, NULL};
 
 static const struct {
   const char *op, *attrs[5];

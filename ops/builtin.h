@@ -35,6 +35,7 @@ tn_status tn_fuse_norms(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_gates(tn_scope *s, tn_graph *graph);
 tn_status tn_multiply_ahead(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_products(tn_scope *s, tn_graph *graph);
+tn_status tn_fuse_strips(tn_scope *s, tn_graph *graph);
 tn_status tn_fuse_elementwise(tn_scope *s, tn_graph *graph);
 
 #endif

@@ -1,4 +1,4 @@
-/* Conv2D, its depthwise and transposed forms, and the op that fused products become. */
+/* Conv2D, and its depthwise and transposed forms. */
 #include "ops/nn/ops.h"
 #include "ops/nn/product.h"
 #include "ops/nn/staging.h"
@@ -63,7 +63,6 @@ static tn_status check_depthwise(tn_call *call) {
   return plan_convolution(call, &window, channels, outputs);
 }
 
-/* Each op that uses this has its filter as input 1, and its product at the start of its params. */
 static tn_status pack_filter(tn_call *call) {
   return call->params ? tn_product_prepare_alone(call, call->params, 1) : TN_OK;
 }
@@ -166,7 +165,7 @@ static tn_status run_transposed(tn_call *call) {
       !(data.output = tn_call_memory(call, chunk->pixels * chunk->outputs, size)) ||
       !(scratch = tn_call_memory(call, scratch_size, 1)))
     return tn_call_status(call);
-  memset(images, 0, call->outputs[0]->count * size);
+  if (!params->pixels) memset(images, 0, call->outputs[0]->count * size);
   for (size_t first = 0; first < params->pixels; first += chunk->pixels) {
     const tn_product *product = first + chunk->pixels <= params->pixels ? chunk : &params->last;
     data.input = gradient + first * product->depth * size;
@@ -183,80 +182,6 @@ static tn_status prepare_transposed(tn_call *call) {
   return tn_product_prepare(call, &params->last, 1);
 }
 
-/* The fused product: a grouped Conv2D and an epilogue, on tensors that it reads under the shapes in its attrs. */
-
-typedef struct fused_params {
-  tn_product product;
-  tn_epilogue epilogue; /* but for its pointers */
-  tn_curve curve;
-} fused_params;
-
-enum { FUSED_INPUT, FUSED_FILTER, FUSED_TERMS, FUSED_RESIDUAL };
-
-static bool has_count(tn_shape shape, size_t expected) {
-  size_t count = 1;
-  for (int axis = 0; axis < shape.rank; axis++)
-    if (!tn_size_multiply(count, shape.dims[axis], &count)) return false;
-  return tn_shape_is_known(shape) && count == expected;
-}
-
-static tn_status check_fused(tn_call *call) {
-  tn_shape input = tn_call_attr(call, "input_shape")->as.shape, filter = tn_call_attr(call, "filter_shape")->as.shape;
-  tn_shape output = tn_call_attr(call, "output_shape")->as.shape;
-  tn_tensor *const *inputs = call->inputs;
-  if (!has_count(input, inputs[FUSED_INPUT]->count) || !has_count(filter, inputs[FUSED_FILTER]->count))
-    return tn_call_fail(call, TN_INVALID_ARGUMENT, "the input and the filter must fill the shapes %s and %s",
-                        TN_SHAPE_TEXT(input), TN_SHAPE_TEXT(filter));
-  fused_params *params = tn_call_params(call, sizeof *params);
-  if (!params) return tn_call_status(call);
-  tn_product *product = &params->product;
-  TN_TRY(read_window(call, "input_shape", input, filter, &product->window));
-  TN_TRY(check_groups(call, product->window.channels, filter));
-  product->dtype = TN_FLOAT32;
-  product->groups = (size_t)(product->window.channels / filter.dims[2]);
-  product->outputs = (size_t)filter.dims[3];
-  product->is_transposed = tn_call_bool(call, "transposed");
-  int64_t activation = tn_call_int(call, "activation");
-  const tn_window *window = &product->window;
-  bool is_matrix = product->groups == 1 && tn_window_axis_is_plain(&window->y) && tn_window_axis_is_plain(&window->x);
-  if (activation < 0 || activation >= TN_ACTIVATION_COUNT || (product->is_transposed && !is_matrix))
-    return tn_call_fail(call, TN_INVALID_ARGUMENT, "the activation is unknown, or a transposed filter is no matrix");
-  int64_t stages = tn_call_int(call, "stages"), late_stages = tn_call_int(call, "late_stages");
-  TN_REQUIRE(call,
-             late_stages >= 0 && late_stages <= stages && stages <= TN_MOST_STAGES &&
-                 (!late_stages || inputs[FUSED_RESIDUAL]->count),
-             "there are at most %d stages, and late ones only after a residual", TN_MOST_STAGES);
-  TN_TRY(tn_product_plan(call, product, threads_of(call)));
-  size_t count = 0, residuals = inputs[FUSED_RESIDUAL]->count;
-  if (!tn_size_multiply(product->pixels, product->outputs, &count) || !has_count(output, count) ||
-      !tn_shape_equal(inputs[FUSED_TERMS]->shape, TN_SHAPE(2 * stages + 1, filter.dims[3])) ||
-      (residuals && residuals != count))
-    return tn_call_fail(call, TN_INVALID_ARGUMENT, "output_shape %s, the terms and the residual must fit the product",
-                        TN_SHAPE_TEXT(output));
-  params->epilogue = (tn_epilogue){.stages = (size_t)stages,
-                                   .early_stages = (size_t)(stages - late_stages),
-                                   .divisions = (unsigned)tn_call_int(call, "divisions"),
-                                   .activation = (tn_activation)activation,
-                                   .low = (float)tn_call_float(call, "low"),
-                                   .high = (float)tn_call_float(call, "high"),
-                                   .gain = (float)tn_call_float(call, "gain")};
-  int64_t curve = tn_call_int(call, "curve");
-  if (curve >= 0)
-    params->curve =
-        (tn_curve){TN_SIMD_PICK(call->scope->context, tn_math_loops)->operations[curve], tn_call_float(call, "alpha")};
-  return tn_call_set_shape(call, 0, output);
-}
-
-static tn_status run_fused(tn_call *call) {
-  const fused_params *params = call->params;
-  tn_tensor *const *inputs = call->inputs;
-  tn_product_data data = {inputs[FUSED_INPUT]->data, inputs[FUSED_FILTER]->data, call->outputs[0]->data,
-                          params->epilogue, params->curve};
-  data.epilogue.terms = inputs[FUSED_TERMS]->data;
-  if (inputs[FUSED_RESIDUAL]->count) data.epilogue.residual = inputs[FUSED_RESIDUAL]->data;
-  return tn_product_compute(call, &params->product, &data);
-}
-
 #define WINDOW_ATTRS                                                                                                   \
   "strides: list(int), padding: {'SAME', 'VALID', 'EXPLICIT'}, explicit_paddings: list(int) = [], "                    \
   "dilations: list(int) = [1, 1, 1, 1]"
@@ -270,13 +195,6 @@ static const tn_op_def ops[] = {
               "T: {floats}, " WINDOW_ATTRS ", " FORMAT_ATTR, check_depthwise, run_convolution, .prepare = pack_filter),
     TN_OP_ROW(TN_IMAGE_FLAGS, "Conv2DBackpropInput", "input_sizes: int32, filter: T, out_backprop: T", "output: T",
               CONV2D_ATTRS, check_transposed, run_transposed, .prepare = prepare_transposed),
-    /* See tn_epilogue and tn_curve. An empty `residual` is none. */
-    TN_OP_ROW(TN_OP_BORROWS, "_FusedProduct", "input: float32, filter: float32, terms: float32, residual: float32",
-              "output: float32",
-              "input_shape: shape, filter_shape: shape, output_shape: shape, transposed: bool, activation: int, "
-              "low: float, high: float, " WINDOW_ATTRS ", stages: int = 1, late_stages: int = 0, divisions: int = 0, "
-              "gain: float = 1, curve: int = -1, alpha: float = 0",
-              check_fused, run_fused, .prepare = pack_filter),
 };
 
 tn_status tn_register_convolution_ops(tn_scope *s) { return tn_op_register_all(s, ops, TN_COUNT_OF(ops)); }

@@ -2,7 +2,6 @@
 #include "executor/tensor/tensor.h"
 #include "ops/blas.h"
 #include <string.h>
-#include <strings.h>
 
 /* Signed and unsigned integers wrap alike, so one loop serves each width. */
 #define PLAIN_PRODUCT(name, type, wide)                                                                                \
@@ -75,14 +74,6 @@ bool tn_gemm_is_fast(void) { return tn_blas_load() != NULL; }
 
 bool tn_gemm_uses_threads(tn_dtype dtype) {
   return !tn_dtype_in(dtype, TN_INTEGERS) && tn_blas_load() && tn_blas_has_threads();
-}
-
-bool tn_gemm_has_wide_vectors(void) {
-  static const char *const cores[] = {"Haswell", "Zen", "SkylakeX", "Cooperlake", "SapphireRapids"};
-  const tn_blas *blas = tn_blas_load();
-  for (size_t i = 0; blas && i < TN_COUNT_OF(cores); i++)
-    if (strcasecmp(blas->openblas_get_corename(), cores[i]) == 0) return true;
-  return false;
 }
 
 void tn_gemm_run(const tn_gemm *gemm, const void *a, const void *b, void *c) {

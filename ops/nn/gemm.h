@@ -19,15 +19,11 @@ typedef struct tn_gemm {
 /* Fails the op if that type needs OpenBLAS and it is missing. Integers and float32 can do with a plain loop. */
 tn_status tn_gemm_require(tn_call *call, tn_dtype dtype);
 
-/* Whether there is OpenBLAS. Like the questions below, it loads the library, so ask last. */
+/* Whether there is OpenBLAS. Like the question below, it loads the library, so ask last. */
 bool tn_gemm_is_fast(void);
 
 /* Whether OpenBLAS splits a product of that type over threads of its own. */
 bool tn_gemm_uses_threads(tn_dtype dtype);
-
-/* Whether OpenBLAS has chosen AVX2 or AVX-512 kernels. On a CPU that is newer than it, it falls back on far older ones.
- */
-bool tn_gemm_has_wide_vectors(void);
 
 /* For a type that has passed tn_gemm_require. Integers wrap around. */
 void tn_gemm_run(const tn_gemm *gemm, const void *a, const void *b, void *c);

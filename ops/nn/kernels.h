@@ -48,6 +48,7 @@ typedef struct tn_sums {
   size_t weight_stride;   /* for dots: between channels */
   size_t weight_run_step; /* for dots: between runs */
   bool has_far_weights;   /* so those that follow the block's are fetched meanwhile */
+  bool continues;         /* for a panel: the output holds the sums of earlier terms */
 } tn_sums;
 
 /* The whole operands of a product of a few rows. */
@@ -57,8 +58,8 @@ typedef struct tn_rows {
   bool skips_zeros; /* may leave out the inputs that are zero: no weight would make NaN of one */
 } tn_rows;
 
-/* Squares of 2 x 2 outputs of a 3 x 3 window. Each is made from 16 products, one for each point of a 4 x 4 grid. */
-enum { TN_SQUARE_POINTS = 16 };
+/* Squares of 2 x 2 or 4 x 4 outputs of a 3 x 3 window. Each is made from one product for each point of a grid. */
+static inline size_t tn_square_points(size_t side) { return (side + 2) * (side + 2); }
 
 typedef struct tn_square {
   size_t image, y, x; /* of its first output */
@@ -66,7 +67,7 @@ typedef struct tn_square {
 
 typedef struct tn_squares {
   const tn_square *items;
-  size_t count;
+  size_t count, side;
   const tn_window *window;
   float *points;                  /* [point][square][channel] */
   size_t point_step, square_step; /* the latter is whole vectors */
@@ -106,8 +107,9 @@ typedef struct tn_nn_kernels {
   void (*depthwise_3x3)(const tn_block *block, const tn_window *window, const float *input, const float *weights);
   /* Whole output rows, with no dilation and strides of 1 or 2. The window is 5 or 7 wide, and at most 7 high. */
   void (*depthwise_wide)(const tn_block *block, const tn_window *window, const float *input, const float *weights);
-  /* As `pack`, from the 9 taps of [rows, count] weights to 16 points, which lie `point_step` apart. */
-  void (*pack_points)(float *to, const float *from, size_t rows, size_t count, size_t stride, size_t point_step);
+  /* As `pack`, from the 9 taps of [rows, count] weights to the points, which lie `point_step` apart. */
+  void (*pack_points)(float *to, const float *from, size_t rows, size_t count, size_t stride, size_t point_step,
+                      size_t side);
   /* From inputs to points; and from points to finished outputs, which is false if a sum was not finite. */
   void (*spread_squares)(const tn_squares *squares, const float *input);
   bool (*gather_squares)(const tn_squares *squares, const tn_block *block);

@@ -36,6 +36,7 @@ typedef struct tn_product {
   tn_window window;
   size_t groups, outputs; /* `outputs` counts the channels of all groups */
   bool is_transposed;     /* the weights are [outputs, depth], not [depth, outputs]; only for one tap and one group */
+  bool allows_large_squares; /* which round even on small whole numbers */
 
   /* Set by tn_product_plan: */
   tn_product_method method;
@@ -47,6 +48,8 @@ typedef struct tn_product {
   size_t blocks, block_width;
   size_t vector_channels; /* in one vector of weights */
   size_t padded_run;      /* the length of a run of packed weights */
+  size_t side;            /* of its squares */
+  size_t slice_length;    /* of the terms that a panel sums in one go; 0 for all */
   size_t wider_blocks;    /* the first few have one vector more */
   size_t threads;
   tn_box box;                     /* of one task */
@@ -77,6 +80,14 @@ typedef struct tn_product_data {
 /* The product of a [rows, depth] matrix and a [depth, columns] one, still to be planned. */
 tn_product tn_product_of_matrices(tn_dtype dtype, size_t rows, size_t depth, size_t columns, bool is_transposed);
 
+static inline bool tn_product_is_matrix(const tn_product *product) {
+  return product->groups == 1 && tn_window_axis_is_plain(&product->window.y) &&
+         tn_window_axis_is_plain(&product->window.x);
+}
+
+/* Whether its method could be TN_PRODUCT_SQUARES. */
+bool tn_product_may_have_squares(const tn_product *product);
+
 /* Chooses a method, for at most `threads` threads. All sizes are known. */
 tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads);
 
@@ -86,6 +97,10 @@ tn_status tn_product_prepare(tn_call *call, tn_product *product, size_t weights)
 /* The same where nothing else in the kernel reads the weights, so that the plan may let them go once they are packed.
  */
 tn_status tn_product_prepare_alone(tn_call *call, tn_product *product, size_t weights);
+
+/* Some rows of `width` pixels from one image of a product that was planned for one thread and without squares. `y` is
+ * their own axis. It has the same sums, and needs no more scratch memory. */
+tn_product tn_product_strip(const tn_product *whole, tn_window_axis y, size_t width);
 
 /* The bytes of aligned scratch memory that a run needs. */
 size_t tn_product_scratch_bytes(const tn_product *product);

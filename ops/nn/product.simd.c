@@ -84,6 +84,16 @@ TN_INLINE void fetch_rows(const float *all, const tn_block *block, size_t pixel,
     UNROLLED (line, (width * TN_LANES + 15) / 16) fetch_ahead(at + line * 64);
 }
 
+TN_INLINE void load_tile(tn_floats *tile, size_t height, size_t width, const tn_block *block, size_t pixel) {
+  const float *sums = block->output + (block->first_pixel + pixel) * block->stride + block->first_channel;
+  UNROLLED (row, height) {
+    UNROLLED (column, width)
+      tile[row * width + column] = load_cell(sums, column, width, block->channels - (width - 1) * TN_LANES);
+    sums += pixel + row + 1 < block->pixels ? block->stride : 0;
+    FORGET(sums);
+  }
+}
+
 /* With each step, `ahead` moves `pace` bytes through the weights that will be needed next. */
 TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t height, size_t width, bool has_quads,
                           uintptr_t *ahead, size_t pace) {
@@ -92,6 +102,7 @@ TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t height, size
   tn_floats tile[MAX_HEIGHT * MAX_WIDTH];
   UNROLLED (row, height)
     UNROLLED (column, width) tile[row * width + column] = tn_splat(0);
+  if (!has_quads && TN_UNLIKELY(sums->continues)) load_tile(tile, height, width, &sums->block, pixel);
   const float *weights = sums->weights, *inputs[MAX_HEIGHT];
   size_t terms = has_quads ? TN_QUAD : 1;
   run_cursor run = first_run(sums);

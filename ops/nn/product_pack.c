@@ -40,7 +40,7 @@ void tn_product_pack(const tn_product *product, const float *weights, float *pac
       float *to = packed + tn_product_block_offset(product, group, start);
       if (product->method == TN_PRODUCT_SQUARES) /* point by point, each as the panels of a matrix */
         kernels->pack_points(packed + start * inputs, from, inputs, count, product->outputs,
-                             product->packed_size / TN_SQUARE_POINTS);
+                             product->packed_size / tn_square_points(product->side), product->side);
       else if (terms > 1)
         pack_block(product, from, count, width, terms, to);
       else if (product->is_transposed)

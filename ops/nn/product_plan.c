@@ -7,7 +7,7 @@
 enum {
   BAND_FLOATS = 16 * 1024,    /* of input for one task, to stay in the second cache with its output */
   PATCH_ELEMENTS = 64 * 1024, /* gathered for one call of gemm */
-  PANEL_FLOATS = 128 * 1024,  /* past which a panel leaves the second cache */
+  SLICE_FLOATS = 32 * 1024,   /* of a panel, to stay in the second cache beside the next and the inputs */
   SQUARE_CHANNEL_PAIRS = 256 * 256,
   TASKS_PER_THREAD = 4,
   THREAD_STEPS = 32 * 1024 /* vector operations that repay waking a thread */
@@ -31,13 +31,16 @@ static tn_runs runs_of(const tn_product *product) {
   return (tn_runs){rows, taps, channels / product->groups};
 }
 
-static bool is_deep(const tn_product *product) {
-  return product->depth * product->kernels->panel_vectors * product->kernels->lanes > PANEL_FLOATS;
+static size_t count_panels(const tn_product *product, size_t vectors) {
+  size_t best = product->kernels->panel_vectors;
+  return best == 2 ? TN_MAX(vectors / 2, 1) : tn_nn_divide_up(vectors, best);
 }
 
-static size_t count_panels(const tn_product *product, size_t vectors) {
-  size_t best = is_deep(product) && product->method == TN_PRODUCT_PANELS ? 2 : product->kernels->panel_vectors;
-  return best == 2 ? TN_MAX(vectors / 2, 1) : tn_nn_divide_up(vectors, best);
+/* A long panel would leave the cache between one tile of pixels and the next. */
+static void plan_slices(tn_product *product) {
+  size_t most = SLICE_FLOATS / product->block_width, length = product->runs.length;
+  if (product->method == TN_PRODUCT_PANELS && product->depth > most && length >= most / 4)
+    product->slice_length = tn_nn_divide_up(length, tn_nn_divide_up(length, most));
 }
 
 /* Panels share the vectors evenly, since a narrow one is slow. */
@@ -56,15 +59,11 @@ static void plan_blocks(tn_product *product) {
   product->blocks = count_panels(product, vectors);
   product->block_width = vectors / product->blocks * product->vector_channels;
   product->wider_blocks = vectors % product->blocks;
+  plan_slices(product);
 }
 
 static bool is_whole(const tn_window_axis *axis) {
   return axis->output == 1 && axis->taps == axis->input && axis->dilation == 1 && !axis->before;
-}
-
-static bool is_matrix(const tn_product *product) {
-  return product->groups == 1 && tn_window_axis_is_plain(&product->window.y) &&
-         tn_window_axis_is_plain(&product->window.x);
 }
 
 /* Restates the window with the fewest axes that move, so that runs and boxes are long. */
@@ -128,16 +127,28 @@ static bool suits_squares(const tn_window_axis *axis) {
   return axis->taps == 3 && axis->stride == 1 && axis->dilation == 1;
 }
 
+bool tn_product_may_have_squares(const tn_product *product) {
+  return product->groups == 1 && suits_squares(&product->window.y) && suits_squares(&product->window.x);
+}
+
 /* The transformed weights are larger than the plain ones, and are fetched again for each chunk. */
-static double squares_cost(const tn_product *product) {
+static double squares_cost(const tn_product *product, size_t side) {
   const tn_window *window = &product->window;
-  size_t inputs = (size_t)window->channels;
-  if (product->groups > 1 || !suits_squares(&window->y) || !suits_squares(&window->x) ||
-      product->pixels < 4 * TN_SQUARE_CHUNK || inputs * product->outputs > SQUARE_CHANNEL_PAIRS)
+  size_t inputs = (size_t)window->channels, points = tn_square_points(side);
+  if (!tn_product_may_have_squares(product) || product->pixels < side * side * TN_SQUARE_CHUNK ||
+      inputs * product->outputs > SQUARE_CHANNEL_PAIRS)
     return INFINITY;
-  int64_t squares = window->batch * ((window->y.output + 1) / 2) * ((window->x.output + 1) / 2);
-  double transforms = 80 * (double)(tn_nn_divide_up(inputs, product->kernels->lanes) + group_vectors(product));
-  return (1.2 * panel_cost(product) * TN_SQUARE_POINTS / 9 + transforms) * (double)squares / (double)product->pixels;
+  size_t squares = (size_t)window->batch * tn_nn_divide_up((size_t)window->y.output, side) *
+                   tn_nn_divide_up((size_t)window->x.output, side);
+  double transforms = 5 * (double)(tn_nn_divide_up(inputs, product->kernels->lanes) + group_vectors(product));
+  return (1.2 * panel_cost(product) / 9 + transforms) * (double)(points * squares) / (double)product->pixels;
+}
+
+/* Large squares have four times the weights, which only large images are worth. */
+static size_t choose_side(const tn_product *product) {
+  double inputs = (double)product->window.channels, outputs = (double)product->outputs;
+  bool is_worth = inputs >= 16 && 18 * inputs * outputs <= (double)product->pixels * (inputs + outputs);
+  return product->allows_large_squares && is_worth && squares_cost(product, 4) < squares_cost(product, 2) ? 4 : 2;
 }
 
 /* Whether a padded copy of an image would dwarf both it and its patches, as with a vast dilation. */
@@ -160,20 +171,16 @@ static tn_product_method choose_method(const tn_product *product) {
   const tn_window *window = &product->window;
   if (product->dtype != TN_FLOAT32 || is_mostly_padding(window)) return TN_PRODUCT_GEMM;
   if (product->groups > 1 && product->groups == (size_t)window->channels) return choose_depthwise_method(product);
-  if (is_matrix(product)) {
+  if (tn_product_is_matrix(product)) {
     if (product->pixels <= TN_FEW_ROWS)
       return product->is_transposed || product->outputs == 1 ? TN_PRODUCT_DOTS : TN_PRODUCT_ROWS;
-    /* OpenBLAS may have wider vectors than the portable ones. It also splits long sums into blocks, but packs the
-     * weights on each call, which takes many rows to repay. */
-    bool is_portable = product->kernels == &tn_nn_kernels_portable;
+    /* OpenBLAS may have wider vectors than the portable ones. */
     bool is_large = product->pixels >= 32 && product->outputs >= 32 && product->depth >= 32;
-    bool needs_blocks = is_deep(product) && product->pixels >= 256;
-    if (is_large && (is_portable ? tn_gemm_is_fast() : needs_blocks && tn_gemm_has_wide_vectors()))
-      return TN_PRODUCT_GEMM;
+    if (is_large && product->kernels == &tn_nn_kernels_portable && tn_gemm_is_fast()) return TN_PRODUCT_GEMM;
   }
   double panels = panel_cost(product), quads = quads_cost(product), dots = dots_cost(product);
   double least = TN_MIN(panels, TN_MIN(quads, dots));
-  if (squares_cost(product) < least) return TN_PRODUCT_SQUARES;
+  if (squares_cost(product, product->side) < least) return TN_PRODUCT_SQUARES;
   if (least == panels) return TN_PRODUCT_PANELS;
   return least == quads ? TN_PRODUCT_QUADS : TN_PRODUCT_DOTS;
 }
@@ -219,7 +226,8 @@ static size_t count_tasks(const tn_product *product) {
   if (splits_channels(product)) return 1;
   /* Each call of gemm packs all the weights again, each chunk of squares fetches them, and each patch has a margin. */
   size_t tasks = product->threads * TASKS_PER_THREAD;
-  bool has_few_squares = product->method == TN_PRODUCT_SQUARES && product->pixels < tasks * 4 * TN_SQUARE_CHUNK;
+  bool has_few_squares = product->method == TN_PRODUCT_SQUARES &&
+                         product->pixels < tasks * product->side * product->side * TN_SQUARE_CHUNK;
   bool is_costly =
       product->method == TN_PRODUCT_GEMM || has_few_squares || product->method == TN_PRODUCT_DEPTHWISE_WIDE;
   return is_costly ? product->threads : tasks;
@@ -228,7 +236,7 @@ static size_t count_tasks(const tn_product *product) {
 static size_t task_pixels(const tn_product *product) {
   const tn_window *window = &product->window;
   size_t pixels = product->pixels;
-  if (product->method == TN_PRODUCT_GEMM && !is_matrix(product)) {
+  if (product->method == TN_PRODUCT_GEMM && !tn_product_is_matrix(product)) {
     pixels = TN_MAX(PATCH_ELEMENTS / product->depth, 1);
   } else if (needs_band(product)) {
     size_t channels = product->method == TN_PRODUCT_DEPTHWISE_ANY ? product->outputs : (size_t)window->channels;
@@ -244,10 +252,15 @@ static size_t task_pixels(const tn_product *product) {
 
 static size_t useful_threads(const tn_product *product, size_t threads) {
   if (threads == 1 || (product->method == TN_PRODUCT_GEMM && tn_gemm_uses_threads(product->dtype))) return 1;
-  /* With few rows, fetching a weight takes longer than using it. */
-  double rows = (double)TN_MAX(product->pixels, TN_FEW_ROWS + 1);
+  double rows = (double)product->pixels + 6; /* fetching a weight takes as long as using it so often */
   double steps = rows * (double)product->depth * (double)product->outputs / (double)product->kernels->lanes;
+  if (product->groups == (size_t)product->window.channels) steps *= 3; /* each has a load of its own */
   return steps >= (double)threads * THREAD_STEPS ? threads : TN_MAX((size_t)(steps / THREAD_STEPS), 1);
+}
+
+static size_t count_boxes(const tn_window *window, tn_box box) {
+  return tn_nn_divide_up((size_t)window->batch, box.images) * tn_nn_divide_up((size_t)window->y.output, box.rows) *
+         tn_nn_divide_up((size_t)window->x.output, box.columns);
 }
 
 static void plan_tasks(tn_product *product) {
@@ -255,10 +268,9 @@ static void plan_tasks(tn_product *product) {
   tn_product_method method = product->method;
   tn_box *box = &product->box;
   *box = box_of(window, task_pixels(product));
-  if (method == TN_PRODUCT_SQUARES && box->rows < (size_t)window->y.output) box->rows = tn_round_up(box->rows, 2);
-  product->box_count = tn_nn_divide_up((size_t)window->batch, box->images) *
-                       tn_nn_divide_up((size_t)window->y.output, box->rows) *
-                       tn_nn_divide_up((size_t)window->x.output, box->columns);
+  if (method == TN_PRODUCT_SQUARES && box->rows < (size_t)window->y.output)
+    box->rows = tn_round_up(box->rows, product->side);
+  product->box_count = count_boxes(window, *box);
   product->parts = 1;
   if (product->threads == 1) return;
   if (method == TN_PRODUCT_ROWS)
@@ -271,11 +283,11 @@ static bool plan_scratch(tn_product *product) {
   const tn_window *window = &product->window;
   tn_box box = product->box;
   size_t *size = &product->scratch_size;
-  if (product->method == TN_PRODUCT_GEMM && !is_matrix(product))
+  if (product->method == TN_PRODUCT_GEMM && !tn_product_is_matrix(product))
     return tn_size_multiply(box.images * box.rows * box.columns, product->depth, size);
   if (product->method == TN_PRODUCT_SQUARES)
-    *size = TN_SQUARE_POINTS * (tn_product_point_step(product, (size_t)window->channels) +
-                                tn_product_point_step(product, product->outputs));
+    *size = tn_square_points(product->side) * (tn_product_point_step(product, (size_t)window->channels) +
+                                               tn_product_point_step(product, product->outputs));
   if (!needs_band(product)) return true;
   size_t channels = product->method == TN_PRODUCT_DEPTHWISE_ANY ? product->outputs : (size_t)window->channels;
   product->band_rows = (size_t)tn_window_span(&window->y, (int64_t)box.rows);
@@ -284,9 +296,25 @@ static bool plan_scratch(tn_product *product) {
          tn_size_multiply(*size, box.images, size) && tn_size_multiply(*size, channels, size);
 }
 
+tn_product tn_product_strip(const tn_product *whole, tn_window_axis y, size_t width) {
+  tn_product strip = *whole;
+  tn_window *window = &strip.window;
+  strip.pixels = (size_t)y.output * width;
+  window->batch = 1;
+  if (tn_window_axis_is_plain(&window->y) && tn_window_axis_is_plain(&window->x))
+    window->x = tn_window_axis_plain((int64_t)strip.pixels);
+  else
+    window->y = y;
+  strip.box = (tn_box){1, TN_MIN(whole->box.rows, (size_t)window->y.output),
+                       TN_MIN(whole->box.columns, (size_t)window->x.output)};
+  strip.box_count = count_boxes(window, strip.box);
+  if (whole->band_rows) strip.band_rows = (size_t)tn_window_span(&window->y, (int64_t)strip.box.rows);
+  return strip;
+}
+
 static bool lies_as_packed(const tn_product *product) {
   if (product->method == TN_PRODUCT_DOTS)
-    return is_matrix(product) && (product->is_transposed || product->outputs == 1);
+    return tn_product_is_matrix(product) && (product->is_transposed || product->outputs == 1);
   return product->method == TN_PRODUCT_PANELS && !product->is_transposed && product->groups == 1 &&
          product->blocks == 1 && product->outputs % product->kernels->lanes == 0;
 }
@@ -295,7 +323,7 @@ static bool plan_packing(tn_product *product) {
   size_t channels = product->groups * tn_round_up(product->group_outputs, product->vector_channels);
   size_t terms = product->runs.rows * product->runs.columns * product->padded_run;
   if (product->method == TN_PRODUCT_SQUARES)
-    terms = TN_SQUARE_POINTS * (size_t)product->window.channels;
+    terms = tn_square_points(product->side) * (size_t)product->window.channels;
   else if (!has_blocks(product) || lies_as_packed(product))
     return true;
   return tn_size_multiply(channels, terms, &product->packed_size);
@@ -318,6 +346,7 @@ tn_status tn_product_plan(tn_call *call, tn_product *product, size_t threads) {
     simplify_window(product);
     product->group_outputs = product->outputs / product->groups;
     product->runs = runs_of(product);
+    product->side = choose_side(product);
     product->method = choose_method(product);
     TN_TRY(tn_gemm_require(call, product->dtype));
     plan_blocks(product);

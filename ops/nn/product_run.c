@@ -130,6 +130,26 @@ static share share_of(const tn_product *product, size_t part) {
   return (share){first / product->blocks, first % product->blocks, (part + 1) * all / product->parts - first};
 }
 
+/* Between one slice of terms and the next, the sums wait in the output. */
+static void multiply_slices(const tn_product *product, const tn_sums *whole) {
+  static const tn_epilogue none;
+  tn_sums slice = *whole;
+  slice.run_rows = slice.run_columns = 1;
+  size_t width = tn_round_up(whole->block.channels, product->kernels->lanes), left = product->depth;
+  for (size_t run = 0; left; run++) {
+    size_t start = run / whole->run_columns * whole->row_step + run % whole->run_columns * whole->column_step;
+    for (size_t first = 0; first < whole->run_length; first += slice.run_length) {
+      slice.offset = whole->offset + start + first;
+      slice.run_length = TN_MIN(product->slice_length, whole->run_length - first);
+      left -= slice.run_length;
+      slice.block.epilogue = left ? &none : whole->block.epilogue;
+      product->kernels->panel(&slice);
+      slice.weights += slice.run_length * width;
+      slice.continues = true;
+    }
+  }
+}
+
 static void run_chunk(const job *work, share next, tn_sums *sums) {
   const tn_product *product = work->product;
   const tn_nn_kernels *kernels = product->kernels;
@@ -142,7 +162,10 @@ static void run_chunk(const job *work, share next, tn_sums *sums) {
   for (; next.count; next.count--) {
     choose_block(work, next.group, tn_product_block_start(product, next.block),
                  tn_product_block_start(product, next.block + 1), sums);
-    multiply(sums);
+    if (product->slice_length)
+      multiply_slices(product, sums);
+    else
+      multiply(sums);
     if (++next.block != product->blocks) continue;
     next.block = 0;
     next.group++;
@@ -236,12 +259,13 @@ static bool run_square_chunk(const job *work, const task *at, const tn_square *i
   size_t channels = (size_t)product->window.channels, outputs = product->outputs, blocks = product->blocks;
   tn_squares before = {.items = items,
                        .count = count,
+                       .side = product->side,
                        .window = &product->window,
                        .points = scratch,
                        .point_step = tn_product_point_step(product, channels),
                        .square_step = tn_round_up(channels, kernels->lanes)};
   tn_squares after = before;
-  after.points += TN_SQUARE_POINTS * before.point_step;
+  after.points += tn_square_points(product->side) * before.point_step;
   after.point_step = tn_product_point_step(product, outputs);
   after.square_step = tn_round_up(outputs, kernels->lanes);
   kernels->spread_squares(&before, work->data->input);
@@ -254,7 +278,7 @@ static bool run_square_chunk(const job *work, const task *at, const tn_square *i
                   .run_columns = 1,
                   .run_length = channels,
                   .has_far_weights = tn_product_has_far_weights(product)};
-  for (size_t point = 0; point < TN_SQUARE_POINTS; point++) {
+  for (size_t point = 0; point < tn_square_points(product->side); point++) {
     sums.offset = point * before.point_step;
     sums.block.output = after.points + point * after.point_step;
     for (size_t block = 0; block < blocks; block++) {
@@ -269,10 +293,11 @@ static bool run_square_chunk(const job *work, const task *at, const tn_square *i
 
 static bool run_finite_squares(const job *work, const task *at, float *scratch) {
   tn_square items[TN_MOST_SQUARES];
-  size_t count = 0, left = at->box.images * tn_nn_divide_up(at->box.rows, 2) * tn_nn_divide_up(at->box.columns, 2);
+  size_t side = work->product->side, count = 0;
+  size_t left = at->box.images * tn_nn_divide_up(at->box.rows, side) * tn_nn_divide_up(at->box.columns, side);
   for (size_t image = at->image; image < at->image + at->box.images; image++)
-    for (size_t y = at->y; y < at->y + at->box.rows; y += 2)
-      for (size_t x = 0; x < at->box.columns; x += 2) {
+    for (size_t y = at->y; y < at->y + at->box.rows; y += side)
+      for (size_t x = 0; x < at->box.columns; x += side) {
         items[count++] = (tn_square){image, y, x};
         if (count < (left > TN_MOST_SQUARES ? TN_SQUARE_CHUNK : left)) continue;
         if (!run_square_chunk(work, at, items, count, scratch)) return false;

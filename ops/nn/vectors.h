@@ -30,7 +30,7 @@ void TN_SIMD_NAME(tn_nn_depthwise_3x3)(const tn_block *block, const tn_window *w
 void TN_SIMD_NAME(tn_nn_depthwise_wide)(const tn_block *block, const tn_window *window, const float *input,
                                         const float *weights);
 void TN_SIMD_NAME(tn_nn_pack_points)(float *to, const float *from, size_t rows, size_t count, size_t stride,
-                                     size_t point_step);
+                                     size_t point_step, size_t side);
 void TN_SIMD_NAME(tn_nn_spread_squares)(const tn_squares *squares, const float *input);
 bool TN_SIMD_NAME(tn_nn_gather_squares)(const tn_squares *squares, const tn_block *block);
 void TN_SIMD_NAME(tn_nn_finish)(const tn_block *block);

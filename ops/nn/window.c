@@ -170,13 +170,19 @@ static void add_elements(tn_dtype dtype, void *restrict to, const void *restrict
 
 void tn_window_scatter(const tn_window *window, tn_dtype dtype, const char *patches, size_t first, size_t count,
                        char *images) {
-  size_t channels = (size_t)window->channels, bytes = channels * tn_dtype_sizes[dtype];
+  bool tiles = tn_window_axis_tiles(&window->y) && tn_window_axis_tiles(&window->x);
+  int64_t joined = tiles ? window->x.taps : 1;
+  size_t channels = (size_t)window->channels, bytes = channels * tn_dtype_sizes[dtype], run = (size_t)joined * bytes;
+  if (!first && !tiles) memset(images, 0, (size_t)(window->batch * window->y.input * window->x.input) * bytes);
   for (size_t output = first; output < first + count; output++) {
     corner start = corner_of(window, output);
     for (int64_t tap_y = 0; tap_y < window->y.taps; tap_y++)
-      for (int64_t tap_x = 0; tap_x < window->x.taps; tap_x++, patches += bytes) {
+      for (int64_t tap_x = 0; tap_x < window->x.taps; tap_x += joined, patches += run) {
         int64_t pixel = pixel_at(window, start, tap_y, tap_x);
-        if (pixel >= 0) add_elements(dtype, images + (size_t)pixel * bytes, patches, channels);
+        if (tiles)
+          memcpy(images + (size_t)pixel * bytes, patches, run);
+        else if (pixel >= 0)
+          add_elements(dtype, images + (size_t)pixel * bytes, patches, channels);
       }
   }
 }

@@ -35,6 +35,11 @@ static inline bool tn_window_axis_is_padded(const tn_window_axis *axis) {
   return axis->before > 0 || tn_window_span(axis, axis->output) > axis->input;
 }
 
+/* Whether each input lies under exactly one tap. */
+static inline bool tn_window_axis_tiles(const tn_window_axis *axis) {
+  return axis->taps == axis->stride && axis->dilation == 1 && !axis->before && axis->input == axis->output * axis->taps;
+}
+
 /* Whether the attr data_format puts the channels before the image's axes. */
 bool tn_call_channels_first(const tn_call *call);
 
@@ -57,7 +62,8 @@ tn_shape tn_window_shape(const tn_window *window, int64_t height, int64_t width,
 void tn_window_gather(const tn_window *window, const char *images, size_t element_size, size_t channels, size_t first,
                       size_t count, char *patches);
 
-/* The reverse, for all channels: adds such rows into images of float32, float64 or int32. */
+/* The reverse, for all channels: adds such rows into images of float32, float64 or int32, which the row of the first
+ * output clears. */
 void tn_window_scatter(const tn_window *window, tn_dtype dtype, const char *patches, size_t first, size_t count,
                        char *images);
 

@@ -130,6 +130,8 @@ static void large_convolutions(void) {
   check_large(2, AXIS(35, 7, 1, 1), AXIS(18, 7, 1, 1), "SAME", (channels){35, 1, 1});
   check_large(1, AXIS(3, 3, 1, 1), AXIS(3, 3, 1, 1), "SAME", (channels){1, 240, 70});
   check_large(1, AXIS(3, 3, 1, 1), AXIS(5, 3, 1, 1), "SAME", (channels){1, 40, 190});
+  check_large(1, AXIS(2, 3, 1, 2), AXIS(7, 3, 1, 2), "SAME", (channels){2, 530, 75});
+  check_large(1, unit, AXIS(13, 1, 1, 1), "SAME", (channels){1, 4500, 77});
   check_large(3, AXIS(4, 4, 1, 1), AXIS(6, 6, 1, 1), "VALID", (channels){1, 5, 21});
   check_large(1, AXIS(5, 3, 1, 1000000), AXIS(4, 2, 1, 2000000000), "SAME", (channels){1, 3, 5});
 }
@@ -174,6 +176,9 @@ Test(convolution, transposed_agrees_with_the_definition) {
     complete_geometry(&window);
     check_transposed(TN_FLOAT32, window, 30, 6);
   }
+  geometry tiling = {.batch = 2, .y = AXIS(40, 2, 2, 1), .x = AXIS(60, 3, 3, 1), .padding = "VALID"};
+  complete_geometry(&tiling);
+  check_transposed(TN_FLOAT32, tiling, 30, 6);
 }
 
 Test(convolution, takes_channels_first) {

@@ -159,6 +159,74 @@ static void large_layer(void) { cr_assert_eq(compare(layer, small_integers(TN_FL
 
 Test(fuse, a_large_layer_is_one_step) { for_each_level(4, large_layer); }
 
+static tn_tensor *three_by_three(tn_tensor *x) {
+  tn_tensor *filter = constant(TN_SHAPE(3, 3, channels_of(x), channels_of(x)), -.1, .1);
+  tn_tensor *y = random_affine(tn_conv2d(at, x, filter, 1, random_below(2) ? TN_PADDING_SAME : TN_PADDING_VALID));
+  return tn_tensor_count(y) == tn_tensor_count(x) ? commuted("AddV2", y, x) : unary("Relu", y);
+}
+
+static void large_squares(void) {
+  int64_t dims[] = {from_to(1, 2), 0, 0, 0};
+  for (int i = 1; i < 4; i++) dims[i] = from_to(26, 37);
+  tn_tensor *x = random_tensor(TN_FLOAT32, (tn_shape){4, dims}, -1, 1);
+  cr_assert_eq(compare(three_by_three, random_below(3) ? x : spoiled(x)), 1);
+}
+
+Test(fuse, large_squares_agree_with_small_ones) { for_each_level(5, large_squares); }
+
+static tn_tensor *floor_of_whole_sums(tn_tensor *x) {
+  return unary("Floor", tn_conv2d(at, x, weights(TN_SHAPE(3, 3, 32, 32)), 1, TN_PADDING_SAME));
+}
+
+Test(fuse, sums_of_whole_numbers_stay_exact_on_large_images) {
+  tn_tensor *x = small_integers(TN_FLOAT32, TN_SHAPE(1, 40, 40, 32));
+  cr_assert_eq(compare(floor_of_whole_sums, x), 1);
+}
+
+/* Pads its rows by as much as the window allows, or by less. */
+static tn_tensor *strip_product(tn_tensor *x, int64_t outputs, int64_t stride) {
+  int64_t taps = outputs ? one_of(1, 1, 2) : one_of(3, 3, 5, 2), dilation = random_below(4) ? 1 : 2;
+  int64_t top = from_to(0, (taps - 1) * dilation), bottom = (taps - 1) * dilation - top;
+  tn_tensor *filter = constant(TN_SHAPE(taps, taps, channels_of(x), outputs ? outputs : 1), -.3, .3);
+  tn_attrs attrs =
+      TN_ATTRS(tn_attr_ints("strides", TN_SHAPE(1, stride, stride, 1)), tn_attr_string("padding", "EXPLICIT"),
+               tn_attr_ints("dilations", TN_SHAPE(1, dilation, dilation, 1)),
+               tn_attr_ints("explicit_paddings", TN_SHAPE(0, 0, top, bottom, bottom, top, 0, 0)));
+  return random_affine(tn_op_apply(at, outputs ? "Conv2D" : "DepthwiseConv2dNative", TN_LIST(x, filter), attrs));
+}
+
+static tn_tensor *bottleneck(tn_tensor *x) {
+  int64_t stride = one_of(1, 1, 2);
+  tn_tensor *y = random_activation(strip_product(x, from_to(100, 120), 1));
+  y = strip_product(random_activation(strip_product(y, 0, stride)), channels_of(x), 1);
+  return stride == 1 ? commuted("AddV2", y, x) : y;
+}
+
+static tn_tensor *two_dense_layers(tn_tensor *x) {
+  tn_tensor *y = unary("Tanh", tn_batch_matmul(at, x, constant(TN_SHAPE(channels_of(x), 100), -.3, .3)));
+  return commuted("AddV2", tn_batch_matmul(at, y, constant(TN_SHAPE(100, channels_of(x)), -.3, .3)), x);
+}
+
+static void large_stacks(void) {
+  int64_t dims[] = {one_of(1, 1, 2, 7), 0, 0, 0};
+  dims[1] = from_to(17, 70);
+  dims[2] = 5400 / dims[0] / dims[1] + 1;
+  dims[3] = from_to(2, 9);
+  tn_tensor *x = random_tensor(TN_FLOAT32, (tn_shape){4, dims}, -1, 1);
+  cr_assert_eq(compare(random_below(5) ? bottleneck : two_dense_layers, random_below(3) ? x : spoiled(x)), 1);
+}
+
+Test(fuse, products_with_large_values_between_them_are_one_step) { for_each_level(8, large_stacks); }
+
+static tn_tensor *stack_with_a_fork(tn_tensor *x) {
+  tn_tensor *y = strip_product(x, 100, 1);
+  return binary("Mul", strip_product(y, 0, 1), y);
+}
+
+Test(fuse, a_large_value_that_is_read_twice_is_made_whole) {
+  cr_assert_eq(compare(stack_with_a_fork, random_tensor(TN_FLOAT32, TN_SHAPE(1, 60, 60, 3), -1, 1)), 3);
+}
+
 /* Steps in any order, on values that may have other readers. */
 static tn_tensor *tangle(tn_tensor *x) {
   tn_tensor *values[8] = {x};
