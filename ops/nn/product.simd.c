@@ -3,6 +3,9 @@
 
 enum { MAX_HEIGHT = 8, MAX_WIDTH = 4 };
 
+/* The steps in one turn of a panel's loop. With AVX2's small tiles, counting each takes a fifth of the instructions. */
+enum { TURN = TN_LANES == 8 ? 4 : 1 };
+
 /* A place in the grid of runs. */
 typedef struct run_cursor {
   size_t at, column, rows_left;
@@ -64,6 +67,16 @@ TN_INLINE tn_floats spread_quad(const float *from, size_t count) {
 #endif
 }
 
+/* Spelled out, or GCC moves the sums from register to register between the steps of a turn. */
+TN_INLINE tn_floats add_product(tn_floats sum, tn_floats a, tn_floats b) {
+#if TN_LANES == 8
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  return sum;
+#else
+  return tn_fma(a, b, sum);
+#endif
+}
+
 TN_INLINE void panel_step(tn_floats *tile, const float *const *inputs, size_t at, const float *weights, size_t height,
                           size_t width, bool has_quads, size_t terms) {
   tn_floats factors[MAX_WIDTH];
@@ -73,7 +86,8 @@ TN_INLINE void panel_step(tn_floats *tile, const float *const *inputs, size_t at
     if (row == height / 2) __asm__ volatile(""); /* or GCC loads all the inputs first, and spills sums for them */
 #endif
     tn_floats input = has_quads ? spread_quad(inputs[row] + at, terms) : tn_splat(inputs[row][at]);
-    UNROLLED (column, width) tile[row * width + column] = tn_fma(input, factors[column], tile[row * width + column]);
+    UNROLLED (column, width)
+      tile[row * width + column] = add_product(tile[row * width + column], input, factors[column]);
   }
 }
 
@@ -110,7 +124,17 @@ TN_INLINE void panel_tile(const tn_sums *sums, size_t pixel, size_t height, size
     FORGET(sums);
     load_corners(inputs, sums, pixel, height);
     size_t at = run.at, rest = sums->run_length % terms;
-    for (size_t end = at + sums->run_length - rest; at != end; at += terms, weights += width * TN_LANES) {
+    size_t end = at + sums->run_length - rest;
+    for (; TURN > 1 && !has_quads && at + TURN <= end; at += TURN) {
+      FORGET(at);
+      *ahead += TURN * pace;
+      UNROLLED (step, TURN) {
+        if (width > 1 && step % 2 == 0) fetch_ahead(*ahead + step * 32);
+        panel_step(tile, inputs, at + step, weights + step * width * TN_LANES, height, width, false, 1);
+      }
+      weights += TURN * width * TN_LANES;
+    }
+    for (; at != end; at += terms, weights += width * TN_LANES) {
       FORGET(at);
       if (!has_quads && width > 1) fetch_ahead(*ahead += pace);
       panel_step(tile, inputs, at, weights, height, width, has_quads, terms);

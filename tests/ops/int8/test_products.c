@@ -121,10 +121,11 @@ static void check_squares(void) {
 Test(int8_products, convolutions_in_winograds_form) { on_each_level(check_squares); }
 
 static void check_depthwise(void) {
-  for (int i = 0; i < 50; i++) {
+  for (int i = 0; i < 90; i++) {
     layer l = {.op = "DepthwiseConv2dNative"};
     int64_t channels = ONE_OF(2, 5, 16, 24, 32, 41, 64, 75), height = ONE_OF(1, 2, 3, 3, 5),
             width = ONE_OF(1, 3, 3, 4, 7);
+    if (i % 2) height = width = 3; /* which has a kernel of its own */
     roll_window(&l, true);
     roll_weights(&l, TN_SHAPE(height, width, channels, 1), 2);
     check_layer(&l, TN_SHAPE(ONE_OF(1, 2), height + ONE_OF(0, 1, 5), width + ONE_OF(0, 2, 9, 34), channels));
