@@ -9,6 +9,7 @@ enum {
   MOST_LAYERS = 6,
   LAYER_INPUTS = 3, /* all but the first of a _FusedProduct's */
   LEAST_ROWS = 8,
+  TALLEST_WINDOW = 7,       /* each thread makes anew the rows that its first window reaches back to */
   FAR_FLOATS = 128 * 1024,  /* of a value that is worth cutting */
   STRIP_FLOATS = 96 * 1024, /* of all that lies between the layers for one strip */
   MOST_WEIGHTS = 96 * 1024  /* of all layers, which each strip reads again */
@@ -115,9 +116,19 @@ static size_t place_inputs(strips *all, int64_t rows) {
   return floats;
 }
 
+/* So that no layer spends more than a third of its reading on rows that the strip before has read. */
+static size_t fewest_rows(const strips *all) {
+  size_t rows = 1;
+  for (const layer *at = all->layers; at < all->layers + all->count; at++) {
+    int64_t overlap = TN_MAX(tn_window_span(&at->y, 1) - at->y.stride, 0);
+    rows = tn_nn_divide_up(TN_MAX(rows, 2 * (size_t)overlap), (size_t)at->y.stride);
+  }
+  return rows;
+}
+
 static void cut_strips(strips *all) {
   const layer *last = &all->layers[all->count - 1];
-  size_t height = (size_t)last->y.output, rows = 1;
+  size_t height = (size_t)last->y.output, rows = fewest_rows(all);
   size_t step = last->output_row == last->fused.product.outputs ? TN_ROW_MULTIPLE : 1; /* a row may be one pixel */
   while (rows < height && place_inputs(all, (int64_t)(rows + step)) <= STRIP_FLOATS) rows += step;
   size_t count = tn_nn_divide_up(height, rows);
@@ -175,8 +186,8 @@ static bool is_matrix(const layer *of) { return tn_product_is_matrix(&of->fused.
 static bool can_be_cut(const tn_product *product) {
   const tn_window *window = &product->window;
   int64_t span = tn_window_span(&window->y, 1);
-  return window->x.output > 1 && window->y.output >= LEAST_ROWS && TN_MAX(window->y.before, window->y.after) < span &&
-         !tn_product_may_have_squares(product);
+  return window->x.output > 1 && window->y.output >= LEAST_ROWS && span <= TALLEST_WINDOW &&
+         TN_MAX(window->y.before, window->y.after) < span && !tn_product_may_have_squares(product);
 }
 
 static void set_rows(layer *of, tn_window_axis y, int64_t input_width, int64_t output_width) {

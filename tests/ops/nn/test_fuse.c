@@ -185,7 +185,7 @@ Test(fuse, sums_of_whole_numbers_stay_exact_on_large_images) {
 
 /* Pads its rows by as much as the window allows, or by less. */
 static tn_tensor *strip_product(tn_tensor *x, int64_t outputs, int64_t stride) {
-  int64_t taps = outputs ? one_of(1, 1, 2) : one_of(3, 3, 5, 2), dilation = random_below(4) ? 1 : 2;
+  int64_t taps = outputs ? one_of(1, 1, 2) : one_of(3, 3, 5, 2), dilation = taps > 3 || random_below(4) ? 1 : 2;
   int64_t top = from_to(0, (taps - 1) * dilation), bottom = (taps - 1) * dilation - top;
   tn_tensor *filter = constant(TN_SHAPE(taps, taps, channels_of(x), outputs ? outputs : 1), -.3, .3);
   tn_attrs attrs =
