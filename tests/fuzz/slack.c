@@ -5,6 +5,7 @@
 #include "tests/fuzz/program.h"
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 
 /* The errors that a way of running may make. */
 typedef struct errors {
@@ -47,9 +48,10 @@ static const float *run_with(const bounding *b, float *const *replaced) {
   return tn_op_call(b->s, b->step->op->def.name, all, b->step->attrs, 1, &output) ? NULL : output->data;
 }
 
+/* Not from the context, whose limit a value may just have reached. */
 static float *new_floats(const bounding *b, size_t count) {
-  float *floats = tn_arena_zeroed(b->p->s, &b->p->arena, count + 1, sizeof *floats);
-  require(floats, "there is no memory for the slacks");
+  float *floats = calloc(count + 1, sizeof *floats);
+  require(floats && !tn_arena_defer(b->p->s, &b->p->arena, floats, free), "there is no memory for the slacks");
   return floats;
 }
 
