@@ -130,15 +130,14 @@ TN_INLINE tn_floats vector_tanh(tn_floats x) {
   return with_sign_of(grown / (grown + 2), x);
 }
 
-/* `small` is e^-|x|. */
-TN_INLINE tn_floats sigmoid_from(tn_floats x, tn_floats small) {
+TN_INLINE tn_floats vector_sigmoid(tn_floats x) {
+  tn_floats small = bounded_exp(-magnitude(x));
 #if TN_LANES == 16
   return _mm512_mask_mov_ps(tn_splat(1), _mm512_cmp_ps_mask(x, ZEROS, _CMP_LT_OQ), small) / (small + 1);
 #else
   return tn_blend(x < 0, small, tn_splat(1)) / (small + 1);
 #endif
 }
-TN_INLINE tn_floats vector_sigmoid(tn_floats x) { return sigmoid_from(x, bounded_exp(-magnitude(x))); }
 
 /* Splits a positive normal x into 2^exponent times the result, which lies between sqrt(1/2) and sqrt(2). */
 TN_INLINE tn_floats split_log(tn_floats x, tn_floats *exponent) {

@@ -56,6 +56,9 @@ TN_INLINE tn_floats next_vector(operand *from, size_t count) {
   }                                                                                                                    \
   EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = (expression))
 
+#define PAIRED_UNARY(name, expression)                                                                                 \
+  LOOP(name##_loop) { IN_PAIRS(expression); }
+
 #define VECTOR_BINARY(name, expression)                                                                                \
   LOOP(name##_loop) {                                                                                                  \
     OPERAND(xs, a, 0);                                                                                                 \
@@ -82,38 +85,44 @@ VECTOR_UNARY(relu6, tn_lower(tn_splat(6), tn_raise(ZEROS, x)))
 VECTOR_UNARY(round, vector_round(x))
 VECTOR_UNARY(rsqrt, 1 / vector_sqrt(x))
 VECTOR_UNARY(selu, tn_blend(x < 0, negative_expm1(x) * (float)SELU_SCALED_ALPHA, (float)SELU_SCALE *x))
-LOOP(sigmoid_loop){
-    IN_PAIRS(vector_sigmoid(x))} VECTOR_UNARY(sign,
-                                              tn_blend(is_nan(x), x, zero_where(x == 0, with_sign_of(tn_splat(1), x))))
-    VECTOR_UNARY(sin, vector_sin(x)) VECTOR_UNARY(softplus, vector_softplus(x))
-        VECTOR_UNARY(softsign, x / (1 + magnitude(x))) VECTOR_UNARY(sqrt, vector_sqrt(x))
-            VECTOR_UNARY(square, (x) * (x)) LOOP(tanh_loop){IN_PAIRS(vector_tanh(x))}
+PAIRED_UNARY(sigmoid, vector_sigmoid(x))
+VECTOR_UNARY(sign, tn_blend(is_nan(x), x, zero_where(x == 0, with_sign_of(tn_splat(1), x))))
+VECTOR_UNARY(sin, vector_sin(x))
+VECTOR_UNARY(softplus, vector_softplus(x))
+VECTOR_UNARY(softsign, x / (1 + magnitude(x)))
+VECTOR_UNARY(sqrt, vector_sqrt(x))
+VECTOR_UNARY(square, (x) * (x))
+PAIRED_UNARY(tanh, vector_tanh(x))
 
-VECTOR_BINARY(add, x + y) VECTOR_BINARY(atan2, vector_atan2(x, y)) VECTOR_BINARY(divide, x / y)
-    VECTOR_BINARY(divide_no_nan, zero_where(y == 0, x / y)) VECTOR_BINARY(floor_divide, vector_floor(x / y))
-        VECTOR_BINARY(maximum, larger(x, y)) VECTOR_BINARY(minimum, smaller(x, y)) VECTOR_BINARY(multiply, (x) * (y))
-            VECTOR_BINARY(multiply_no_nan, zero_where(y == 0, (x) * (y))) VECTOR_BINARY(power, vector_pow(x, y))
-                VECTOR_BINARY(squared_difference, (x - y) * (x - y)) VECTOR_BINARY(subtract, x - y)
+VECTOR_BINARY(add, x + y)
+VECTOR_BINARY(atan2, vector_atan2(x, y))
+VECTOR_BINARY(divide, x / y)
+VECTOR_BINARY(divide_no_nan, zero_where(y == 0, x / y))
+VECTOR_BINARY(floor_divide, vector_floor(x / y))
+VECTOR_BINARY(maximum, larger(x, y))
+VECTOR_BINARY(minimum, smaller(x, y))
+VECTOR_BINARY(multiply, (x) * (y))
+VECTOR_BINARY(multiply_no_nan, zero_where(y == 0, (x) * (y)))
+VECTOR_BINARY(power, vector_pow(x, y))
+VECTOR_BINARY(squared_difference, (x - y) * (x - y))
+VECTOR_BINARY(subtract, x - y)
 
-                    VECTOR_BINARY(elu_grad, tn_blend(y < 0, (y + 1) * x, x))
-                        VECTOR_BINARY(relu_grad, (x)*zero_where(~(y > 0), tn_splat(1)))
-                            VECTOR_BINARY(relu6_grad, (x)*zero_where(~((y > 0) & (y < 6)), tn_splat(1)))
-                                VECTOR_BINARY(selu_grad, (x)*tn_blend(y < 0, y + (float)SELU_SCALED_ALPHA,
-                                                                      tn_splat((float)SELU_SCALE)))
-                                    VECTOR_BINARY(softplus_grad, (x)*vector_sigmoid(y))
-                                        VECTOR_BINARY(softsign_grad, x / ((1 + magnitude(y)) * (1 + magnitude(y))))
-                                            VECTOR_BINARY(reciprocal_grad, -y *(x *x))
-                                                VECTOR_BINARY(rsqrt_grad, -0.5f * (y * x) * (x * x))
-                                                    VECTOR_BINARY(sigmoid_grad, (y) * (x) * (1 - x))
-                                                        VECTOR_BINARY(sqrt_grad, 0.5f * y / x)
-                                                            VECTOR_BINARY(tanh_grad, (y) * (1 - x * x))
-                                                                VECTOR_BINARY(leaky_relu_grad,
-                                                                              tn_blend(y > 0, x,
-                                                                                       (float)*(const double *)c *x))
+VECTOR_BINARY(elu_grad, tn_blend(y < 0, (y + 1) * x, x))
+VECTOR_BINARY(relu_grad, (x)*zero_where(~(y > 0), tn_splat(1)))
+VECTOR_BINARY(relu6_grad, (x)*zero_where(~((y > 0) & (y < 6)), tn_splat(1)))
+VECTOR_BINARY(selu_grad, (x)*tn_blend(y < 0, y + (float)SELU_SCALED_ALPHA, tn_splat((float)SELU_SCALE)))
+VECTOR_BINARY(softplus_grad, (x)*vector_sigmoid(y))
+VECTOR_BINARY(softsign_grad, x / ((1 + magnitude(y)) * (1 + magnitude(y))))
+VECTOR_BINARY(reciprocal_grad, -y *(x *x))
+VECTOR_BINARY(rsqrt_grad, -0.5f * (y * x) * (x * x))
+VECTOR_BINARY(sigmoid_grad, (y) * (x) * (1 - x))
+VECTOR_BINARY(sqrt_grad, 0.5f * y / x)
+VECTOR_BINARY(tanh_grad, (y) * (1 - x * x))
+VECTOR_BINARY(leaky_relu_grad, tn_blend(y > 0, x, (float)*(const double *)c *x))
 
-                                                                    COMPARISONS(QUICK_BINARY, loop, float)
+COMPARISONS(QUICK_BINARY, loop, float)
 
-                                                                        LOOP(leaky_relu_loop) {
+LOOP(leaky_relu_loop) {
   operand xs = {a, TN_LANES};
   float slope = (float)*(const double *)b;
   EACH_VECTOR(tn_floats x = next_vector(&xs, lanes), result = tn_blend(x > 0, x, slope * x))
