@@ -46,7 +46,7 @@ bool tn_int8_takes_window(const tn_window *window) {
 
 /* Bands are cut along y, so that is where the pixels of a matrix or a sequence go. */
 static void turn_upright(tn_window *window) {
-  if (tn_window_axis_is_plain(&window->y) && tn_window_axis_is_plain(&window->x)) {
+  if (tn_window_is_plain(window)) {
     window->y = tn_window_axis_plain(window->batch * window->y.input * window->x.input);
     window->x = tn_window_axis_plain(1);
     window->batch = 1;

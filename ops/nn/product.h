@@ -81,8 +81,7 @@ typedef struct tn_product_data {
 tn_product tn_product_of_matrices(tn_dtype dtype, size_t rows, size_t depth, size_t columns, bool is_transposed);
 
 static inline bool tn_product_is_matrix(const tn_product *product) {
-  return product->groups == 1 && tn_window_axis_is_plain(&product->window.y) &&
-         tn_window_axis_is_plain(&product->window.x);
+  return product->groups == 1 && tn_window_is_plain(&product->window);
 }
 
 /* Whether its method could be TN_PRODUCT_SQUARES. */

@@ -80,7 +80,7 @@ static void simplify_window(tn_product *product) {
       window->x = window->y;
     }
   }
-  if (tn_window_axis_is_plain(&window->y) && tn_window_axis_is_plain(&window->x)) {
+  if (tn_window_is_plain(window)) {
     window->x = tn_window_axis_plain((int64_t)product->pixels);
     window->y = tn_window_axis_plain(1);
     window->batch = 1;
@@ -301,7 +301,7 @@ tn_product tn_product_strip(const tn_product *whole, tn_window_axis y, size_t wi
   tn_window *window = &strip.window;
   strip.pixels = (size_t)y.output * width;
   window->batch = 1;
-  if (tn_window_axis_is_plain(&window->y) && tn_window_axis_is_plain(&window->x))
+  if (tn_window_is_plain(window))
     window->x = tn_window_axis_plain((int64_t)strip.pixels);
   else
     window->y = y;

@@ -180,8 +180,6 @@ typedef struct stack {
   size_t count, weights;
 } stack;
 
-static bool is_matrix(const layer *of) { return tn_product_is_matrix(&of->fused.product); }
-
 /* Each window must reach the image, and be planned with its axes as they are. */
 static bool can_be_cut(const tn_product *product) {
   const tn_window *window = &product->window;
@@ -208,7 +206,7 @@ static bool read_layer(tn_scope *s, const tn_graph *graph, const tn_node *node, 
     return true;
   }
   set_rows(read, tn_window_axis_plain(window->batch * window->y.output * window->x.output), 1, 1);
-  return is_matrix(read) && read->y.output >= LEAST_ROWS;
+  return tn_product_is_matrix(&read->fused.product) && read->y.output >= LEAST_ROWS;
 }
 
 static bool push_layer(tn_scope *s, const tn_graph *graph, tn_node *node, stack *found) {

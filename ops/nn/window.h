@@ -26,6 +26,10 @@ static inline bool tn_window_axis_is_plain(const tn_window_axis *axis) {
   return axis->taps == 1 && axis->stride == 1 && !axis->before && axis->input == axis->output;
 }
 
+static inline bool tn_window_is_plain(const tn_window *window) {
+  return tn_window_axis_is_plain(&window->y) && tn_window_axis_is_plain(&window->x);
+}
+
 /* The length of padded input that `outputs` neighbouring windows cover. */
 static inline int64_t tn_window_span(const tn_window_axis *axis, int64_t outputs) {
   return (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
